@@ -1,0 +1,81 @@
+"""Every error that strategraph raises."""
+
+from collections.abc import Sequence
+from typing import Any
+
+__all__ = [
+    "CompressionError",
+    "ConfigurationError",
+    "ContextOverflowError",
+    "GraphError",
+    "LimitExceededError",
+    "ModelError",
+    "NodeError",
+    "SessionError",
+    "StoreError",
+    "StrategraphError",
+    "ToolError",
+]
+
+
+class StrategraphError(Exception):
+    """The base of every error. If the error ended a run, `result` is the `RunResult` so far."""
+
+    result: Any = None
+
+
+class ConfigurationError(StrategraphError, ValueError):
+    """An argument or a setting is wrong."""
+
+
+class GraphError(StrategraphError, ValueError):
+    """A strategy, or an edit to one, is wrong. `problems` lists all that was found."""
+
+    def __init__(self, message: str, problems: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.problems = tuple(problems) or (message,)
+
+
+class NodeError(StrategraphError):
+    """A node, condition or transform failed and no error edge caught it. See `__cause__`."""
+
+
+class ToolError(StrategraphError):
+    """Raise it in a tool to give the model exactly this text as a failed result."""
+
+
+class ModelError(StrategraphError):
+    """A model could not be loaded or called."""
+
+
+class ContextOverflowError(ModelError):
+    """A request is larger than the model's window.
+
+    `window` is the limit in tokens, where known. `sent` is false if the request was refused
+    before it reached the provider.
+    """
+
+    def __init__(self, message: str, window: int | None = None, sent: bool = True) -> None:
+        super().__init__(message)
+        self.window = window
+        self.sent = sent
+
+
+class CompressionError(StrategraphError):
+    """The history could not be compressed."""
+
+
+class LimitExceededError(StrategraphError):
+    """A run reached a limit. `limit` is the name of the setting, such as "max_steps"."""
+
+    def __init__(self, message: str, limit: str = "") -> None:
+        super().__init__(message)
+        self.limit = limit
+
+
+class SessionError(StrategraphError):
+    """A session is missing, busy, or not in a state that allows what was asked."""
+
+
+class StoreError(StrategraphError):
+    """The store could not be read or written."""
