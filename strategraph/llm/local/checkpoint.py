@@ -41,7 +41,7 @@ class Tensor:
         """Read it as 32-bit floats."""
         raw = np.fromfile(self.file, _DTYPES[self.dtype], math.prod(self.shape), offset=self.offset)
         if self.dtype == "BF16":
-            return np.left_shift(raw, 16, dtype=np.uint32).view(np.float32).reshape(self.shape)
+            raw = np.left_shift(raw, 16, dtype=np.uint32).view(np.float32)
         return raw.astype(np.float32, copy=False).reshape(self.shape)
 
 
@@ -82,7 +82,7 @@ def describe(folder: Path, name: str) -> Description:
 
 def tensors(folder: Path, name: str) -> dict[str, Tensor]:
     """List the tensors of every safetensors file in `folder`, without loading them."""
-    found = {}
+    found: dict[str, Tensor] = {}
     for file in sorted(folder.glob("*.safetensors")):
         try:
             with reading(name, file.name):

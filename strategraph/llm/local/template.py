@@ -6,6 +6,7 @@ import re
 from strategraph.llm.local.header import Header
 
 # llama.cpp works out how to parse tool calls from the way that this writes earlier ones.
+# Without the sentence after a result, SmolLM2 keeps calling tools instead of answering.
 _CHATML = r"""
 {%- macro plain(text) -%}
     {%- set state = namespace(text=text) -%}
@@ -16,19 +17,20 @@ _CHATML = r"""
 {%- endmacro -%}
 {%- set has_system = messages and messages[0].role == 'system' -%}
 {{- '<|im_start|>system\n' -}}
-{{- plain(messages[0].content or '') if has_system else 'You are a helpful assistant.' -}}
 {%- if tools -%}
-    {{- '\n\nYou have access to the following tools:\n<tools>[' -}}
+    {{- 'You have access to the following tools:\n<tools>[' -}}
     {%- for tool in tools -%}
-        {{- plain(tool | tojson) -}}{{- '' if loop.last else ', ' -}}
+        {{- plain(tool.function | tojson) -}}{{- '' if loop.last else ', ' -}}
     {%- endfor -%}
-    {{- ']</tools>\n\nTo call a tool, reply in exactly this format:\n' -}}
-    {{- '<tool_call>[{"name": "tool_name", "arguments": {"argument": "value"}}]</tool_call>' -}}
+    {{- ']</tools>\nThe format of a tool call is:\n' -}}
+    {{- '<tool_call>[{"name": "tool_name", "arguments": {"argument": "value"}}]</tool_call>\n\n' -}}
 {%- endif -%}
+{{- plain(messages[0].content or '') if has_system else 'You are a helpful assistant.' -}}
 {{- '<|im_end|>\n' -}}
 {%- for message in (messages[1:] if has_system else messages) -%}
     {%- if message.role == 'tool' -%}
-        {{- '<|im_start|>user\n<tool_response>\n' + plain(message.content or '') + '\n</tool_response>' -}}
+        {{- '<|im_start|>user\nThe tool returned:\n' + plain(message.content or '') -}}
+        {{- '\n\nIf that answers my question, tell me the answer in plain words.' -}}
     {%- else -%}
         {{- '<|im_start|>' + message.role + '\n' + plain(message.content or '') -}}
     {%- endif -%}
