@@ -1,0 +1,58 @@
+"""Agent loops as graphs that you can rewire, with history compression that never kills a run."""
+
+from strategraph.agent import Agent
+from strategraph.errors import (
+    CompressionError,
+    ConfigurationError,
+    ContextOverflowError,
+    GraphError,
+    LimitExceededError,
+    ModelError,
+    NodeError,
+    SessionError,
+    StoreError,
+    StrategraphError,
+    ToolError,
+)
+from strategraph.graph.edge import FINISH, START
+from strategraph.graph.strategy import Strategy
+from strategraph.llm.messages import Image, Message, ToolCall
+from strategraph.llm.model import Model
+from strategraph.llm.usage import Usage
+from strategraph.runtime.context import Context
+from strategraph.runtime.events import Event
+from strategraph.runtime.history import History
+from strategraph.runtime.result import RunResult
+from strategraph.runtime.tools import tool
+from strategraph.runtime.values import Reply, ToolResult, ToolResults
+
+__all__ = [
+    "FINISH",
+    "START",
+    "Agent",
+    "CompressionError",
+    "ConfigurationError",
+    "Context",
+    "ContextOverflowError",
+    "Event",
+    "GraphError",
+    "History",
+    "Image",
+    "LimitExceededError",
+    "Message",
+    "Model",
+    "ModelError",
+    "NodeError",
+    "Reply",
+    "RunResult",
+    "SessionError",
+    "StoreError",
+    "StrategraphError",
+    "Strategy",
+    "ToolCall",
+    "ToolError",
+    "ToolResult",
+    "ToolResults",
+    "Usage",
+    "tool",
+]

@@ -1,0 +1,3 @@
+from strategraph.cli import main
+
+main()

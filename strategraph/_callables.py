@@ -1,0 +1,86 @@
+"""What the library needs to know about users' functions: names, arity and annotations."""
+
+import functools
+import inspect
+import re
+import sys
+import typing
+from collections.abc import Callable
+from typing import Any
+
+from strategraph.errors import ConfigurationError
+
+AnyCallable = Callable[..., Any]
+
+
+def name_of(function: object) -> str:
+    """A function's name, or the class name of a callable object."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+
+
+def accepts(function: AnyCallable, count: int) -> bool:
+    """Whether it can be called with `count` positional arguments."""
+    try:
+        inspect.signature(function).bind(*[None] * count)
+    except TypeError:
+        return False
+    except ValueError:  # Built-ins such as `str` have no signature.
+        return count == 1
+    return True
+
+
+def with_context(function: AnyCallable, what: str) -> Callable[[Any, Any], Any]:
+    """Adapt a function of `(value)` or `(ctx, value)` to the second form."""
+    if not callable(function):
+        raise ConfigurationError(f"{what} must be a function, not {function!r}.")
+    if accepts(function, 1):
+        return lambda _, value: function(value)
+    if accepts(function, 2):
+        return function
+    raise ConfigurationError(f"{what}, {name_of(function)}, must take (value) or (ctx, value).")
+
+
+def annotations_of(function: AnyCallable) -> dict[str, Any]:
+    """Resolved annotations by parameter, and "return". One that cannot be resolved stays a string."""
+    try:
+        signature = inspect.signature(function)
+    except ValueError:
+        return {}
+    raw = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+    raw["return"] = signature.return_annotation
+    while isinstance(function, functools.partial):
+        function = function.func
+    function = inspect.unwrap(function)
+    module = sys.modules.get(getattr(function, "__module__", ""))
+    namespace = getattr(function, "__globals__", vars(module) if module else {})
+    return {name: _resolve(hint, namespace) for name, hint in raw.items() if hint is not signature.empty}
+
+
+def _resolve(hint: Any, namespace: dict[str, Any]) -> Any:
+    def holder() -> None: ...
+
+    holder.__annotations__ = {"hint": hint}
+    try:
+        return typing.get_type_hints(holder, namespace, include_extras=True)["hint"]
+    except (NameError, AttributeError, TypeError, SyntaxError):
+        return hint
+
+
+def check_positive(**settings: float | None) -> None:
+    """Refuse a setting that is neither None nor a number above zero."""
+    for name, value in settings.items():
+        if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not value > 0):
+            raise ConfigurationError(f"{name} must be a number above zero, not {value!r}.")
+
+
+def check_count(minimum: int = 0, /, **settings: int) -> None:
+    """Refuse a setting that is not a whole number of at least `minimum`."""
+    for name, value in settings.items():
+        if isinstance(value, bool) or not isinstance(value, int) or value < minimum:
+            raise ConfigurationError(f"{name} must be a whole number, {minimum} or more, not {value!r}.")

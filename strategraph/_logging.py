@@ -1,0 +1,28 @@
+"""structlog, without its habit of printing to standard output when nobody has configured it."""
+
+import logging
+import sys
+from typing import Any
+
+_standard = logging.getLogger("strategraph")
+
+
+def _configured() -> bool:
+    return "structlog" in sys.modules and sys.modules["structlog"].is_configured()
+
+
+def get_logger(**fields: Any) -> Any:
+    """The application's structlog logger, or else one that feeds the standard `logging` module."""
+    import structlog
+
+    if _configured():
+        return structlog.get_logger("strategraph").bind(**fields)
+    render = structlog.processors.LogfmtRenderer(key_order=["event"])
+    return structlog.wrap_logger(
+        _standard, [structlog.stdlib.filter_by_level, render], structlog.stdlib.BoundLogger, **fields
+    )
+
+
+def listening(level: int) -> bool:
+    """False if a line of this level would surely be dropped, so that hot paths can skip it."""
+    return _configured() or _standard.isEnabledFor(level)

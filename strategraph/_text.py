@@ -1,0 +1,43 @@
+"""Small text helpers shared by every layer."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def well_formed(text: str) -> str:
+    """Replace lone surrogates, which no encoder, database or provider accepts."""
+    if text.isascii():
+        return text
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that the text cannot steer a terminal."""
+    escaped = text.replace("\r\n", "\n")
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), well_formed(escaped))
+
+
+def one_line(text: str, limit: int) -> str:
+    """Collapse white space and shorten to `limit` characters."""
+    line = " ".join(text[: limit * 8].split())
+    return line if len(line) <= limit and len(text) <= limit * 8 else line[: limit - 1] + "…"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def did_you_mean(name: object, known: Iterable[str]) -> str:
+    """A sentence naming the closest of `known`, or else all of them."""
+    options = list(known)
+    by_folded = {option.lower(): option for option in options}
+    if close := difflib.get_close_matches(str(name).lower(), by_folded, n=1):
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    return f"Choose from: {', '.join(options)}." if options else "There are none."

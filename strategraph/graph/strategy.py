@@ -1,0 +1,225 @@
+"""Strategy: an agent's loop as a directed graph, and the edits to it."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from strategraph._callables import AnyCallable, accepts, name_of, snake_case, with_context
+from strategraph._text import did_you_mean
+from strategraph.errors import ConfigurationError, GraphError
+from strategraph.graph.edge import FINISH, START, Edge, ErrorTypes, default_label
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+Node = Callable[[Any, Any], Any]
+
+
+class Strategy:
+    """A graph of nodes, each a callable `(ctx, value) -> value`, joined by conditional edges.
+
+    Edits change it in place. Use `copy()` to keep the original.
+    """
+
+    def __init__(self, name: str = "strategy") -> None:
+        self.name = name
+        self._nodes: dict[str, Node] = {}
+        self._edges: list[Edge] = []
+
+    def __repr__(self) -> str:
+        return f"<Strategy {self.name!r}: {len(self._nodes)} nodes, {len(self._edges)} edges>"
+
+    @property
+    def nodes(self) -> Mapping[str, Node]:
+        """The nodes by name, without START and FINISH."""
+        return MappingProxyType(self._nodes)
+
+    @property
+    def edges(self) -> tuple[Edge, ...]:
+        """The edges, node by node, in the order in which each node tries them."""
+        rank = {name: position for position, name in enumerate((START, *self._nodes))}
+        return tuple(sorted(self._edges, key=lambda e: (rank[e.source], bool(e.on_error), e.when is None)))
+
+    def add(self, node: Node, name: str | None = None) -> str:
+        """Add a node and return its name: by default, that of its function or class in snake case."""
+        _check_node(node)
+        name = snake_case(name_of(node)) if name is None else name
+        if not isinstance(name, str) or not name.strip() or "/" in name:
+            raise GraphError(f"A node's name must be text, not empty and without '/'; got {name!r}.")
+        if name in self._nodes or name in (START, FINISH):
+            raise GraphError(f"The name {name!r} is taken. Pass name= to give this node another.")
+        self._nodes[name] = node
+        return name
+
+    def edge(
+        self,
+        source: str,
+        target: str,
+        *,
+        when: AnyCallable | None = None,
+        label: str | None = None,
+        transform: AnyCallable | None = None,
+        on_error: type[Exception] | ErrorTypes | None = None,
+        first: bool = False,
+    ) -> None:
+        """Add an edge. Exactly one edge is taken after each step.
+
+        Args:
+            source: The node that it leaves, or START.
+            target: The node that it enters, or FINISH.
+            when: A condition on `(value)` or `(ctx, value)`. Conditions are tried in the order
+                declared. An edge without one means "otherwise" and is tried last.
+            label: What a picture shows. By default, the condition's name.
+            transform: Maps the value on its way, from `(value)` or `(ctx, value)`.
+            on_error: Take this edge if `source` raises such an error. `target` gets the input that
+                `source` had, and the error as `ctx.error`.
+            first: Try this edge before those already declared.
+        """
+        self._check_ends(source, target)
+        errors = () if on_error is None else on_error if isinstance(on_error, tuple) else (on_error,)
+        if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in errors):
+            raise GraphError(f"on_error takes an exception class or a tuple of them, not {on_error!r}.")
+        if errors and source == START:
+            raise GraphError("START raises no error. Put the error edge on the node that can fail.")
+        for what, function in (("when=", when), ("transform=", transform)):
+            if function is not None:
+                try:
+                    with_context(function, what)
+                except ConfigurationError as error:
+                    raise GraphError(str(error)) from None
+        edge = Edge(source, target, when, transform, errors, label or default_label(when, errors))
+        self._edges.insert(0 if first else len(self._edges), edge)
+
+    def insert(
+        self,
+        node: Node,
+        *,
+        before: str | None = None,
+        after: str | None = None,
+        between: tuple[str, str] | None = None,
+        name: str | None = None,
+        label: str | None = None,
+    ) -> None:
+        """Put a new node on existing edges.
+
+        `before` gives it every edge into that node, `after` every edge out but error edges, and
+        `between` one edge, picked by `label` if several join the two nodes.
+        """
+        if [before, after, between].count(None) != 2:
+            raise GraphError("insert takes exactly one of before=, after= and between=.")
+        if after is not None:
+            self._check_ends(after, FINISH)
+            name = self.add(node, name)
+            self._move([e for e in self._edges if e.source == after and not e.on_error], source=name)
+            self._edges.append(Edge(after, name))
+            return
+        if before is not None:
+            self._check_ends(START, before)
+            target, taken = before, [e for e in self._edges if e.target == before]
+        elif isinstance(between, tuple | list) and len(between) == 2:
+            target, taken = between[1], [self._find(between[0], between[1], label)]
+        else:
+            raise GraphError(f"between= takes a pair of names, (source, target), not {between!r}.")
+        name = self.add(node, name)
+        self._move(taken, target=name)
+        self._edges.append(Edge(name, target))
+
+    def replace(self, name: str, node: Node) -> None:
+        """Put another node in this one's place, keeping the name and the edges."""
+        self._check_name(name)
+        _check_node(node)
+        self._nodes[name] = node
+
+    def remove(self, name: str) -> None:
+        """Remove a node and its edges. If it sat on a plain link, as after `insert`, the gap is closed."""
+        self._check_name(name)
+        incoming = [e for e in self._edges if e.target == name and e.source != name]
+        outgoing = [e for e in self._edges if e.source == name and e.target != name and not e.on_error]
+        if len(outgoing) == 1 and _is_plain(outgoing[0]):
+            self._move(incoming, target=outgoing[0].target)
+        elif len(incoming) == 1 and _is_plain(incoming[0]):
+            self._move(outgoing, source=incoming[0].source)
+        self._edges = [e for e in self._edges if name not in (e.source, e.target)]
+        del self._nodes[name]
+
+    def redirect(self, source: str, target: str, to: str, *, label: str | None = None) -> None:
+        """Point the edge from `source` to `target` at `to`, keeping its condition and its place."""
+        edge = self._find(source, target, label)
+        self._check_ends(source, to)
+        self._move([edge], target=to)
+
+    def remove_edge(self, source: str, target: str, *, label: str | None = None) -> None:
+        """Remove one edge, picked by `label` if several join the two nodes."""
+        edge = self._find(source, target, label)
+        self._edges = [e for e in self._edges if e is not edge]
+
+    def copy(self, name: str | None = None) -> "Strategy":
+        """A graph that can be edited apart from this one. The nodes themselves are shared."""
+        other = Strategy(self.name if name is None else name)
+        other._nodes = dict(self._nodes)
+        other._edges = list(self._edges)
+        return other
+
+    def validate(self) -> None:
+        """Raise a `GraphError` that lists every problem, if there is any."""
+        from strategraph.graph.validation import find_problems
+
+        if problems := [problem.text for problem in find_problems(self.to_networkx(), self.edges)]:
+            listed = "".join(f"\n- {problem}" for problem in problems)
+            raise GraphError(f"The strategy {self.name!r} cannot run:{listed}", problems)
+
+    def to_networkx(self) -> "nx.MultiDiGraph[str]":
+        """A new graph. Nodes have `node`; edges have `label`, `order`, `when`, `transform` and `on_error`."""
+        import networkx as nx
+
+        graph: nx.MultiDiGraph[str] = nx.MultiDiGraph(name=self.name)
+        for name in (START, *self._nodes, FINISH):
+            graph.add_node(name, node=self._nodes.get(name))
+        for e in self.edges:
+            details = {"label": e.label, "when": e.when, "transform": e.transform, "on_error": e.on_error}
+            graph.add_edges_from([(e.source, e.target, {**details, "order": graph.out_degree(e.source)})])
+        return graph
+
+    def _move(self, edges: list[Edge], **ends: Any) -> None:
+        moved = {id(edge) for edge in edges}
+        self._edges = [dataclasses.replace(e, **ends) if id(e) in moved else e for e in self._edges]
+
+    def _find(self, source: str, target: str, label: str | None) -> Edge:
+        self._check_ends(source, target)
+        leaving = [e for e in self._edges if e.source == source]
+        found = [e for e in leaving if e.target == target and label in (None, e.label)]
+        if not found:
+            wanted = Edge(source, target, label=label or "")
+            raise GraphError(f"There is no edge {wanted}. {source!r} has: {', '.join(map(str, leaving)) or 'none'}.")
+        if len({e.label for e in found}) > 1:
+            labels = ", ".join(repr(e.label) for e in found)
+            raise GraphError(f"Several edges go from {source!r} to {target!r}. Pick one with label=: {labels}.")
+        return found[0]
+
+    def _check_ends(self, source: str, target: str) -> None:
+        if source == FINISH or target == START:
+            raise GraphError("No edge can leave FINISH or enter START. Use the node next to it.")
+        self._check_name(source, START)
+        self._check_name(target, FINISH)
+
+    def _check_name(self, name: object, *also: str) -> None:
+        if not isinstance(name, str):
+            raise GraphError(f"Refer to a node by the name that add() returned, not by {name!r}.")
+        if name in (START, FINISH) and name not in also:
+            raise GraphError(f"{name!r} is part of every strategy. Use insert() to put a node next to it.")
+        if name not in self._nodes and name not in also:
+            hint = did_you_mean(name, [*self._nodes, *also])
+            raise GraphError(f"The strategy {self.name!r} has no node {name!r}. {hint}")
+
+
+def _is_plain(edge: Edge) -> bool:
+    return edge.is_otherwise and edge.transform is None
+
+
+def _check_node(node: Any) -> None:
+    if isinstance(node, type):
+        raise GraphError(f"A node is an instance, not a class: write {node.__name__}().")
+    if not callable(node) or not accepts(node, 2):
+        shown = name_of(node) if callable(node) else repr(node)
+        raise GraphError(f"A node must be a callable that takes (ctx, value), and {shown} is not.")
