@@ -1,0 +1,1 @@
+"""Messages and models. Internal: import the public names from `strategraph`."""

@@ -1,0 +1,205 @@
+"""The only file that talks to litellm. Importing it takes seconds, so `Model` does that on first use."""
+
+import os
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+
+import litellm
+import tenacity
+
+from strategraph._text import did_you_mean
+from strategraph.errors import ModelError
+from strategraph.llm import failures, wire
+from strategraph.llm.messages import Message, ToolCall
+from strategraph.llm.request import Completion, Request
+from strategraph.llm.usage import Usage
+
+_litellm: Any = litellm  # Its annotations do not describe what it returns.
+_litellm.suppress_debug_info = True
+
+_SENT_BACK = ("thinking_blocks", "reasoning_content", "reasoning_items")
+_CLAUDE_HOSTS = ("bedrock", "vertex_ai", "openrouter", "azure_ai")
+# These find credentials in files and roles too, or need none.
+_KEYLESS = ("bedrock", "vertex_ai", "sagemaker", "azure", "ollama", "ollama_chat", "hosted_vllm", "lm_studio")
+_LONGEST_WAIT = 120.0
+_back_off = tenacity.wait_exponential(multiplier=0.5, max=30) + tenacity.wait_random(0, 0.5)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A model name resolved to a provider, with its credentials and window."""
+
+    name: str
+    provider: str
+    claude: bool
+    window: int | None
+    key_variable: str
+    settings: dict[str, Any]
+
+    async def complete(self, request: Request, retries: int, stream: bool) -> Completion:
+        def report(state: tenacity.RetryCallState) -> None:
+            if request.on_retry:
+                error = type(_error_of(state)).__name__
+                request.on_retry({"model": self.name, "error": error, "wait": state.upcoming_sleep})
+
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(_worth_retrying),
+            stop=tenacity.stop_after_attempt(retries + 1),
+            wait=_wait,
+            before_sleep=report,
+            reraise=True,
+        )
+        try:
+            return await retrying(self._attempt, request, stream)
+        except Exception as error:
+            # Not chained: a provider's error can quote the key.
+            raise failures.explain(error, self.name, self.key_variable, self.settings.get("api_key")) from None
+
+    async def _attempt(self, request: Request, stream: bool) -> Completion:
+        arguments = self._arguments(request)
+        if not stream:
+            return self._read(await _litellm.acompletion(**arguments), arguments)
+        chunks = []
+        response = await _litellm.acompletion(**arguments, stream=True, stream_options={"include_usage": True})
+        try:
+            async for chunk in response:
+                chunks.append(chunk)
+                if request.on_token and chunk.choices:
+                    for kind, attribute in (("reasoning", "reasoning_content"), ("text", "content")):
+                        if piece := getattr(chunk.choices[0].delta, attribute, None):
+                            request.on_token(kind, piece)
+        finally:
+            await response.aclose()
+        if not chunks:
+            raise ConnectionError("the stream was empty")
+        return self._read(_litellm.stream_chunk_builder(chunks, arguments["messages"]), arguments)
+
+    def _arguments(self, request: Request) -> dict[str, Any]:
+        arguments = {**self.settings, **request.params, "max_retries": 0}
+        messages = request.messages if request.tools else wire.without_tools(request.messages)
+        sent = arguments["messages"] = wire.to_wire(messages, self.provider, self.claude)
+        if request.tools:
+            arguments["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
+        else:
+            arguments.pop("tool_choice", None)
+            arguments.pop("parallel_tool_calls", None)
+        if self.claude:
+            wire.mark_for_caching(sent)
+            if _thinking_was_dropped(sent, arguments):
+                arguments.pop("thinking", None)
+                arguments.pop("reasoning_effort", None)
+        return arguments
+
+    def _read(self, response: Any, arguments: dict[str, Any]) -> Completion:
+        if not response.choices:
+            raise ConnectionError("the reply was empty")
+        choice = response.choices[0]
+        calls: dict[str, ToolCall] = {}
+        for call in choice.message.tool_calls or ():
+            call_id = call.id if call.id and call.id not in calls else f"call_{uuid.uuid4().hex[:12]}"
+            fields = getattr(call, "provider_specific_fields", None)
+            calls[call_id] = ToolCall(call_id, call.function.name or "", call.function.arguments or "", fields)
+        dumped = choice.message.model_dump(include={*_SENT_BACK, "provider_specific_fields"}, warnings=False)
+        kept = {name: dumped[name] for name in _SENT_BACK if dumped.get(name)}
+        extras = dumped.get("provider_specific_fields") or {}
+        if extras.get("thought_signatures"):
+            kept["provider_specific_fields"] = {"thought_signatures": extras["thought_signatures"]}
+        message = Message(
+            "assistant",
+            choice.message.content or extras.get("refusal") or "",
+            tuple(calls.values()),
+            provider=self.provider if kept or any(call.provider_fields for call in calls.values()) else None,
+            provider_fields=kept or None,
+        )
+        return Completion(message, self.name, self._usage(response, arguments), choice.finish_reason == "length")
+
+    def _usage(self, response: Any, arguments: dict[str, Any]) -> Usage:
+        usage = getattr(response, "usage", None)
+        if usage is None:
+            return Usage(calls=1)
+        cached = getattr(usage.prompt_tokens_details, "cached_tokens", None) or 0
+        prices = {name: arguments[name] for name in arguments if name.endswith(("_per_token", "_token_cost"))}
+        cost = None if prices else response._hidden_params.get("response_cost")
+        if not cost:
+            try:
+                cost = _litellm.completion_cost(
+                    response,
+                    arguments["model"],
+                    custom_llm_provider=self.provider,
+                    custom_cost_per_token=prices or None,
+                )
+            except Exception:  # It raises a bare Exception for a model with no known price.
+                cost = None
+        return Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0, cached, cost or None, calls=1)
+
+
+def _thinking_was_dropped(sent: list[wire.Wire], arguments: dict[str, Any]) -> bool:
+    """With a thinking budget on, Claude refuses to continue a tool loop that shows no thinking."""
+    if sent[-1]["role"] != "tool" or (arguments.get("thinking") or {}).get("type") == "adaptive":
+        return False
+    return not any("thinking_blocks" in message for message in sent)
+
+
+def _error_of(state: tenacity.RetryCallState) -> BaseException:
+    error = state.outcome and state.outcome.exception()
+    assert isinstance(error, BaseException)
+    return error
+
+
+def _worth_retrying(error: BaseException) -> bool:
+    return failures.is_transient(error) and (failures.retry_after(error) or 0) <= _LONGEST_WAIT
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    asked = failures.retry_after(_error_of(state))
+    return _back_off(state) if asked is None else asked
+
+
+def resolve(name: str, settings: dict[str, Any], window: int | None) -> Endpoint:
+    """Find the provider, the key and the window. It blocks, and starts a `local/` model's server."""
+    settings = {"model": name, **settings}
+    if name.startswith("local/"):
+        from strategraph.llm.local import serve
+
+        server = serve(name.removeprefix("local/"), window)
+        window = server.context_window
+        defaults = {"temperature": 0, "parallel_tool_calls": False, "max_tokens": min(1_024, window // 4)}
+        address = {"model": "openai/local", "api_base": server.api_base, "api_key": server.api_key}
+        settings = {**defaults, **settings, **address}
+    provider = _provider_of(settings)
+    missing = _litellm.validate_environment(settings["model"], settings.get("api_key"))["missing_keys"]
+    variables = [variable for variable in missing if variable.endswith("_KEY")]
+    key_variable = " or ".join(variables) or f"{provider.upper()}_API_KEY"
+    if variables and provider not in _KEYLESS and not (_litellm.api_key or os.getenv("ANTHROPIC_AUTH_TOKEN")):
+        if not settings.get("api_base"):
+            raise failures.missing_key(name, key_variable)
+        settings["api_key"] = "none"  # A server of one's own often needs no key, but the client insists.
+    claude = provider == "anthropic" or (provider in _CLAUDE_HOSTS and "claude" in name.lower())
+    return Endpoint(name, provider, claude, window or _known_window(settings), key_variable, settings)
+
+
+def _provider_of(settings: dict[str, Any]) -> str:
+    name = settings["model"]
+    try:
+        return str(_litellm.get_llm_provider(name, settings.get("custom_llm_provider"), settings.get("api_base"))[1])
+    except _litellm.BadRequestError:
+        if settings.get("api_base"):
+            hint = f"for an OpenAI-compatible server, write 'openai/{name}'."
+        elif "/" in name:
+            advice = did_you_mean(name.split("/")[0], [str(known.value) for known in _litellm.provider_list])
+            hint = advice.lower() if advice.startswith("Did") else "see litellm's list of providers."
+        else:
+            hint = "write it as provider/model, such as 'openai/gpt-4.1-mini'."
+        raise ModelError(f"Unknown model {name!r}: {hint}") from None
+
+
+def _known_window(settings: dict[str, Any]) -> int | None:
+    try:
+        info = _litellm.get_model_info(settings["model"], api_base=settings.get("api_base"))
+    except Exception:  # It raises a bare Exception for a model that it does not list.
+        return None
+    return info.get("max_input_tokens") or None

@@ -1,0 +1,125 @@
+"""Messages, as the library holds them. `wire` turns them into what a provider is sent."""
+
+import base64
+import json
+import mimetypes
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from strategraph._text import well_formed
+from strategraph.errors import ConfigurationError
+
+Role = Literal["system", "user", "assistant", "tool"]
+Origin = Literal["prompt", "user", "node", "model", "tool", "summary", "memory", "repair"]
+_USUAL_ORIGIN: dict[str, Origin] = {"system": "node", "user": "user", "assistant": "model", "tool": "tool"}
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    """A picture for a model to see: an https URL or a data URL. A tool may return one."""
+
+    url: str
+
+    @classmethod
+    def from_bytes(cls, data: bytes, media_type: str = "image/png") -> "Image":
+        """An image held in memory."""
+        return cls(f"data:{media_type};base64,{base64.b64encode(data).decode()}")
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str]) -> "Image":
+        """An image file, with its type taken from the extension."""
+        media_type = mimetypes.guess_type(path)[0] or ""
+        if not media_type.startswith("image/"):
+            raise ConfigurationError(f"{path} has no image extension. Use Image.from_bytes(data, media_type).")
+        try:
+            return cls.from_bytes(Path(path).read_bytes(), media_type)
+        except OSError as error:
+            raise ConfigurationError(f"Cannot read the image {path}: {error.strerror}.") from error
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A model's request to run a tool. `arguments_json` is exactly what the model wrote."""
+
+    id: str
+    name: str
+    arguments_json: str = "{}"
+    provider_fields: dict[str, Any] | None = field(default=None, repr=False, hash=False)
+    problem: str | None = field(default=None, init=False, repr=False, compare=False)
+    """Why the arguments are not a JSON object, if they are not."""
+
+    def __post_init__(self) -> None:
+        set_field = object.__setattr__
+        set_field(self, "name", well_formed(self.name))
+        set_field(self, "arguments_json", well_formed(self.arguments_json).strip() or "{}")
+        try:
+            if not isinstance(_strict_json.decode(self.arguments_json), dict):
+                set_field(self, "problem", "it is not an object")
+        except (ValueError, RecursionError) as error:
+            set_field(self, "problem", str(error))
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """A new dict of the arguments; empty if they are not valid."""
+        return {} if self.problem else json.loads(self.arguments_json)
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")
+
+
+_strict_json = json.JSONDecoder(parse_constant=_refuse_constant)
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One message of a conversation.
+
+    `origin`, `id` and `time` are ours and never sent. `provider_fields` holds what `provider` wants
+    back untouched, such as signed reasoning.
+    """
+
+    role: Role
+    content: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+    provider: str | None = field(default=None, repr=False)
+    provider_fields: dict[str, Any] | None = field(default=None, repr=False, hash=False)
+    origin: Origin | None = None
+    id: int = 0
+    time: float = field(default=0.0, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.role not in _USUAL_ORIGIN:
+            raise ConfigurationError(f"A message's role is system, user, assistant or tool, not {self.role!r}.")
+        if not isinstance(self.content, str):
+            raise ConfigurationError(
+                f"A message's content must be text, not {type(self.content).__name__}. Pictures go in `images`."
+            )
+        if not self.content.isascii():
+            object.__setattr__(self, "content", well_formed(self.content))
+        if self.origin is None:
+            object.__setattr__(self, "origin", _USUAL_ORIGIN[self.role])
+
+    @classmethod
+    def user(cls, content: str, *images: Image) -> "Message":
+        """A message from the user, with any pictures."""
+        return cls("user", content, images=images)
+
+    @property
+    def handle(self) -> str:
+        """The short name by which the `recall` tool finds this message."""
+        return f"m{self.id}"
+
+    @property
+    def characters(self) -> int:
+        """The length of the text and of the calls' names and arguments."""
+        return len(self.content) + sum(len(call.name) + len(call.arguments_json) for call in self.tool_calls)
+
+    def with_content(self, content: str) -> "Message":
+        """A copy with other text."""
+        return replace(self, content=content)

@@ -1,0 +1,131 @@
+"""Model: any provider that litellm knows, behind one retry policy."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from strategraph._callables import check_count, check_positive
+from strategraph._threads import in_thread
+from strategraph.errors import ConfigurationError, ContextOverflowError, ModelError
+from strategraph.llm.failures import overflow_error
+from strategraph.llm.request import Completion, Request
+
+if TYPE_CHECKING:
+    from strategraph.llm.endpoint import Endpoint
+
+_OURS = {
+    "messages": "the history supplies them",
+    "tools": "give them to Agent or to the node",
+    "stream": "use agent.stream(), or Model(stream=True)",
+    "num_retries": "use Model(retries=)",
+    "max_retries": "use Model(retries=)",
+}
+
+
+class Model:
+    """A language model, by its litellm name, or `local/<hub repository or .gguf file>`.
+
+    Args:
+        name: Such as "anthropic/claude-sonnet-4-5".
+        api_base: The server's URL, if not the provider's own.
+        api_key: By default, from the provider's usual environment variable.
+        context_window: In tokens. By default, what litellm knows of the model.
+        fallbacks: Models to try, in order, when this one fails for any reason but an overflow.
+        retries: How often to try again after a rate limit, a server error or a broken connection.
+        stream: True or False to always or never stream. By default, only for `Agent.stream`.
+        **params: Passed to litellm, such as `temperature`, `max_tokens` or `timeout`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        api_base: str | None = None,
+        api_key: str | None = None,
+        context_window: int | None = None,
+        fallbacks: Iterable["Model | str"] = (),
+        retries: int = 4,
+        stream: bool | None = None,
+        **params: Any,
+    ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise ConfigurationError(f"A model is a Model or a name such as 'openai/gpt-4.1-mini', not {name!r}.")
+        check_positive(context_window=context_window)
+        check_count(retries=retries)
+        check_params(params)
+        self.name = name.strip()
+        self.context_window = context_window
+        self._fallbacks = [as_model(m) for m in ([fallbacks] if isinstance(fallbacks, str | Model) else fallbacks)]
+        self._retries = retries
+        self._stream = stream
+        given = {"api_base": api_base, "api_key": api_key}
+        self._settings = {**params, **{key: value for key, value in given.items() if value}}
+        self._endpoint: Endpoint | None = None
+        self._ready = False
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    def _reply_room(self, window: int, params: Mapping[str, Any]) -> int:
+        """The tokens of a window to keep free for the reply."""
+        settings = {**self._settings, **params}
+        asked = settings.get("max_tokens") or settings.get("max_completion_tokens")
+        return int(min(asked or min(window // 10, 8_192), window // 2))
+
+    async def _prepare(self) -> None:
+        """Learn the window. A model that cannot be resolved leaves the call to its fallbacks."""
+        try:
+            await self._resolve()
+        except ModelError:
+            if not self._fallbacks:
+                raise
+        self._ready = True
+
+    async def _resolve(self) -> "Endpoint":
+        def load() -> "Endpoint":
+            from strategraph.llm.endpoint import resolve
+
+            return resolve(self.name, self._settings, self.context_window)
+
+        if self._endpoint is None:
+            self._endpoint = await in_thread(load)
+            self.context_window = self._endpoint.window
+        return self._endpoint
+
+    async def _complete(self, request: Request) -> Completion:
+        failed: list[str] = []
+        for model in (self, *self._fallbacks):
+            if failed and request.on_retry:
+                request.on_retry({"model": model.name, "error": "ModelError", "wait": 0, "fallback": True})
+            try:
+                return await (self._complete_alone(request) if model is self else model._complete(request))
+            except ModelError as error:
+                if isinstance(error, ContextOverflowError) or not self._fallbacks:
+                    raise
+                failed.append(str(error))
+        raise ModelError(f"{self.name} and its fallbacks all failed. {' '.join(failed)}")
+
+    async def _complete_alone(self, request: Request) -> Completion:
+        if not self._ready:
+            await self._prepare()
+        window = self.context_window
+        if window and request.least_tokens > window:
+            detail = f"at least {request.least_tokens:,} tokens against {window:,}, so it was not sent"
+            raise overflow_error(self.name, detail, window, sent=False)
+        return await self._send(request)
+
+    async def _send(self, request: Request) -> Completion:
+        endpoint = await self._resolve()
+        stream = request.on_token is not None if self._stream is None else self._stream
+        completion = await endpoint.complete(request, self._retries, stream)
+        if request.on_token and not stream and completion.message.content:
+            request.on_token("text", completion.message.content)
+        return completion
+
+
+def as_model(model: Model | str) -> Model:
+    return model if isinstance(model, Model) else Model(model)
+
+
+def check_params(params: Mapping[str, Any]) -> None:
+    for name in _OURS.keys() & params.keys():
+        raise ConfigurationError(f"{name}= cannot be passed on to litellm: {_OURS[name]}.")

@@ -1,0 +1,74 @@
+"""A quick estimate of tokens, by script and by kind of character. It needs no tokenizer."""
+
+import functools
+import json
+import math
+from collections.abc import Iterable, Sequence
+
+from strategraph.llm.messages import Message
+from strategraph.llm.request import ToolSchema
+
+MESSAGE_TOKENS = 4
+_CALL_TOKENS = 12
+_IMAGE_TOKENS = 1_200  # Providers scale a picture down, so its bytes say nothing.
+
+
+def _kind(byte: int) -> str:
+    if byte >= 0x80:
+        return "c" if byte < 0xC0 else "2" if byte < 0xE0 else "3" if byte < 0xF0 else "4"
+    character = chr(byte)
+    if character.isalnum():
+        return "0" if character.isdigit() else "A" if character.isupper() else "a"
+    return " " if character in " \t\r" else "\n" if character == "\n" else "."
+
+
+_KINDS = "".join(map(_kind, range(256))).encode()
+# Tokens for each occurrence, beyond 0.1 a byte. A least-squares fit to the cl100k tokenizer on
+# source code, prose, JSON, logs, numbers, base64 and five other languages.
+_ASCII_WEIGHTS = (
+    (b"0", 0.56),
+    (b".", 0.72),
+    (b" ", 0.33),
+    (b"\n", 2.2),
+    (b"aA", 2.66),
+    (b"0a", 0.62),
+    (b"..", -1.16),
+    (b"  ", -0.8),
+)
+_ALL_WEIGHTS = (*_ASCII_WEIGHTS, (b"2", 0.35), (b"3", 0.7), (b"4", 2.0))
+
+
+@functools.lru_cache(maxsize=32)  # A result is measured on its way to the history, and again inside it.
+def text_tokens(text: str) -> int:
+    if not text:
+        return 0
+    kinds = text.encode(errors="replace").translate(_KINDS)
+    tokens = 0.1 * len(kinds)
+    for pattern, weight in _ASCII_WEIGHTS if text.isascii() else _ALL_WEIGHTS:
+        tokens += weight * kinds.count(pattern)
+    return math.ceil(min(max(tokens, len(kinds) / 5), len(kinds)))
+
+
+def message_tokens(message: Message) -> int:
+    tokens = MESSAGE_TOKENS + text_tokens(message.content) + _IMAGE_TOKENS * len(message.images)
+    for call in message.tool_calls:
+        tokens += _CALL_TOKENS + text_tokens(call.arguments_json)
+    if message.provider_fields:
+        tokens += text_tokens(message.provider_fields.get("reasoning_content") or "")
+    return tokens
+
+
+def total_tokens(messages: Iterable[Message]) -> int:
+    return sum(map(message_tokens, messages))
+
+
+def schema_tokens(tools: Sequence[ToolSchema]) -> int:
+    return text_tokens(json.dumps(list(tools), ensure_ascii=False)) if tools else 0
+
+
+def characters_within(text: str, tokens: int) -> int:
+    """How long a start of `text` can be and stay within `tokens`."""
+    length = min(len(text), max(tokens, 0) * 5)
+    while length and (size := text_tokens(text[:length])) > tokens:
+        length = min(length - 1, length * tokens // size)
+    return length
