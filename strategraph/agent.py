@@ -1,0 +1,97 @@
+"""Agent: a model, tools, a strategy and a store, put together."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from strategraph._callables import AnyCallable, name_of
+from strategraph._threads import run_blocking
+from strategraph.errors import ConfigurationError
+from strategraph.graph.strategy import Strategy
+from strategraph.llm.model import Model, as_model
+from strategraph.runtime.limits import Limits
+from strategraph.runtime.plan import Plan
+from strategraph.runtime.result import RunResult
+from strategraph.runtime.runner import Runner
+from strategraph.runtime.stores.base import Store
+from strategraph.runtime.stores.memory import MemoryStore
+from strategraph.runtime.stream import RunStream
+from strategraph.strategies import single_run_with_history_compression
+
+
+class Agent:
+    """Runs a strategy. It holds no run's state, so one Agent can serve many runs at once.
+
+    Args:
+        model: A `Model`, or a litellm name.
+        tools: Plain typed functions, sync or async.
+        system_prompt: Sent first in every request.
+        strategy: The loop; by default `single_run_with_history_compression()`. It is validated and
+            copied now, so later edits do not reach this agent.
+        store: Where sessions are kept; by default, in memory.
+        max_steps: The most nodes that one `run` or `resume` may go through. None lifts a limit.
+        max_tokens: No model is called once this many tokens, in and out, have been used.
+        max_cost: No model is called once this many US dollars have been spent.
+        max_seconds: The run is stopped after this long, even in the middle of a step.
+    """
+
+    def __init__(
+        self,
+        model: Model | str,
+        tools: Iterable[AnyCallable] = (),
+        *,
+        system_prompt: str | None = None,
+        strategy: Strategy | None = None,
+        store: Store | None = None,
+        max_steps: int | None = 2_500,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        max_seconds: float | None = None,
+    ) -> None:
+        strategy = single_run_with_history_compression() if strategy is None else strategy
+        if not isinstance(strategy, Strategy):
+            hint = f" Call it: {name_of(strategy)}()." if callable(strategy) else ""
+            raise ConfigurationError(f"strategy= takes a Strategy, not {strategy!r}.{hint}")
+        if not isinstance(tools, Iterable) or isinstance(tools, str):
+            raise ConfigurationError(f"tools= takes a list of functions, not {tools!r}.")
+        if not isinstance(system_prompt, str | None):
+            raise ConfigurationError(f"system_prompt= takes text, not {type(system_prompt).__name__}.")
+        if not isinstance(store, Store | None):
+            raise ConfigurationError(f"store= takes a store, such as another agent's `store`, not {store!r}.")
+        self._strategy = strategy.copy()
+        plan = Plan(self._strategy, as_model(model), tools, system_prompt or "")
+        self._runner = Runner(plan, store or MemoryStore(), Limits(max_steps, max_tokens, max_cost, max_seconds))
+
+    @property
+    def model(self) -> Model:
+        """The model that nodes use unless they name another."""
+        return self._runner.plan.model
+
+    @property
+    def strategy(self) -> Strategy:
+        """A copy of the graph that this agent runs."""
+        return self._strategy.copy()
+
+    @property
+    def store(self) -> Store:
+        """Where this agent's sessions are kept."""
+        return self._runner.store
+
+    async def run(self, task: Any = None, *, session: str | None = None) -> RunResult:
+        """Run the strategy on `task`. The same `session` again continues the conversation."""
+        return await self._runner.start(task, session)
+
+    def run_sync(self, task: Any = None, *, session: str | None = None) -> RunResult:
+        """`run` for code that is not async. It also works in a notebook."""
+        return run_blocking(self.run(task, session=session))
+
+    def stream(self, task: Any = None, *, session: str | None = None) -> RunStream:
+        """`run`, giving each event as it happens and the model's text piece by piece."""
+        return RunStream(lambda listener: self._runner.start(task, session, listener))
+
+    async def resume(self, session: str, *, allow_changed_graph: bool = False) -> RunResult:
+        """Continue a stopped run from its last finished step. A finished run just gives its result."""
+        return await self._runner.resume(session, allow_changed_graph)
+
+    async def abandon(self, session: str) -> None:
+        """Give up an unfinished run. The conversation stays, with open calls answered as interrupted."""
+        await self._runner.abandon(session)

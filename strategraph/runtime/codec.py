@@ -1,0 +1,124 @@
+"""Values as tagged JSON. Nothing is pickled, and no stored name is ever imported."""
+
+import base64
+import dataclasses
+import datetime
+import decimal
+import enum
+import math
+import pathlib
+import typing
+import uuid
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from strategraph.errors import SessionError
+from strategraph.llm.messages import Image, Message, ToolCall
+from strategraph.runtime import records
+from strategraph.runtime.values import Reply, ToolResult, ToolResults
+
+_PLAIN = frozenset({str, int, bool, type(None)})
+_Coder = Callable[[Any], Any]
+
+
+class Codec:
+    """Stores JSON, common standard types, our own, and the classes that `annotations` name."""
+
+    def __init__(self, annotations: Iterable[Any] = ()) -> None:
+        self._writers: dict[type, tuple[str, _Coder]] = {}
+        self._readers: dict[str, _Coder] = {}
+        add = self._add
+        add(Reply, "reply", records.reply_record, records.read_reply)
+        add(ToolResult, "tool_result", records.result_record, records.read_result)
+        add(ToolCall, "tool_call", records.call_record, records.read_call)
+        add(Message, "message", records.message_record, records.read_message)
+        add(Image, "image", lambda image: image.url, Image)
+        add(bytes, "bytes", lambda data: base64.b64encode(data).decode(), base64.b64decode)
+        add(float, "float", str, float)
+        add(
+            dict,
+            "dict",
+            lambda pairs: self.encode(list(map(list, pairs.items()))),
+            lambda d: dict(self.decode(d)),
+        )
+        for tag, kind in {
+            "tool_results": ToolResults,
+            "tuple": tuple,
+            "set": set,
+            "frozenset": frozenset,
+        }.items():
+            self._add_collection(kind, tag)
+        for dated in (datetime.datetime, datetime.date):
+            add(dated, dated.__name__, dated.isoformat, dated.fromisoformat)
+        for tag, spelled in {
+            "decimal": decimal.Decimal,
+            "uuid": uuid.UUID,
+            "path": type(pathlib.Path()),
+        }.items():
+            add(spelled, tag, str, spelled)
+        for annotation in annotations:
+            self._add_annotated(annotation)
+
+    def encode(self, value: Any) -> Any:
+        """Raises TypeError, naming the part that cannot be stored."""
+        kind = type(value)
+        if kind in _PLAIN or (kind is float and math.isfinite(value)):
+            return value
+        if kind is list:
+            return [self.encode(item) for item in value]
+        if kind is dict and "$" not in value and all(type(key) is str for key in value):
+            return {key: self.encode(item) for key, item in value.items()}
+        if kind not in self._writers:
+            raise TypeError(f"a value of type {kind.__name__}")
+        tag, write = self._writers[kind]
+        return {"$": tag, "value": write(value)}
+
+    def decode(self, data: Any) -> Any:
+        if isinstance(data, list):
+            return [self.decode(item) for item in data]
+        if not isinstance(data, dict):
+            return data
+        if "$" not in data:
+            return {key: self.decode(item) for key, item in data.items()}
+        try:
+            return self._readers[data["$"]](data["value"])
+        except (KeyError, ValueError) as error:
+            raise SessionError(
+                f"The session holds a value of {data['$']}, and no annotation in this strategy names a class "
+                "that can read it. Use the strategy that made the session."
+            ) from error
+
+    def _add(self, kind: type, tag: str, write: _Coder, read: _Coder) -> None:
+        self._writers[kind] = (tag, write)
+        self._readers[tag] = read
+
+    def _add_collection(self, kind: Any, tag: str) -> None:
+        self._add(kind, tag, lambda items: self.encode(list(items)), lambda data: kind(self.decode(data)))
+
+    def _add_annotated(self, hint: Any) -> None:
+        for argument in typing.get_args(hint):
+            self._add_annotated(argument)
+        if not isinstance(hint, type) or hint in self._writers:
+            return
+        is_record = dataclasses.is_dataclass(hint) or hasattr(hint, "model_fields") or hasattr(hint, "_fields")
+        if not (is_record or issubclass(hint, enum.Enum)) or hint.__module__.startswith("strategraph."):
+            return
+        import pydantic
+        import pydantic_core
+
+        try:
+            adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(hint)
+        except pydantic.PydanticUserError:
+            return  # A node that returns one is told that it cannot be stored.
+        tag = f"class {hint.__qualname__}"
+        self._add(
+            hint,
+            f"{tag} in {hint.__module__}" if tag in self._readers else tag,
+            lambda value: adapter.dump_python(value, mode="json", by_alias=False, round_trip=True),
+            lambda data: adapter.validate_json(pydantic_core.to_json(data), by_alias=False, by_name=True),
+        )
+        for field in getattr(hint, "model_fields", {}).values():
+            self._add_annotated(field.annotation)
+        subclasses: list[type] = hint.__subclasses__()
+        for subclass in subclasses:
+            self._add_annotated(subclass)

@@ -1,0 +1,124 @@
+"""Context: what a node, a condition or a tool can see and do."""
+
+import json
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from strategraph._logging import get_logger, listening
+from strategraph._text import did_you_mean
+from strategraph.errors import ConfigurationError, GraphError
+from strategraph.llm.messages import Message
+from strategraph.llm.model import Model, as_model
+from strategraph.llm.tokens import total_tokens
+from strategraph.llm.usage import Usage
+from strategraph.runtime.events import EventType
+from strategraph.runtime.excerpts import capped
+from strategraph.runtime.history import History, Snapshot
+from strategraph.runtime.journal import Journal
+from strategraph.runtime.limits import Allowance
+from strategraph.runtime.model_calls import ModelCalls
+from strategraph.runtime.plan import Plan
+from strategraph.runtime.toolbox import ToolChoice
+from strategraph.runtime.values import Reply, messages_in
+
+
+class Context:
+    """One run's state. What a node adds through it counts only if the node succeeds."""
+
+    _is_run_context = True
+
+    def __init__(self, plan: Plan, journal: Journal, allowance: Allowance) -> None:
+        self._plan = plan
+        self._journal = journal
+        self._session = journal.session
+        self._run = journal.session.run
+        self._allowance = allowance
+        self._models = ModelCalls(plan, journal, allowance, lambda: self.log)
+        self._verbose = listening(logging.INFO)
+        self._calls_this_step = 0
+        self._too_big = bool(self._run.last_step.get("too_big"))
+        self._trigger: Callable[[History], object] | None = None
+        self.error: Exception | None = None
+        """The error that an error edge caught, in the step that the edge leads to."""
+
+    @property
+    def session(self) -> str:
+        """The session's name."""
+        return self._session.name
+
+    @property
+    def run(self) -> str:
+        """This run's id."""
+        return self._run.id
+
+    @property
+    def node(self) -> str:
+        """The name of the node that is running."""
+        return self._run.node
+
+    @property
+    def usage(self) -> Usage:
+        """What this run has consumed so far."""
+        return self._run.usage
+
+    @property
+    def log(self) -> Any:
+        """A structlog logger bound to the session, the run and the node."""
+        return get_logger(session=self.session, run=self.run, node=self.node)
+
+    @property
+    def history(self) -> History:
+        """The history as it stands, without the value in flight."""
+        return self._history_with([])
+
+    def visits(self, name: str) -> int:
+        """How often this run has entered the node, the current visit included."""
+        if name not in self._plan.stops:
+            raise GraphError(f"The strategy has no node {name!r}. {did_you_mean(name, self._plan.stops)}")
+        return self._run.visits[name] + (name == self._run.node)
+
+    async def measure(self, value: object = None) -> History:
+        """The request that would be sent once `value`, such as text or tool results, is added."""
+        await self._models.prepare()
+        return self._history_with(messages_in(value))
+
+    def add_message(self, message: Message | str) -> None:
+        """Add a message to the history; text becomes a user-role message written by a node.
+
+        While a call waits for its result, the message is held back until after that result.
+        """
+        if isinstance(message, str):
+            message = Message("user", message, origin="node")
+        elif not isinstance(message, Message):
+            raise ConfigurationError(f"add_message takes text or a Message, not {type(message).__name__}.")
+        self._journal.add_message(message)
+
+    async def call_model(
+        self, *, model: Model | str | None = None, tools: ToolChoice | None = None, **params: Any
+    ) -> Reply:
+        """Send the history and add the reply to it. `tools` picks among the agent's; `params` go to litellm."""
+        return await self._models.converse(as_model(model or self._plan.model), tools, params)
+
+    async def complete(
+        self, messages: Sequence[Message] | str, *, model: Model | str | None = None, **params: Any
+    ) -> Reply:
+        """Ask a model something on the side: no history and no tools, but it counts toward usage and limits."""
+        asked = [Message("user", messages)] if isinstance(messages, str) else messages
+        return await self._models.aside(as_model(model or self._plan.model), asked, params)
+
+    def emit(self, type: str, /, **data: Any) -> None:
+        """Record an event of your own with this step. It appears as "custom.<type>"; `data` must be JSON."""
+        try:
+            stored = json.loads(json.dumps(data, allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise ConfigurationError(f"The data of the event {type!r} must be JSON: {error}.") from None
+        self._journal.stage(f"{EventType.CUSTOM}.{type}", stored)
+
+    def _history_with(self, pending: list[Message]) -> History:
+        conversation = self._session.conversation
+        raw, characters = conversation.size()
+        more = [*(capped(message, conversation.result_cap) for message in pending), *conversation.held]
+        tokens = self._session.meter.tokens(raw + total_tokens(more) + self._models.schema_tokens)
+        characters += sum(message.characters for message in more)
+        return History(Snapshot(conversation.messages, more), characters, tokens, *self._models.window())

@@ -1,0 +1,84 @@
+"""The view of a session that the model sees, kept valid as each message is added."""
+
+import copy
+import dataclasses
+from collections.abc import Sequence
+
+from strategraph.llm.messages import Message, ToolCall
+from strategraph.llm.tokens import message_tokens
+from strategraph.runtime.excerpts import Shown, excerpt
+
+
+class Conversation:
+    """`messages` is only appended to or replaced whole, so that a snapshot of it costs nothing."""
+
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self.originals: dict[int, Message] = {}
+        """Every message of the session, whole, in order and by id."""
+        self.last_id = 0
+        self.open_calls: tuple[ToolCall, ...] = ()
+        self.held: tuple[Message, ...] = ()
+        """Messages that wait, because nothing may come between a call and its result."""
+        self.result_cap: int | None = None
+        """The tokens that a compression left for each result of the open calls."""
+        self.run_input: int | None = None
+        self._counted = self._tokens = self._characters = 0
+
+    def size(self) -> tuple[int, int]:
+        """Estimated tokens and characters. Only what is new since the last call is counted."""
+        for message in self.messages[self._counted :]:
+            self._tokens += message_tokens(message)
+            self._characters += message.characters
+        self._counted = len(self.messages)
+        return self._tokens, self._characters
+
+    @property
+    def prompt(self) -> str:
+        return self.messages[0].content if self.messages and self.messages[0].origin == "prompt" else ""
+
+    def add(self, message: Message, shown: Shown | None = None) -> None:
+        self.keep(message)
+        if message.origin == "user" and self.run_input is None:
+            self.run_input = message.id
+        if message.origin == "prompt":
+            rest = self.messages[1:] if self.prompt else self.messages
+            self.show([message, *rest] if message.content else rest)
+        elif message.role == "tool":
+            self.messages.append(excerpt(message, shown) if shown else message)
+            self.open_calls = tuple(call for call in self.open_calls if call.id != message.tool_call_id)
+            if not self.open_calls:
+                self.messages.extend(self.held)
+                self.held, self.result_cap = (), None
+        elif self.open_calls:
+            self.held += (message,)
+        else:
+            self.messages.append(message)
+            self.open_calls = message.tool_calls
+
+    def keep(self, message: Message) -> None:
+        self.originals.setdefault(message.id, message)
+        self.last_id = max(self.last_id, message.id)
+
+    def show(self, messages: Sequence[Message]) -> None:
+        """Replace the view. Signed thinking is bound to what came before it, so it goes after a change."""
+        pairs = enumerate(zip(self.messages, messages, strict=False))
+        changed = next((position for position, (old, new) in pairs if old is not new), len(messages))
+        self.messages = [*messages[:changed], *map(_unsigned, messages[changed:])]
+        self._counted = self._tokens = self._characters = 0
+
+    def checkpoint(self) -> tuple["Conversation", int]:
+        return copy.copy(self), len(self.messages)
+
+    def roll_back(self, checkpoint: tuple["Conversation", int]) -> None:
+        earlier, length = checkpoint
+        for unwritten in range(earlier.last_id + 1, self.last_id + 1):
+            self.originals.pop(unwritten, None)
+        vars(self).update(vars(earlier), messages=earlier.messages[:length])
+
+
+def _unsigned(message: Message) -> Message:
+    if not message.provider_fields or "thinking_blocks" not in message.provider_fields:
+        return message
+    kept = {k: v for k, v in message.provider_fields.items() if k not in ("thinking_blocks", "reasoning_content")}
+    return dataclasses.replace(message, provider_fields=kept or None)

@@ -1,0 +1,46 @@
+"""The events of a session's log. docs/log.md gives the data of each type."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+FORMAT_VERSION = 1
+Data = dict[str, Any]
+
+
+class EventType(StrEnum):
+    """The types that the library writes. A log may hold others, and readers keep them."""
+
+    RUN_STARTED = "run_started"
+    RUN_RESUMED = "run_resumed"
+    RUN_ENDED = "run_ended"
+    STEP = "step"
+    MESSAGE = "message"
+    TOOLS = "tools"
+    MODEL_CALL = "model_call"
+    OVERFLOW = "overflow"
+    TOOL_STARTED = "tool_started"
+    TOOL_FINISHED = "tool_finished"
+    COMPRESSION = "compression"
+    REPAIR = "repair"
+    CUSTOM = "custom"
+    """The prefix of the types that `Context.emit` writes."""
+    TOKEN = "token"
+    """Only in a stream; never stored."""
+    RETRY = "retry"
+    """Only in a stream; never stored."""
+
+
+@dataclass(slots=True)
+class Event:
+    """One entry of a session's log. `seq` counts from 1, and is 0 for an event that is only streamed."""
+
+    session: str
+    seq: int
+    run: str
+    scope: str
+    step: int
+    type: str
+    time: float
+    data: Data
+    version: int = FORMAT_VERSION

@@ -1,0 +1,41 @@
+"""Showing the head and tail of a result that is too big to show whole."""
+
+import dataclasses
+
+from strategraph.llm.messages import Message
+from strategraph.llm.tokens import MESSAGE_TOKENS, characters_within, message_tokens
+
+_NOTICE_TOKENS = 50
+SMALLEST_EXCERPT = MESSAGE_TOKENS + _NOTICE_TOKENS + 10
+Shown = tuple[int, int, int]
+"""How many characters of the head and of the tail, and how many pictures."""
+
+
+def what_fits(message: Message, tokens: int) -> Shown | None:
+    """None if all of it does."""
+    if message_tokens(message) <= max(tokens, SMALLEST_EXCERPT):
+        return None
+    pictures = Message("tool", images=message.images)
+    while pictures.images and message_tokens(pictures) + SMALLEST_EXCERPT > tokens:
+        pictures = Message("tool", images=pictures.images[:-1])
+    room = max(tokens - message_tokens(pictures) - _NOTICE_TOKENS, 10)
+    head = characters_within(message.content, room * 2 // 3)
+    rest = message.content[max(head, len(message.content) - room * 2) :]
+    return head, characters_within(rest[::-1], room // 3), len(pictures.images)
+
+
+def excerpt(message: Message, shown: Shown) -> Message:
+    head, tail, pictures = shown
+    text = message.content
+    missing = f"{len(text) - head - tail:,} characters"
+    if pictures < len(message.images):
+        missing += f" and {len(message.images) - pictures} of the pictures"
+    notice = f'\n[{missing} left out here. To read on: recall(handle="{message.handle}", offset={head})]\n'
+    content = text[:head] + notice + text[len(text) - tail :]
+    return dataclasses.replace(message, content=content, images=message.images[:pictures])
+
+
+def capped(message: Message, tokens: int | None) -> Message:
+    """The message, or an excerpt if it is a result above the cap."""
+    shown = what_fits(message, tokens) if tokens is not None and message.role == "tool" else None
+    return excerpt(message, shown) if shown else message

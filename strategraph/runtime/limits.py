@@ -1,0 +1,51 @@
+"""What one call of `run` or `resume` may spend."""
+
+import time
+from dataclasses import dataclass
+
+from strategraph._callables import check_positive
+from strategraph.errors import LimitExceededError
+from strategraph.runtime.session import Run
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_steps: int | None
+    max_tokens: int | None
+    max_cost: float | None
+    max_seconds: float | None
+
+    def __post_init__(self) -> None:
+        check_positive(**vars(self))
+
+
+class Allowance:
+    """Counts from where the run stands now, so that resuming after a limit makes progress."""
+
+    def __init__(self, limits: Limits, run: Run) -> None:
+        self.limits = limits
+        self._run = run
+        self._steps = len(run.path)
+        self._usage = run.usage
+        self._began = time.monotonic()
+
+    def check_step(self) -> None:
+        limits = self.limits
+        if limits.max_steps and len(self._run.path) - self._steps >= limits.max_steps:
+            raise self.exceeded("max_steps")
+        if limits.max_seconds and time.monotonic() - self._began >= limits.max_seconds:
+            raise self.exceeded("max_seconds")
+
+    def check_spending(self) -> None:
+        limits, usage = self.limits, self._run.usage
+        if limits.max_tokens and usage.total_tokens - self._usage.total_tokens >= limits.max_tokens:
+            raise self.exceeded("max_tokens")
+        if limits.max_cost and (usage.cost or 0) - (self._usage.cost or 0) >= limits.max_cost:
+            raise self.exceeded("max_cost")
+
+    def exceeded(self, limit: str) -> LimitExceededError:
+        return LimitExceededError(
+            f"The run reached {limit}={getattr(self.limits, limit)} at the node {self._run.node!r}. Give the Agent "
+            f"a higher {limit}, or continue with resume(). The error's `result` holds the run so far.",
+            limit,
+        )

@@ -1,0 +1,132 @@
+"""A run's calls to models: limits before, accounting after."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from strategraph.errors import ConfigurationError, ContextOverflowError
+from strategraph.llm.messages import Message
+from strategraph.llm.model import Model, check_params
+from strategraph.llm.request import Completion, Request
+from strategraph.llm.tokens import message_tokens, total_tokens
+from strategraph.runtime.events import Data, EventType
+from strategraph.runtime.history import Snapshot
+from strategraph.runtime.journal import Journal
+from strategraph.runtime.limits import Allowance
+from strategraph.runtime.meter import Meter
+from strategraph.runtime.plan import Plan
+from strategraph.runtime.records import usage_record
+from strategraph.runtime.toolbox import ToolChoice
+from strategraph.runtime.values import Reply
+
+
+class ModelCalls:
+    def __init__(self, plan: Plan, journal: Journal, allowance: Allowance, log: Callable[[], Any]) -> None:
+        self._plan = plan
+        self._journal = journal
+        self._session = journal.session
+        self._allowance = allowance
+        self._log = log
+        self._readers = list(plan.readers)
+        self._warned_of_price = False
+        self.schema_tokens = plan.toolbox.default.tokens
+        """Those of the tools last on offer, as the best guess at the next request's."""
+
+    async def prepare(self) -> None:
+        for model, _ in self._readers:
+            if not model._ready:
+                await model._prepare()
+
+    def window(self) -> tuple[int | None, int | None]:
+        """The tightest window among the models that read the history, and its part for the request."""
+        tightest: tuple[int, int] | None = None
+        for model, params in self._readers:
+            if window := self._session.meter.window(model.name, model.context_window):
+                capacity = window - model._reply_room(window, params)
+                if tightest is None or capacity < tightest[1]:
+                    tightest = window, capacity
+        return tightest or (None, None)
+
+    def configured_window(self) -> int | None:
+        """As `window`, but without what overflows made the session guess."""
+        return min((model.context_window for model, _ in self._readers if model.context_window), default=None)
+
+    async def converse(self, model: Model, tools: ToolChoice | None, params: Mapping[str, Any]) -> Reply:
+        journal, conversation = self._journal, self._session.conversation
+        if conversation.open_calls:
+            self._log().warning(
+                "tool calls had no results and were answered as interrupted; each node between "
+                "ExecuteTool and SendToolResult must return the results",
+                calls=journal.close_open_calls(),
+            )
+        if not conversation.messages or (len(conversation.messages) == 1 and conversation.prompt):
+            raise ConfigurationError("There is nothing to send to the model. Give the run a task.")
+        offer = self._plan.toolbox.offer(tools)
+        self.schema_tokens = offer.tokens
+        raw = conversation.size()[0] + offer.tokens
+        request = Request(Snapshot(conversation.messages), offer.schemas, params, self._session.meter.least_tokens(raw))
+        if journal.listener:
+            request.on_token = lambda kind, text: journal.announce(EventType.TOKEN, {"kind": kind, "text": text})
+        details: Data = {"estimate": raw, "last_message": conversation.last_id, "window": self.window()[0]}
+        if tools is not None:
+            details["tools"] = list(offer.names)
+        try:
+            completion = await self._call(model, request, details, self._session.meter.tokens(raw))
+        except ContextOverflowError as error:
+            await self._record_overflow(model, params, error, self._session.meter.tokens(raw))
+            raise
+        message = completion.message
+        journal.add_message(message)
+        if completion.cut_off:
+            self._log().warning("the reply was cut off by the output limit; raise the Model's max_tokens")
+        return Reply(
+            message.content,
+            message.tool_calls,
+            completion.cut_off,
+            {},
+            None if tools is None else offer.names,
+        )
+
+    async def aside(self, model: Model, messages: Sequence[Message], params: Mapping[str, Any]) -> Reply:
+        raw = total_tokens(messages)
+        completion = await self._call(model, Request(messages, (), params, Meter().least_tokens(raw)), {}, raw)
+        return Reply(completion.message.content, completion.message.tool_calls, completion.cut_off)
+
+    async def _call(self, model: Model, request: Request, details: Data, tokens: int) -> Completion:
+        check_params(request.params)
+        self._allowance.check_spending()
+        request.on_retry = self._report_retry
+        began = time.perf_counter()
+        completion = await model._complete(request)
+        usage = completion.usage
+        if not usage.input_tokens:  # No count was given, and limits must still hold.
+            usage = replace(usage, input_tokens=tokens, output_tokens=message_tokens(completion.message))
+            details["estimated_usage"] = True
+        if completion.model != model.name:
+            details["asked"] = model.name
+        seconds = round(time.perf_counter() - began, 4)
+        record = {"model": completion.model, **usage_record(usage), "seconds": seconds, **details}
+        await self._journal.write_now(EventType.MODEL_CALL, record)
+        if usage.cost is None and self._allowance.limits.max_cost and not self._warned_of_price:
+            self._warned_of_price = True
+            self._log().warning(
+                "max_cost cannot count this model, whose price is unknown; give the Model "
+                "input_cost_per_token and output_cost_per_token",
+                model=completion.model,
+            )
+        return completion
+
+    def _report_retry(self, data: Data) -> None:
+        self._log().info("model call failed; trying again", **data)
+        self._journal.announce(EventType.RETRY, data)
+
+    async def _record_overflow(
+        self, model: Model, params: Mapping[str, Any], error: ContextOverflowError, tokens: int
+    ) -> None:
+        in_a_row = self._session.run.overflows_in_a_row + 1
+        window = self._session.meter.window_after_overflow(model.name, tokens, error.window, in_a_row)
+        if all(reader is not model for reader, _ in self._readers):
+            self._readers.append((model, params))
+        record = {"model": model.name, "tokens": tokens, "window": window, "sent": error.sent}
+        await self._journal.write_now(EventType.OVERFLOW, record)

@@ -1,0 +1,58 @@
+"""What a run leaves behind."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from strategraph.llm.messages import Message
+from strategraph.llm.usage import Usage
+from strategraph.runtime.events import Event
+from strategraph.runtime.history import Snapshot
+from strategraph.runtime.journal import stand_in_results
+from strategraph.runtime.session import Session
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """A run, finished or so far.
+
+    Attributes:
+        output: The value that reached FINISH; None if none did.
+        status: "finished", or why not: "failed", "limit" or "cancelled".
+        session: Pass it to `run` to continue the conversation.
+        run: This run's id.
+        usage: Tokens and cost of this run's model calls, compression included.
+        path: The names of the nodes that ran, in order.
+        messages: The history as the model now sees it. It is always valid.
+        events: This run's part of the log, which also has what compression removed.
+    """
+
+    output: Any
+    status: str
+    session: str
+    run: str
+    usage: Usage
+    path: list[str] = field(repr=False)
+    messages: list[Message] = field(repr=False)
+    events: list[Event] = field(repr=False)
+    _log: Sequence[Event] = field(repr=False, compare=False)
+
+    @property
+    def cost(self) -> float | None:
+        """In US dollars; None if no price is known."""
+        return self.usage.cost
+
+
+def result_of(session: Session, output: Any = None, status: str | None = None) -> RunResult:
+    run, conversation = session.run, session.conversation
+    return RunResult(
+        output,
+        status or run.status,
+        session.name,
+        run.id,
+        run.usage,
+        list(run.path),
+        [*conversation.messages, *stand_in_results(session), *conversation.held],
+        session.events[run.first_seq - session.seq - 1 :],
+        Snapshot(session.events),
+    )

@@ -1,0 +1,53 @@
+"""The default store."""
+
+import contextlib
+import threading
+from collections.abc import AsyncIterator, Sequence
+
+from strategraph.runtime.events import Data, Event
+from strategraph.runtime.stores.base import Scratch, Store, busy, overtaken
+
+
+class MemoryStore(Store):
+    """Keeps logs in this process, until `delete` or until the store itself goes."""
+
+    def __init__(self) -> None:
+        self._sessions: dict[str, tuple[list[Event], dict[str, Data]]] = {}
+        self._claimed: set[str] = set()
+        self._lock = threading.Lock()  # `run` and `run_sync` use different threads.
+
+    async def append(
+        self, session: str, expected_seq: int, events: Sequence[Event], scratch: Scratch | None = None
+    ) -> None:
+        with self._lock:
+            log, kept = stored = self._sessions.get(session) or ([], {})
+            if len(log) != expected_seq:
+                raise overtaken(session)
+            self._sessions[session] = stored
+            log.extend(events)
+            for key, entry in scratch.items() if scratch else ():
+                if entry is None:
+                    kept.pop(key, None)
+                else:
+                    kept[key] = entry
+
+    async def read(self, session: str, after: int = 0) -> list[Event]:
+        return self._sessions.get(session, ([], {}))[0][after:]
+
+    async def read_scratch(self, session: str) -> dict[str, Data]:
+        return dict(self._sessions.get(session, ([], {}))[1])
+
+    @contextlib.asynccontextmanager
+    async def claim(self, session: str) -> AsyncIterator[None]:
+        with self._lock:
+            if session in self._claimed:
+                raise busy(session)
+            self._claimed.add(session)
+        try:
+            yield
+        finally:
+            self._claimed.discard(session)
+
+    async def delete(self, session: str) -> None:
+        async with self.claim(session):
+            self._sessions.pop(session, None)

@@ -1,0 +1,127 @@
+"""Running a reply's tool calls, so that whatever goes wrong becomes a result the model can act on."""
+
+import asyncio
+import inspect
+import time
+from typing import Any
+
+from strategraph._text import did_you_mean, one_line
+from strategraph._threads import gather, in_thread
+from strategraph.errors import LimitExceededError, ToolError
+from strategraph.llm.messages import Image, ToolCall
+from strategraph.runtime.context import Context
+from strategraph.runtime.events import EventType
+from strategraph.runtime.journal import OUTCOME_UNKNOWN
+from strategraph.runtime.records import read_result, result_record
+from strategraph.runtime.tools import Tool
+from strategraph.runtime.values import Reply, ToolResult, ToolResults
+
+
+async def run_calls(ctx: Context, reply: Reply, at_once: int | None, timeout: float | None) -> ToolResults:
+    first = ctx._calls_this_step
+    ctx._calls_this_step += len(reply.tool_calls)
+    calls = list(enumerate(reply.tool_calls, first))
+    if at_once == 1 or len(calls) == 1:
+        results = [await _answer(ctx, reply, position, call, timeout) for position, call in calls]
+    else:
+        results = await gather((_answer(ctx, reply, position, call, timeout) for position, call in calls), at_once)
+    for result in results:
+        result._tools_withheld = reply._tools_withheld
+    return ToolResults(results)
+
+
+async def _answer(ctx: Context, reply: Reply, position: int, call: ToolCall, timeout: float | None) -> ToolResult:
+    journal, key = ctx._journal, f"tool/{position}"
+    if finished := journal.session.scratch.get(key):
+        return read_result(finished)
+    try:
+        tool = _find(ctx, reply, call)
+        arguments = tool._arguments.bind(call.arguments_json, ctx)
+    except Exception as error:  # A user's validator can raise anything.
+        return ToolResult(call, _describe(error), is_error=True)
+    if position in journal.session.run.started_calls and not tool.idempotent:
+        return ToolResult(call, OUTCOME_UNKNOWN, is_error=True)
+    about = {"position": position, "call_id": call.id, "name": tool.name}
+    await journal.write_now(EventType.TOOL_STARTED, about)
+    began = time.perf_counter()
+    result = await _invoke(ctx, tool, call, arguments, tool.timeout or timeout)
+    outcome = {"is_error": result.is_error, "seconds": round(time.perf_counter() - began, 4)}
+    await journal.write_now(EventType.TOOL_FINISHED, about | outcome, {key: result_record(result)})
+    if ctx._verbose:
+        ctx.log.debug("tool finished", tool=tool.name, **outcome)
+    return result
+
+
+def _find(ctx: Context, reply: Reply, call: ToolCall) -> Tool[..., Any]:
+    toolbox = ctx._plan.toolbox
+    offered = toolbox.default.names if reply._offered is None else reply._offered
+    if call.id in reply._denied:
+        raise ToolError(f"This call was not run: {reply._denied[call.id]}")
+    if call.name not in offered or call.name not in toolbox.tools:
+        hint = did_you_mean(call.name, offered)
+        listed = f" The tools are: {', '.join(offered)}." if hint.startswith("Did") else ""
+        raise ToolError(f"Unknown tool {one_line(call.name, 80)!r}. {hint}{listed}")
+    if call.problem:
+        cause = "were cut off by the output limit" if reply.cut_off else f"are not valid JSON ({call.problem})"
+        raise ToolError(
+            f"The arguments for {call.name} {cause}. Call it again with one complete JSON object. "
+            f"You wrote: {one_line(call.arguments_json, 300)}"
+        )
+    return toolbox.tools[call.name]
+
+
+async def _invoke(
+    ctx: Context,
+    tool: Tool[..., Any],
+    call: ToolCall,
+    arguments: tuple[list[Any], dict[str, Any]],
+    timeout: float | None,
+) -> ToolResult:
+    def begin() -> Any:
+        output = tool.function(*arguments[0], **arguments[1])
+        return list(output) if inspect.isgenerator(output) else output
+
+    deadline = asyncio.timeout(timeout)
+    try:
+        async with deadline:
+            output = begin() if tool._is_async else await in_thread(begin)
+            if inspect.isawaitable(output):
+                output = await output
+            elif inspect.isasyncgen(output):
+                output = [item async for item in output]
+        return _as_result(call, output)
+    except LimitExceededError:
+        raise
+    except (Exception, SystemExit) as error:
+        if deadline.expired():
+            text = f"{tool.name} timed out after {timeout:g} seconds. It may have taken effect, or still be running."
+            return ToolResult(call, text, is_error=True)
+        if ctx._verbose:
+            ctx.log.info("tool raised", tool=tool.name, error=type(error).__name__)
+        return ToolResult(call, _describe(error), is_error=True)
+
+
+def _describe(error: BaseException) -> str:
+    return f"Error: {error}" if isinstance(error, ToolError) else f"Error: {type(error).__name__}: {error}"
+
+
+def _as_result(call: ToolCall, output: Any) -> ToolResult:
+    parts = output if isinstance(output, list | tuple) else [output]
+    images = tuple(part for part in parts if isinstance(part, Image))
+    if images:
+        text = "\n".join(_as_text(part) for part in parts if not isinstance(part, Image))
+        return ToolResult(call, text, images=images)
+    return ToolResult(call, _as_text(output))
+
+
+def _as_text(output: Any) -> str:
+    if isinstance(output, str):
+        return output
+    if output is None or isinstance(output, bytes):
+        return (output or b"").decode(errors="replace")
+    import pydantic_core
+
+    try:
+        return pydantic_core.to_json(output, fallback=str).decode()
+    except ValueError:  # Such as bytes that are not UTF-8, or a cycle. The tool itself succeeded.
+        return repr(output)

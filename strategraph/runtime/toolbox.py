@@ -1,0 +1,53 @@
+"""An agent's tools by name, and which of them a model call offers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from strategraph._callables import AnyCallable
+from strategraph._text import did_you_mean
+from strategraph.errors import ConfigurationError
+from strategraph.llm.request import ToolSchema
+from strategraph.llm.tokens import schema_tokens
+from strategraph.runtime.tools import Tool, as_tool
+
+ToolChoice = Sequence[AnyCallable | str]
+
+
+@dataclass(frozen=True)
+class Offer:
+    names: tuple[str, ...]
+    schemas: list[ToolSchema]
+    tokens: int
+
+
+class Toolbox:
+    def __init__(self, tools: Iterable[tuple[AnyCallable, str]]) -> None:
+        """`tools` are offered by default. Each comes with its owner, for the error on a clash."""
+        self.tools: dict[str, Tool[..., Any]] = {}
+        self._owners: dict[str, str] = {}
+        self._offers: dict[tuple[str, ...], Offer] = {}
+        for function, owner in tools:
+            self.register(function, owner)
+        self.default = self.offer(list(self.tools))
+
+    def register(self, function: AnyCallable, owner: str) -> None:
+        new = as_tool(function)
+        if self.tools.setdefault(new.name, new).function != new.function:
+            raise ConfigurationError(
+                f"Two tools are named {new.name!r}: one of {self._owners[new.name]} and one of {owner}. "
+                "Rename one with tool(function, name=...)."
+            )
+        self._owners.setdefault(new.name, owner)
+
+    def offer(self, choice: ToolChoice | None) -> Offer:
+        if choice is None:
+            return self.default
+        names = tuple(dict.fromkeys(item if isinstance(item, str) else as_tool(item).name for item in choice))
+        if names not in self._offers:
+            for name in names:
+                if name not in self.tools:
+                    raise ConfigurationError(f"The agent has no tool {name!r}. {did_you_mean(name, self.tools)}")
+            schemas = [self.tools[name].schema for name in names]
+            self._offers[names] = Offer(names, schemas, schema_tokens(schemas))
+        return self._offers[names]

@@ -1,0 +1,103 @@
+"""Tools: plain functions, described to a model by their annotations and docstring."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+
+from strategraph._callables import check_positive, name_of
+from strategraph.errors import ConfigurationError
+
+if TYPE_CHECKING:
+    from strategraph.runtime.tool_arguments import Arguments
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Tool(Generic[P, R]):
+    """A function with the options that `@tool` gave it. Calling it calls the function."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        name: str | None = None,
+        description: str | None = None,
+        timeout: float | None = None,
+        idempotent: bool = False,
+    ) -> None:
+        if not callable(function):
+            raise ConfigurationError(f"A tool is a function, not {function!r}. To name one, use @tool(name=...).")
+        check_positive(timeout=timeout)
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+        self.name = name or name_of(function)
+        self.description = description
+        self.timeout = timeout
+        self.idempotent = idempotent
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name) or self.name == "lambda":
+            raise ConfigurationError(
+                f"{self.name!r} cannot be a tool's name. Use tool(function, name=...) with up to 64 "
+                "ASCII letters, digits, '_' or '-'."
+            )
+        body = function if inspect.isroutine(function) or isinstance(function, functools.partial) else None
+        self._is_async = inspect.iscoroutinefunction(body or type(function).__call__)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool[..., R]":
+        if instance is None or not inspect.isfunction(self.function):
+            return self
+        method = self.function.__get__(instance, owner)
+        return Tool(method, self.name, self.description, self.timeout, self.idempotent)
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"
+
+    @functools.cached_property
+    def _arguments(self) -> "Arguments":
+        from strategraph.runtime.tool_arguments import Arguments  # It imports pydantic.
+
+        return Arguments(self.function, self.name)
+
+    @functools.cached_property
+    def schema(self) -> dict[str, Any]:
+        """The "name", "description" and "parameters" that a model is shown."""
+        description = self._arguments.summary if self.description is None else self.description
+        return {"name": self.name, "description": description, "parameters": self._arguments.schema}
+
+
+@overload
+def tool(
+    function: Callable[P, R],
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    timeout: float | None = None,
+    idempotent: bool = False,
+) -> Tool[P, R]: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    timeout: float | None = None,
+    idempotent: bool = False,
+) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Any = None, /, **options: Any) -> Any:
+    """Give a tool options. A plain typed function needs no decorator.
+
+    Args:
+        name: By default, the function's.
+        description: By default, from the docstring.
+        timeout: Seconds after which the model is told that the call timed out.
+        idempotent: Whether a call that was interrupted may be run again on resume.
+    """
+    return functools.partial(Tool, **options) if function is None else Tool(function, **options)
+
+
+def as_tool(function: Callable[..., Any]) -> Tool[..., Any]:
+    return function if isinstance(function, Tool) else Tool(function)

@@ -1,0 +1,70 @@
+"""The values that the built-in nodes hand to each other."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from strategraph.errors import ConfigurationError
+from strategraph.llm.messages import Image, Message, ToolCall
+
+
+@dataclass(slots=True)
+class Reply:
+    """A model's answer, already in the history. `cut_off` is true if it ran into the output limit."""
+
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    cut_off: bool = False
+    _denied: dict[str, str] = field(default_factory=dict, repr=False)
+    _offered: tuple[str, ...] | None = field(default=None, repr=False)
+    _tools_withheld: bool = field(default=False, repr=False)
+
+    def deny(self, call: ToolCall, reason: str) -> "Reply":
+        """Have `ExecuteTool` answer this call with the reason and not run it. Returns this reply."""
+        if call not in self.tool_calls:
+            raise ConfigurationError(f"deny takes one of this reply's tool_calls, not {call!r}.")
+        self._denied[call.id] = reason
+        return self
+
+    def withhold_tools(self) -> "Reply":
+        """Have `SendToolResult` offer no tools with these calls' results, so that the model must answer."""
+        self._tools_withheld = True
+        return self
+
+
+@dataclass(slots=True)
+class ToolResult:
+    """The outcome of one call. A node may change it until `SendToolResult` puts it in the history."""
+
+    call: ToolCall
+    content: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+    _tools_withheld: bool = field(default=False, repr=False)
+
+    def _message(self) -> Message:
+        return Message("tool", self.content, (), self.call.id, self.is_error, tuple(self.images))
+
+
+class ToolResults(list[ToolResult]):
+    """The results of one reply's calls, in the order of the calls."""
+
+    def map(self, change: Callable[[str], str]) -> "ToolResults":
+        """A copy with `change` applied to the text of each result."""
+        return ToolResults(replace(result, content=change(result.content)) for result in self)
+
+
+def is_results(value: object) -> bool:
+    """True for a plain list of results too, since that is what a comprehension gives."""
+    if isinstance(value, ToolResults):
+        return True
+    return isinstance(value, list | tuple) and bool(value) and all(isinstance(v, ToolResult) for v in value)
+
+
+def messages_in(value: Any) -> list[Message]:
+    """The messages that a value in flight will add to the next request."""
+    if isinstance(value, str):
+        return [Message("user", value)]
+    if isinstance(value, Message):
+        return [value]
+    return [result._message() for result in value] if is_results(value) else []
