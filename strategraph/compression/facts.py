@@ -1,0 +1,143 @@
+"""RetrieveFactsFromHistory: the history becomes the answers to a few questions."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from strategraph._callables import check_count
+from strategraph._text import one_line
+from strategraph._threads import gather
+from strategraph.compression.context import CompressionContext
+from strategraph.compression.exchange import NOTE_HEADING, Exchange
+from strategraph.compression.reader import transcript_of
+from strategraph.compression.summary import CALLS_AT_ONCE
+from strategraph.errors import CompressionError, ConfigurationError, ContextOverflowError, ModelError
+from strategraph.llm.tokens import characters_within, text_tokens
+
+_TITLE = "Facts so far"
+_QUESTION_TOKENS = 110
+Facts = list[str]
+
+
+class FactType(StrEnum):
+    """Whether a concept has one current answer, or a list that grows."""
+
+    SINGLE = "single"
+    MULTIPLE = "multiple"
+
+
+@dataclass(frozen=True)
+class Concept:
+    """One thing to remember: a short `keyword`, and a `description` that is put to the model as a question."""
+
+    keyword: str
+    description: str
+    fact_type: FactType = FactType.MULTIPLE
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(text, str) and text.strip() for text in (self.keyword, self.description)):
+            raise ConfigurationError("A Concept needs a keyword and a description, both as text.")
+        if "\n" in self.keyword or self.fact_type not in tuple(FactType):
+            raise ConfigurationError("A Concept's keyword is one line, and its type FactType.SINGLE or MULTIPLE.")
+
+
+@dataclass(frozen=True, init=False)
+class RetrieveFactsFromHistory:
+    """Asks the retrieval model one question a concept, all at once, and keeps only the answers.
+
+    Facts carry over to the next compression unless the model calls them outdated. The note stays
+    within `max_tokens` by letting a concept's oldest facts go.
+    """
+
+    concepts: tuple[Concept, ...]
+    max_tokens: int
+    needs_model = True
+
+    def __init__(self, *concepts: Concept, max_tokens: int = 3_000) -> None:
+        if not concepts or not all(isinstance(concept, Concept) for concept in concepts):
+            raise ConfigurationError("RetrieveFactsFromHistory takes one or more Concepts. Unpack a list with *.")
+        if len({concept.keyword for concept in concepts}) < len(concepts):
+            raise ConfigurationError("Two concepts have the same keyword. Give each its own.")
+        check_count(1, max_tokens=max_tokens)
+        object.__setattr__(self, "concepts", concepts)
+        object.__setattr__(self, "max_tokens", max_tokens)
+
+    async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> list[str]:
+        earlier = _read_notes(exchanges)
+        whole = min(self.max_tokens, (ctx._budget.room or self.max_tokens) * 3 // 4)
+        share = max(whole // len(self.concepts), 20)
+        known_tokens = min(share, (await ctx._reader.capacity() or share * 4) // 4)
+        longest = max(text_tokens(concept.description) for concept in self.concepts)
+
+        async def read(parts: list[str]) -> list[tuple[Facts, str | None]]:
+            asked = (_retrieve(ctx, c, earlier.get(c.keyword, []), parts, known_tokens) for c in self.concepts)
+            return await gather(asked, CALLS_AT_ONCE)
+
+        reserved = _QUESTION_TOKENS + longest + known_tokens
+        answers = await ctx._reader.in_parts(transcript_of(exchanges), reserved, read)
+        if all(failure for _, failure in answers):
+            raise CompressionError(f"no concept could be retrieved: {answers[0][1]}")
+        lines = [_TITLE]
+        for concept, (facts, failure) in zip(self.concepts, answers, strict=True):
+            lines += [f"## {concept.keyword}", *(f"- {fact}" for fact in _newest(facts, share))]
+            if failure:
+                ctx.report(f"The concept {concept.keyword!r} could not be retrieved: {failure}")
+                lines.append("(This could not be brought up to date.)")
+        return ["\n".join(lines)]
+
+
+async def _retrieve(
+    ctx: CompressionContext, concept: Concept, facts: Facts, parts: list[str], known_tokens: int
+) -> tuple[Facts, str | None]:
+    """The concept's facts, and what went wrong if anything did."""
+    from strategraph.compression.fact_answers import parse_answer  # It imports pydantic.
+
+    for part in parts:
+        listed = _newest(facts, known_tokens)
+        try:
+            answer = parse_answer(await ctx._reader.ask(part, _question(concept, listed)))
+        except ContextOverflowError:
+            raise
+        except (CompressionError, ModelError) as error:
+            return facts, str(error)
+        found = [" ".join(fact.split()) for fact in answer.facts if fact.strip()]
+        if concept.fact_type == FactType.SINGLE:
+            facts = [" ".join(found)] if found else facts
+        else:
+            outdated = {fact for number, fact in enumerate(listed, 1) if number in answer.outdated}
+            facts = list(dict.fromkeys([*(fact for fact in facts if fact not in outdated), *found]))
+    return facts, None
+
+
+def _question(concept: Concept, known: Facts) -> str:
+    listed = "".join(f"\n{number}. {fact}" for number, fact in enumerate(known, 1))
+    if concept.fact_type == FactType.SINGLE:
+        form = 'Reply with JSON only: {"facts": ["the one current answer"]}, with an empty list if there is none.'
+    else:
+        form = (
+            'Reply with JSON only: {"facts": ["one short new fact", ...], "outdated": [numbers of known facts '
+            "that no longer hold]}. Either list may be empty."
+        )
+    known_part = f"Known so far:{listed}\n" if known else ""
+    return f"{known_part}{form}\nThe question ({concept.keyword}): {concept.description}"
+
+
+def _newest(facts: Facts, tokens: int) -> Facts:
+    kept: Facts = []
+    for fact in reversed(facts):
+        if text_tokens(fact) + 3 > tokens:
+            return kept or [one_line(fact, max(characters_within(fact, tokens), 20))]
+        tokens -= text_tokens(fact) + 3
+        kept.insert(0, fact)
+    return kept
+
+
+def _read_notes(exchanges: list[Exchange]) -> dict[str, Facts]:
+    """The facts of the note that an earlier compression wrote."""
+    facts: dict[str, Facts] = {}
+    for exchange in exchanges:
+        text = exchange.messages[0].content
+        if exchange.is_note and text.startswith(f"{NOTE_HEADING}{_TITLE}\n"):
+            for section in text.split("\n## ")[1:]:
+                facts[section.partition("\n")[0]] = re.findall(r"\n- (.*)", section)
+    return facts

@@ -1,0 +1,137 @@
+"""What must survive a compression, and how a compressor's proposal becomes a valid history around it."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+
+from strategraph.compression.exchange import Exchange, group, note
+from strategraph.errors import CompressionError
+from strategraph.llm.messages import Message
+from strategraph.runtime.conversation import Conversation
+
+Proposal = Iterable[Exchange | Message | str] | str
+
+
+class Layout:
+    """The view in two parts: `exchanges`, which a compressor is given, and the `unseen` one, which it is not."""
+
+    def __init__(self, conversation: Conversation, input_pending: bool) -> None:
+        view = conversation.messages
+        self.exchanges = group(view, _pinned_ids(conversation, input_pending))
+        self.unseen: Exchange | None = None
+        """The last reply's calls and any results, which the model has yet to see."""
+        for position in reversed(range(len(self.exchanges))):
+            first = self.exchanges[position].messages[0]
+            if first.role == "assistant":
+                if first.tool_calls:
+                    self.unseen = Exchange(self.exchanges.pop(position).messages, pinned=True)
+                break
+        self._position = {message.id: position for position, message in enumerate(view)}
+        self._as_given = {exchange.messages[0].id: exchange for exchange in self.exchanges}
+        self._last_id = view[-1].id if view else 0
+
+    @property
+    def kept(self) -> list[Exchange]:
+        kept = [exchange for exchange in self.exchanges if exchange.pinned]
+        return sorted([*kept, self.unseen] if self.unseen else kept, key=self._place)
+
+    def accept(self, proposal: Proposal) -> list[Exchange]:
+        """The proposal as valid exchanges, with every pinned one in its place. Raises if it is no proposal."""
+        pinned = {exchange.messages[0].id: exchange for exchange in self.exchanges if exchange.pinned}
+        seen = {message.id for message in self.unseen.messages} if self.unseen else set()
+        accepted: list[Exchange] = []
+        for exchange in group(_messages_of(proposal)):
+            first = exchange.messages[0]
+            if first.role != "tool" and not (first.id and first.id in seen):
+                accepted.append(pinned.get(first.id) or self._repaired(exchange, seen))
+                seen.update(message.id for message in accepted[-1].messages)
+        for missing in (exchange for key, exchange in pinned.items() if key not in seen):
+            self._put_back(missing, accepted)
+        opening = self._opening()
+        return [
+            *opening,
+            *(exchange for exchange in accepted if not any(exchange is kept for kept in opening)),
+        ]
+
+    def view(self, accepted: list[Exchange]) -> list[Message]:
+        """The messages to show, ending as the old view did and beginning with the user's."""
+        exchanges = list(accepted)
+        if self.unseen:
+            self._put_back(self.unseen, exchanges)
+        for position, exchange in enumerate(exchanges):
+            if exchange.pinned and exchange.messages[-1].id == self._last_id and exchange.role == "assistant":
+                exchanges.append(exchanges.pop(position))
+                break
+        start = next((n for n, exchange in enumerate(exchanges) if exchange.role != "system"), None)
+        if start is not None and exchanges[start].role != "user":
+            exchanges.insert(start, note("The conversation began before this point."))
+        elif exchanges and exchanges[-1].role == "assistant" and not exchanges[-1].results:
+            # The old view ended on the user's word; a request must not end on the assistant's.
+            last = next((e for e in exchanges[(start or 0) + 1 :] if e.messages[0].id == self._last_id), None)
+            if last and last.role == "user":
+                exchanges = [*(e for e in exchanges if e is not last), last]
+        return [message for exchange in exchanges for message in exchange.messages]
+
+    def _place(self, exchange: Exchange) -> int:
+        return self._position.get(exchange.messages[0].id, -1)
+
+    def _put_back(self, missing: Exchange, exchanges: list[Exchange]) -> None:
+        """After any notes, and before the first exchange that followed it."""
+        later = (n for n, e in enumerate(exchanges) if not e.is_note and self._place(e) > self._place(missing))
+        exchanges.insert(next(later, len(exchanges)), missing)
+
+    def _opening(self) -> list[Exchange]:
+        """The pinned exchanges up to the session's first user message."""
+        opening = []
+        for exchange in self.exchanges:
+            if exchange.pinned:
+                opening.append(exchange)
+            if exchange.role != "system" and (exchange.pinned or exchange.role != "user"):
+                break
+        return opening
+
+    def _repaired(self, exchange: Exchange, seen: set[int]) -> Exchange:
+        """One result for each call and no other. What a compressor wrote afresh is marked as a note."""
+        first = exchange.messages[0]
+        if first.role == "system" or (first.role == "user" and first.tool_calls):
+            first = dataclasses.replace(first, role="user", tool_calls=(), id=0)
+        if not first.id:
+            first = dataclasses.replace(first, origin="summary")
+        calls = {call.id: call for call in first.tool_calls}
+        if len(calls) < len(first.tool_calls):
+            first = dataclasses.replace(first, tool_calls=tuple(calls.values()))
+        answers: dict[str | None, Message] = {}
+        for result in exchange.messages[1:]:
+            if result.tool_call_id in calls and not (result.id and result.id in seen):
+                answers.setdefault(result.tool_call_id, result)
+        for call_id in calls:
+            if call_id not in answers:
+                answers[call_id] = Message("tool", "[Removed to save space.]", tool_call_id=call_id, origin="repair")
+        messages = (first, *answers.values())
+        original = self._as_given.get(first.id)
+        return original if original and original.messages == messages else Exchange(messages)
+
+
+def _pinned_ids(conversation: Conversation, input_pending: bool) -> set[int]:
+    view = conversation.messages
+    pinned = [message.id for message in view if message.role == "system"]
+    from_user = [message.id for message in view if message.role == "user" and message.origin == "user"]
+    from_nodes = [message.id for message in view if message.role == "user" and message.origin == "node"]
+    latest = [] if input_pending else from_user[-1:]
+    return {*pinned, *from_user[:1], *latest, *from_nodes[-1:], conversation.run_input or -1}
+
+
+def _messages_of(proposal: Proposal) -> Iterator[Message]:
+    if not isinstance(proposal, Iterable):
+        raise CompressionError(f"it returned {type(proposal).__name__}, not a list of exchanges and notes")
+    for item in [proposal] if isinstance(proposal, str) else proposal:
+        if isinstance(item, str):
+            if not item.strip():
+                raise CompressionError("its summary is empty")
+            yield from note(item.strip()).messages
+        elif isinstance(item, Message | Exchange):
+            for message in [item] if isinstance(item, Message) else item.messages:
+                if not message.id and message.role != "tool" and not (message.content.strip() or message.tool_calls):
+                    raise CompressionError("its summary is empty")
+                yield message
+        else:
+            raise CompressionError(f"it returned a {type(item).__name__} where an exchange or a note belongs")

@@ -1,0 +1,77 @@
+"""When to compress: ready predicates on the history, which combine with | and &."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from strategraph._callables import check_count, name_of
+from strategraph.errors import ConfigurationError
+from strategraph.runtime.history import History
+
+Predicate = Callable[[History], object]
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """A predicate on the `History`, with a label for pictures. Combine with `|` and `&`."""
+
+    label: str
+    test: Predicate = field(repr=False, compare=False)
+
+    def __call__(self, history: History) -> bool:
+        return bool(self.test(history))
+
+    def __or__(self, other: Predicate) -> "Trigger":
+        return Trigger(f"{self.label} or {label_of(other)}", lambda history: self(history) or other(history))
+
+    def __and__(self, other: Predicate) -> "Trigger":
+        labels = (f"({label})" if " or " in label else label for label in (self.label, label_of(other)))
+        return Trigger(" and ".join(labels), lambda history: self(history) and other(history))
+
+    def __ror__(self, other: Predicate) -> "Trigger":
+        return Trigger(label_of(other), other) | self
+
+    def __rand__(self, other: Predicate) -> "Trigger":
+        return Trigger(label_of(other), other) & self
+
+    def __bool__(self) -> bool:
+        raise ConfigurationError("Combine triggers with | and &, not with `or` and `and`.")
+
+
+def label_of(predicate: Predicate) -> str:
+    if not callable(predicate):
+        raise ConfigurationError(f"A trigger is a function of the history, not {predicate!r}.")
+    return predicate.label if isinstance(predicate, Trigger) else name_of(predicate)
+
+
+def messages_over(count: int) -> Trigger:
+    """More than `count` messages."""
+    check_count(messages_over=count)
+    return Trigger(f"over {count:,} messages", lambda history: len(history.messages) > count)
+
+
+def characters_over(count: int) -> Trigger:
+    """More than `count` characters of text and arguments."""
+    check_count(characters_over=count)
+    return Trigger(f"over {count:,} characters", lambda history: history.characters > count)
+
+
+def tokens_over(count: int) -> Trigger:
+    """More than `count` tokens in the whole request."""
+    check_count(tokens_over=count)
+    return Trigger(f"over {count:,} tokens", lambda history: history.tokens > count)
+
+
+def window_share_over(share: float) -> Trigger:
+    """More than this share of the window, or too little room left for the reply. False with no window known."""
+    if not isinstance(share, int | float) or not 0 < share <= 1:
+        raise ConfigurationError(f"A share of the window is above 0 and at most 1, such as 0.8, not {share!r}.")
+
+    def test(history: History) -> bool:
+        return bool(history.window and history.tokens > min(share * history.window, history.capacity or history.window))
+
+    return Trigger(f"over {share:.0%} of the window", test)
+
+
+_WITH_WINDOW = window_share_over(0.8)
+_WITHOUT_WINDOW = messages_over(200) | characters_over(200_000)
+DEFAULT_TRIGGER = Trigger(_WITH_WINDOW.label, lambda h: (_WITH_WINDOW if h.window else _WITHOUT_WINDOW).test(h))

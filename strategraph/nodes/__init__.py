@@ -1,0 +1,22 @@
+"""The built-in nodes, and the conditions for the edges between them."""
+
+from strategraph.nodes.call_llm import CallLLM
+from strategraph.nodes.check_history import CheckHistory
+from strategraph.nodes.compress import Compress
+from strategraph.nodes.conditions import on_text, on_too_big, on_tool_calls, on_tool_results
+from strategraph.nodes.execute_tool import ExecuteTool
+from strategraph.nodes.loop_guard import LoopGuard
+from strategraph.nodes.send_tool_result import SendToolResult
+
+__all__ = [
+    "CallLLM",
+    "CheckHistory",
+    "Compress",
+    "ExecuteTool",
+    "LoopGuard",
+    "SendToolResult",
+    "on_text",
+    "on_too_big",
+    "on_tool_calls",
+    "on_tool_results",
+]

@@ -1,0 +1,25 @@
+"""CallLLM."""
+
+from strategraph.errors import NodeError
+from strategraph.llm.messages import Message
+from strategraph.nodes.model_node import ModelNode
+from strategraph.runtime.context import Context
+from strategraph.runtime.values import Reply
+
+
+class CallLLM(ModelNode):
+    """Adds text or a message to the history, or nothing if given None, and asks the model."""
+
+    async def __call__(self, ctx: Context, value: str | Message | None) -> Reply:
+        if isinstance(value, str):
+            # The first text of a run is its input. Any later text was written by a node.
+            is_input = ctx._session.conversation.run_input is None
+            ctx.add_message(Message("user", value, origin="user" if is_input else "node"))
+        elif isinstance(value, Message):
+            ctx.add_message(value)
+        elif value is not None:
+            raise NodeError(
+                f"The node {ctx.node!r} takes text, a Message or None, and was given {type(value).__name__}. "
+                "Add transform= to the edge that leads to it."
+            )
+        return await self._ask(ctx)

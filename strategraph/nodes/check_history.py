@@ -1,0 +1,33 @@
+"""CheckHistory."""
+
+import inspect
+from typing import TypeVar
+
+from strategraph._callables import accepts
+from strategraph.compression.triggers import DEFAULT_TRIGGER, Predicate
+from strategraph.errors import ConfigurationError
+from strategraph.runtime.context import Context
+
+T = TypeVar("T")
+
+
+class CheckHistory:
+    """Measures the request about to be sent, records the verdict for `on_too_big`, and hands its value on.
+
+    Args:
+        is_history_too_big: Any function of the `History`. By default, over 80% of the window, or over
+            200 messages or 200,000 characters where no window is known.
+    """
+
+    def __init__(self, is_history_too_big: Predicate | None = None) -> None:
+        self.is_history_too_big = DEFAULT_TRIGGER if is_history_too_big is None else is_history_too_big
+        trigger = self.is_history_too_big
+        if not callable(trigger) or not accepts(trigger, 1) or inspect.iscoroutinefunction(trigger):
+            raise ConfigurationError(
+                f"is_history_too_big takes a function of the history, such as tokens_over(50_000), not {trigger!r}."
+            )
+
+    async def __call__(self, ctx: Context, value: T) -> T:
+        ctx._too_big = bool(self.is_history_too_big(await ctx.measure(value)))
+        ctx._trigger = self.is_history_too_big
+        return value

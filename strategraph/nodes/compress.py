@@ -1,0 +1,54 @@
+"""Compress."""
+
+from typing import TypeVar
+
+from strategraph._callables import with_context
+from strategraph.compression.context import AnyCompressor
+from strategraph.compression.engine import compress
+from strategraph.compression.recall import recall as recall_tool
+from strategraph.compression.sliding_window import SlidingWindow
+from strategraph.compression.whole_history import WholeHistory
+from strategraph.errors import ConfigurationError
+from strategraph.llm.model import Model, as_model
+from strategraph.runtime.context import Context
+
+T = TypeVar("T")
+_FALLBACK = SlidingWindow()
+
+
+class Compress:
+    """Shortens what the model sees, keeps the request valid whatever the compressor does, and hands its value on.
+
+    Args:
+        compression_strategy: A compressor, or a plain function over the exchanges.
+        retrieval_model: The model that writes summaries and facts; by default, the agent's own.
+        fallback: Takes over if the compressor fails or keeps too much to fit. None makes that an error.
+        recall: Whether the agent gets the `recall` tool, to read back what was removed.
+    """
+
+    def __init__(
+        self,
+        compression_strategy: AnyCompressor | None = None,
+        retrieval_model: Model | str | None = None,
+        *,
+        fallback: AnyCompressor | None = _FALLBACK,
+        recall: bool = True,
+    ) -> None:
+        self.compression_strategy = WholeHistory() if compression_strategy is None else compression_strategy
+        self.retrieval_model = None if retrieval_model is None else as_model(retrieval_model)
+        self.fallback = fallback
+        self.tools = (recall_tool,) if recall else ()
+        for compressor in (self.compression_strategy, fallback):
+            if compressor is not None:
+                check_compressor(compressor)
+
+    async def __call__(self, ctx: Context, value: T) -> T:
+        await compress(ctx, value, self.compression_strategy, self.retrieval_model or ctx._plan.model, self.fallback)
+        ctx._too_big = False
+        return value
+
+
+def check_compressor(compressor: AnyCompressor) -> None:
+    if isinstance(compressor, type):
+        raise ConfigurationError(f"A compressor is an instance, not a class: write {compressor.__name__}().")
+    with_context(compressor, "A compressor")

@@ -1,0 +1,31 @@
+"""What the nodes that call the model share."""
+
+from types import MappingProxyType
+from typing import Any
+
+from strategraph.errors import ConfigurationError
+from strategraph.llm.model import Model, as_model, check_params
+from strategraph.runtime.context import Context
+from strategraph.runtime.plan import CallsModel
+from strategraph.runtime.toolbox import ToolChoice
+from strategraph.runtime.values import Reply
+
+
+class ModelNode(CallsModel):
+    def __init__(self, model: Model | str | None = None, *, tools: ToolChoice | None = None, **params: Any) -> None:
+        """Override, for this node alone, what the agent has.
+
+        Args:
+            model: A `Model`, or a litellm name.
+            tools: The tools on offer: names of the agent's, or functions. `[]` offers none.
+            **params: Passed to litellm, such as `temperature` or `tool_choice`.
+        """
+        if isinstance(tools, str) or callable(tools):
+            raise ConfigurationError(f"tools= takes a list: write [{tools!r}].")
+        check_params(params)
+        self.model = None if model is None else as_model(model)
+        self.offered_tools = None if tools is None else tuple(tools)
+        self.params = MappingProxyType(params)
+
+    async def _ask(self, ctx: Context, with_tools: bool = True) -> Reply:
+        return await ctx.call_model(model=self.model, tools=self.offered_tools if with_tools else (), **self.params)
