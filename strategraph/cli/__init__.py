@@ -1,0 +1,28 @@
+"""The `strategraph` command. One file a command."""
+
+import sys
+
+import typer
+
+from strategraph.cli import run
+from strategraph.cli.terminal import say
+from strategraph.errors import StrategraphError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(run.run)
+
+
+@app.callback()
+def _about() -> None:
+    """Agent loops as graphs that you can rewire."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")  # A console that lacks a character still shows the rest.
+    try:
+        app(prog_name="strategraph")
+    except StrategraphError as error:
+        say(f"Error: {error}", "red")
+        sys.exit(1)
