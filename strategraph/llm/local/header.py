@@ -30,23 +30,17 @@ def read_header(path: Path) -> Header:
     try:
         with path.open("rb") as file:
             if file.read(4) != b"GGUF":
-                raise ModelError(
-                    f"{path} is not a GGUF file: name a .gguf model, or a folder of safetensors."
-                )
+                raise ModelError(f"{path} is not a GGUF file: name a .gguf model, or a folder of safetensors.")
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
                 fields = _fields(data)
-        tokens = zip(
-            fields.get("tokenizer.ggml.tokens", ()), fields.get("tokenizer.ggml.token_type", ()), strict=False
-        )
+        tokens = zip(fields.get("tokenizer.ggml.tokens", ()), fields.get("tokenizer.ggml.token_type", ()), strict=False)
         return Header(
             context_window=int(fields.get(f"{fields.get('general.architecture')}.context_length", 0)) or None,
             chat_template=str(fields.get("tokenizer.chat_template", "")),
             special_tokens=tuple(str(text) for text, kind in tokens if kind == _CONTROL_TOKEN),
         )
     except OSError as error:
-        raise ModelError(
-            f"Cannot read {path} ({error.strerror}): check the path and its permissions."
-        ) from error
+        raise ModelError(f"Cannot read {path} ({error.strerror}): check the path and its permissions.") from error
     except (struct.error, KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:
         raise ModelError(f"{path} is truncated or damaged: delete it and get it again.") from error
 

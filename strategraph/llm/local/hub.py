@@ -78,11 +78,7 @@ def _explained(repo: str) -> Iterator[None]:
         raise _not_available(repo) from error
     except Exception as error:
         # The client's network errors share no base class. Only an errno marks a failure of the disk.
-        if (
-            isinstance(error, OSError)
-            and error.errno
-            and not isinstance(error, ConnectionError | TimeoutError)
-        ):
+        if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError | TimeoutError):
             raise
         if isinstance(error, errors.HfHubHTTPError) and error.response.status_code in {401, 403, 404}:
             raise _not_available(repo) from error

@@ -23,9 +23,7 @@ def model_file(source: str) -> Path:
         if hub_name and not (path.parent.is_dir() if hub_name["file"] else path.suffix.lower() == ".gguf"):
             return _from_hub(hub_name["repo"], hub_name["file"])
     except OSError as error:
-        raise ModelError(
-            f"Cannot read {path} ({error.strerror}): check the path and its permissions."
-        ) from error
+        raise ModelError(f"Cannot read {path} ({error.strerror}): check the path and its permissions.") from error
     raise ModelError(
         f"There is no model at {source!r}: after local/, give the path of a .gguf file or of a folder of "
         "safetensors, or a hub repository as owner/repo or owner/repo/file.gguf."

@@ -55,9 +55,7 @@ _CHATML = r"""
 def chat_template(header: Header) -> str | None:
     """Return the template to serve a model with, or None if its own handles tools."""
     # Only code counts: a template's prose may speak of tools too.
-    if any(
-        re.search(r"\btools\b", code) for code in re.findall(r"(?s)\{[%{].*?[%}]\}", header.chat_template)
-    ):
+    if any(re.search(r"\btools\b", code) for code in re.findall(r"(?s)\{[%{].*?[%}]\}", header.chat_template)):
         return None
     # The server finds special tokens anywhere in a prompt. A zero-width space inside one hides it.
     special = sorted({"<|im_start|>", "<|im_end|>", *header.special_tokens})

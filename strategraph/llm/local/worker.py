@@ -32,6 +32,8 @@ def _exit_with_parent() -> None:
 
 
 def _start(settings: dict[str, Any]) -> Any:
+    # Threads that spin while they wait make replies ten times slower once anything else wants a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     import xllamacpp
 
     params = xllamacpp.CommonParams()

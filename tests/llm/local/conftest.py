@@ -34,9 +34,7 @@ def write_checkpoint(folder):
     }
     tokenizer = {
         "added_tokens": [{"id": i, "content": text, "special": True} for i, text in enumerate(SPECIAL)],
-        "pre_tokenizer": {
-            "pretokenizers": [{"type": "Digits", "individual_digits": True}, {"type": "ByteLevel"}]
-        },
+        "pre_tokenizer": {"pretokenizers": [{"type": "Digits", "individual_digits": True}, {"type": "ByteLevel"}]},
         "model": {"type": "BPE", "vocab": {text: i for i, text in enumerate(tokens)}, "merges": [["i", "n"]]},
     }
     kv_width = WIDTH // HEADS * KV_HEADS
@@ -105,9 +103,7 @@ def post():
     def send(server, path, body):
         headers = {"Authorization": f"Bearer {server.api_key}", "Content-Type": "application/json"}
         url = server.api_base.removesuffix("/v1") + path
-        with opener.open(
-            urllib.request.Request(url, json.dumps(body).encode(), headers), timeout=120
-        ) as reply:
+        with opener.open(urllib.request.Request(url, json.dumps(body).encode(), headers), timeout=120) as reply:
             return json.load(reply)
 
     return send
@@ -149,9 +145,7 @@ def hub(cache, tmp_path, monkeypatch):
         server.files, server.requests = {}, []
         url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(constants, "ENDPOINT", url)
-        monkeypatch.setattr(
-            constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}"
-        )
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}")
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)

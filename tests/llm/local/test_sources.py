@@ -26,9 +26,7 @@ def test_paths_may_be_relative_absolute_or_under_home(tmp_path, monkeypatch):
     file.touch()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
-    assert {model_file(source) for source in ["a/b/x.gguf", "./a/b/x.gguf", "~/a/b/x.gguf", str(file)]} == {
-        file
-    }
+    assert {model_file(source) for source in ["a/b/x.gguf", "./a/b/x.gguf", "~/a/b/x.gguf", str(file)]} == {file}
 
 
 @pytest.mark.parametrize("source", ["", "x.gguf", "a/x.gguf", "a/b/x.gguf", "./c/d/x.gguf", "word", "a/b/c"])
