@@ -15,7 +15,7 @@ from strategraph.errors import ConfigurationError
 from strategraph.graph.strategy import Strategy
 from strategraph.llm import local
 from strategraph.llm.model import Model
-from strategraph.nodes import LoopGuard
+from strategraph.nodes import Compress, LoopGuard
 from strategraph.runtime.result import RunResult
 from strategraph.runtime.stream import RunStream
 from strategraph.strategies import single_run_with_history_compression
@@ -24,6 +24,11 @@ from strategraph.toolkits import read_only_file_tools
 SYSTEM_PROMPT = (
     "You answer questions about the files in the working folder. Use the tools to look at the files, "
     "then answer briefly from what they contain."
+)
+# Without an example in its own call format, SmolLM invents absolute paths.
+_SMOLLM_PROMPT = (
+    "You answer questions about files. Always read the file first. For a question about a.txt, reply:\n"
+    '<tool_call>[{"name": "read_file", "arguments": {"path": "a.txt"}}]</tool_call>'
 )
 
 
@@ -50,11 +55,12 @@ def run(
     with contextlib.redirect_stdout(sys.stderr):  # A user's nodes may print.
         graph = load_strategy(strategy) if strategy else None
         chosen = Model(model or _default_model(api_base), api_base=api_base, context_window=context_window)
+        tiny = chosen.name.startswith("local/") and "smollm" in chosen.name.lower()
         agent = Agent(
             chosen,
             read_only_file_tools(),
-            system_prompt=SYSTEM_PROMPT,
-            strategy=graph or default_strategy(small_model=chosen.name.startswith("local/")),
+            system_prompt=_SMOLLM_PROMPT if tiny else SYSTEM_PROMPT,
+            strategy=graph or default_strategy(tiny),
             max_steps=max_steps,
             max_cost=max_cost,
         )
@@ -62,10 +68,13 @@ def run(
     answer(_as_text(result.output))
 
 
-def default_strategy(small_model: bool) -> Strategy:
+def default_strategy(tiny_model: bool) -> Strategy:
     strategy = single_run_with_history_compression()
-    # A small model that repeats itself once never stops, and a warning does not help it.
-    strategy.insert(LoopGuard(max_repeats=1, warnings=0) if small_model else LoopGuard(), before="execute_tool")
+    strategy.insert(LoopGuard(), before="execute_tool")
+    if tiny_model:
+        # Once it repeats itself it never stops, and it takes `recall` for a way to read files.
+        strategy.replace("loop_guard", LoopGuard(max_repeats=1, warnings=0))
+        strategy.replace("compress", Compress(recall=False))
     return strategy
 
 

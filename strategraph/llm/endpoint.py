@@ -167,7 +167,12 @@ def resolve(name: str, settings: dict[str, Any], window: int | None) -> Endpoint
 
         server = serve(name.removeprefix("local/"), window)
         window = server.context_window
-        defaults = {"temperature": 0, "parallel_tool_calls": False, "max_tokens": min(1_024, window // 4)}
+        defaults = {
+            "timeout": 3_600,
+            "temperature": 0,
+            "parallel_tool_calls": False,
+            "max_tokens": min(1_024, window // 4),
+        }
         address = {"model": "openai/local", "api_base": server.api_base, "api_key": server.api_key}
         settings = {**defaults, **settings, **address}
     provider = _provider_of(settings)

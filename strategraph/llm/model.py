@@ -116,7 +116,11 @@ class Model:
     async def _send(self, request: Request) -> Completion:
         endpoint = await self._resolve()
         stream = request.on_token is not None if self._stream is None else self._stream
-        completion = await endpoint.complete(request, self._retries, stream)
+        try:
+            completion = await endpoint.complete(request, self._retries, stream)
+        except ModelError:
+            self._endpoint = None  # By the next call a key may be set, or a local server need restarting.
+            raise
         if request.on_token and not stream and completion.message.content:
             request.on_token("text", completion.message.content)
         return completion

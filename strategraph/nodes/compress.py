@@ -7,7 +7,6 @@ from strategraph.compression.context import AnyCompressor
 from strategraph.compression.engine import compress
 from strategraph.compression.recall import recall as recall_tool
 from strategraph.compression.sliding_window import SlidingWindow
-from strategraph.compression.whole_history import WholeHistory
 from strategraph.errors import ConfigurationError
 from strategraph.llm.model import Model, as_model
 from strategraph.runtime.context import Context
@@ -34,7 +33,7 @@ class Compress:
         fallback: AnyCompressor | None = _FALLBACK,
         recall: bool = True,
     ) -> None:
-        self.compression_strategy = WholeHistory() if compression_strategy is None else compression_strategy
+        self.compression_strategy = SlidingWindow() if compression_strategy is None else compression_strategy
         self.retrieval_model = None if retrieval_model is None else as_model(retrieval_model)
         self.fallback = fallback
         self.tools = (recall_tool,) if recall else ()

@@ -98,7 +98,7 @@ def test_a_real_model_answers_about_a_file(tmp_path):
     (tmp_path / "notes.txt").write_text("The door code is 4172.\n")
     arguments = [
         "run",
-        "Read notes.txt. What is the door code?",
+        "Use the read_file tool to read notes.txt. What is the door code?",
         "--model",
         "local/HuggingFaceTB/SmolLM2-360M-Instruct",
     ]

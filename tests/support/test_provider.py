@@ -44,9 +44,7 @@ def post(provider, protocol, messages, key="test-key", **extra):
     path = url.path + {"openai": "/chat/completions", "anthropic": "/v1/messages"}[protocol]
     body = {"model": "x", "messages": messages, "tools": TOOLS[protocol]} | extra
     with closing(http.client.HTTPConnection(url.netloc, timeout=5)) as connection:
-        connection.request(
-            "POST", path, json.dumps(body), {"Authorization": f"Bearer {key}", "x-api-key": key}
-        )
+        connection.request("POST", path, json.dumps(body), {"Authorization": f"Bearer {key}", "x-api-key": key})
         response = connection.getresponse()
         return response.status, response.read().decode()
 

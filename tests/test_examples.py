@@ -1,0 +1,16 @@
+import pytest
+
+from tests.support.agents import ROOT, python
+
+EXPECTED = {
+    "critic_loop": ["draft -> critic -> draft", "Fresh bread, every morning"],
+    "long_run": ["single_run died", "compressed", "All quiet.", "Finished after 31 calls."],
+    "rewire": ["execute_tool -> redact -> check_history", "password=***"],
+}
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "examples").glob("*.py")))
+def test_an_example_runs(name, tmp_path):
+    done = python(ROOT / "examples" / f"{name}.py", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert [text for text in EXPECTED[name] if text not in done.stdout] == []
