@@ -55,6 +55,8 @@ class ContextOverflowError(ModelError):
     before it reached the provider.
     """
 
+    _model = _detail = ""
+
     def __init__(self, message: str, window: int | None = None, sent: bool = True) -> None:
         super().__init__(message)
         self.window = window

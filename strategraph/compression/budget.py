@@ -34,7 +34,8 @@ class Budget:
         self.limit = None if before.capacity is None else int(before.capacity / self._scale)
         """The most that the whole request may be."""
         if overflowed:
-            self.limit = min(self.limit or self.before, self.before - 1)
+            refuser = int((ctx._run.overflowed_window or 0) / self._scale)
+            self.limit = min(self.limit or self.before, refuser or self.before, self.before - 1)
         if self.limit is not None:
             self._make_unseen_fit(self.limit, conversation.originals)
         window = ctx._models.configured_window()

@@ -11,7 +11,7 @@ from strategraph.compression.exchange import NOTE_HEADING, Exchange, size_of
 from strategraph.compression.layout import Layout, Proposal
 from strategraph.compression.reader import Reader
 from strategraph.compression.summary import write_summary
-from strategraph.errors import CompressionError, LimitExceededError, SessionError, StoreError
+from strategraph.errors import CompressionError, ConfigurationError, LimitExceededError, SessionError, StoreError
 from strategraph.llm.messages import Message
 from strategraph.llm.model import Model
 from strategraph.llm.tokens import message_tokens
@@ -76,7 +76,7 @@ class CompressionContext:
         trigger = self._run._trigger
         if size_of(exchanges) > self.target:
             return False
-        return not (trigger and trigger(self._budget.history_with(self._layout.view(exchanges), self._before)))
+        return trigger is None or not trigger(self._budget.history_with(self._layout.view(exchanges), self._before))
 
     async def _attempt(self, compressor: Any, exchanges: list[Exchange]) -> list[Exchange] | None:
         """Run one compressor and record it as a step. None if it failed."""
@@ -108,3 +108,9 @@ def spending(before: Usage, after: Usage) -> Data:
         "output_tokens": after.output_tokens - before.output_tokens,
         "cost": 0.0 if after.calls == before.calls else after.cost and after.cost - (before.cost or 0.0),
     }
+
+
+def check_compressor(compressor: AnyCompressor) -> None:
+    if isinstance(compressor, type):
+        raise ConfigurationError(f"A compressor is an instance, not a class: write {compressor.__name__}().")
+    with_context(compressor, "A compressor")

@@ -38,6 +38,12 @@ async def compress(
     accepted, fell_back = await _first_that_works(job, compressor, fallback)
     view = layout.view(accepted)
     if overflow and budget.fixed + size_of(accepted) >= budget.before:
+        detail = overflow._detail or str(overflow)
+        if overflow.window and before.tokens < overflow.window // 2:
+            raise CompressionError(
+                f"A request of about {before.tokens:,} tokens overflowed, and nothing more can be removed "
+                f"({detail}). Lower the Model's max_tokens, which counts toward the window."
+            ) from overflow
         raise budget.too_big(overflow.window) from overflow
     if view == conversation.messages and budget.result_cap == conversation.result_cap and not fell_back:
         return
@@ -46,7 +52,7 @@ async def compress(
         "before": _sizes(before),
         "after": _sizes(budget.history_with(view, before)),
         "steps": job._steps,
-        "fell_back": fell_back,
+        "fell_back": fell_back or any("error" in step for step in job._steps),
         "problems": job._problems,
         **spending(spent, ctx.usage),
         "view": _entries(view, ctx),
@@ -91,12 +97,10 @@ def _entries(view: list[Message], ctx: Context) -> list[int | Data]:
     conversation = ctx._session.conversation
     shown, last_id = {message.id: message for message in conversation.messages}, conversation.last_id
     entries: list[int | Data] = []
-    used: set[int] = set()
     for message in view:
-        if message.id not in conversation.originals or message.id in used:
+        if not message.id:
             last_id += 1
             message = dataclasses.replace(message, id=last_id)
-        used.add(message.id)
         entries.append(message.id if shown.get(message.id) == message else message_record(message))
     return entries
 

@@ -1,6 +1,6 @@
 """Exchanges: the units that a compressor keeps, drops or rewrites."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -49,6 +49,10 @@ class Exchange:
             f"[{message.handle} {_speaker(message, names)}]\n{message_text(message)}" for message in self.messages
         )
 
+    def map(self, change: Callable[[Message], Message]) -> "Exchange":
+        """A copy with `change` applied to each message."""
+        return Exchange(tuple(map(change, self.messages)), self.pinned)
+
 
 def _speaker(message: Message, names: dict[str, str]) -> str:
     if message.role == "tool":
@@ -87,4 +91,13 @@ def split_tail(exchanges: list[Exchange], tokens: int) -> tuple[list[Exchange], 
     start = len(exchanges)
     while start and not exchanges[start - 1].is_note and (tokens := tokens - size_of([exchanges[start - 1]])) >= 0:
         start -= 1
+    return exchanges[:start], exchanges[start:]
+
+
+def split_by_count(exchanges: list[Exchange], messages: int) -> tuple[list[Exchange], list[Exchange]]:
+    """Split off the last `messages` messages, and more where the cut would part a call from its results."""
+    start = len(exchanges)
+    while start and messages > 0:
+        start -= 1
+        messages -= len(exchanges[start].messages)
     return exchanges[:start], exchanges[start:]

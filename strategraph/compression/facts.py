@@ -66,15 +66,19 @@ class RetrieveFactsFromHistory:
         earlier = _read_notes(exchanges)
         whole = min(self.max_tokens, (ctx._budget.room or self.max_tokens) * 3 // 4)
         share = max(whole // len(self.concepts), 20)
-        known_tokens = min(share, (await ctx._reader.capacity() or share * 4) // 4)
         longest = max(text_tokens(concept.description) for concept in self.concepts)
 
+        def room_for_known(capacity: int | None) -> int:
+            return share if capacity is None else min(share, capacity // 4)
+
         async def read(parts: list[str]) -> list[tuple[Facts, str | None]]:
+            known_tokens = room_for_known(await ctx._reader.capacity())
             asked = (_retrieve(ctx, c, earlier.get(c.keyword, []), parts, known_tokens) for c in self.concepts)
             return await gather(asked, CALLS_AT_ONCE)
 
-        reserved = _QUESTION_TOKENS + longest + known_tokens
-        answers = await ctx._reader.in_parts(transcript_of(exchanges), reserved, read)
+        answers = await ctx._reader.in_parts(
+            transcript_of(exchanges), lambda capacity: _QUESTION_TOKENS + longest + room_for_known(capacity), read
+        )
         if all(failure for _, failure in answers):
             raise CompressionError(f"no concept could be retrieved: {answers[0][1]}")
         lines = [_TITLE]

@@ -27,6 +27,8 @@ class Layout:
                 break
         self._position = {message.id: position for position, message in enumerate(view)}
         self._as_given = {exchange.messages[0].id: exchange for exchange in self.exchanges}
+        self._originals = conversation.originals
+        self._held = conversation.held
         self._last_id = view[-1].id if view else 0
 
     @property
@@ -37,9 +39,9 @@ class Layout:
     def accept(self, proposal: Proposal) -> list[Exchange]:
         """The proposal as valid exchanges, with every pinned one in its place. Raises if it is no proposal."""
         pinned = {exchange.messages[0].id: exchange for exchange in self.exchanges if exchange.pinned}
-        seen = {message.id for message in self.unseen.messages} if self.unseen else set()
+        seen = {message.id for message in (*self._held, *(self.unseen.messages if self.unseen else ()))}
         accepted: list[Exchange] = []
-        for exchange in group(_messages_of(proposal)):
+        for exchange in group(map(self._attributed, _messages_of(proposal))):
             first = exchange.messages[0]
             if first.role != "tool" and not (first.id and first.id in seen):
                 accepted.append(pinned.get(first.id) or self._repaired(exchange, seen))
@@ -89,13 +91,20 @@ class Layout:
                 break
         return opening
 
+    def _attributed(self, message: Message) -> Message:
+        """A rewritten message keeps its id. Anything else is a note, whoever it claims to be from."""
+        original = self._originals.get(message.id)
+        if message.tool_calls and message.role != "assistant":
+            message = dataclasses.replace(message, tool_calls=())
+        same_speaker = original and (original.role, original.origin) == (message.role, message.origin)
+        if same_speaker and (message.role != "system" or message.id in self._position):
+            return message
+        role = "user" if message.role == "system" else message.role
+        return dataclasses.replace(message, role=role, origin="summary", id=0)
+
     def _repaired(self, exchange: Exchange, seen: set[int]) -> Exchange:
-        """One result for each call and no other. What a compressor wrote afresh is marked as a note."""
+        """One result for each call and no other."""
         first = exchange.messages[0]
-        if first.role == "system" or (first.role == "user" and first.tool_calls):
-            first = dataclasses.replace(first, role="user", tool_calls=(), id=0)
-        if not first.id:
-            first = dataclasses.replace(first, origin="summary")
         calls = {call.id: call for call in first.tool_calls}
         if len(calls) < len(first.tool_calls):
             first = dataclasses.replace(first, tool_calls=tuple(calls.values()))
@@ -103,9 +112,10 @@ class Layout:
         for result in exchange.messages[1:]:
             if result.tool_call_id in calls and not (result.id and result.id in seen):
                 answers.setdefault(result.tool_call_id, result)
+                seen.add(result.id)
         for call_id in calls:
             if call_id not in answers:
-                answers[call_id] = Message("tool", "[Removed to save space.]", tool_call_id=call_id, origin="repair")
+                answers[call_id] = Message("tool", "[Removed to save space.]", tool_call_id=call_id, origin="summary")
         messages = (first, *answers.values())
         original = self._as_given.get(first.id)
         return original if original and original.messages == messages else Exchange(messages)
@@ -114,10 +124,10 @@ class Layout:
 def _pinned_ids(conversation: Conversation, input_pending: bool) -> set[int]:
     view = conversation.messages
     pinned = [message.id for message in view if message.role == "system"]
-    from_user = [message.id for message in view if message.role == "user" and message.origin == "user"]
-    from_nodes = [message.id for message in view if message.role == "user" and message.origin == "node"]
+    from_user = sorted(message.id for message in view if message.role == "user" and message.origin == "user")
+    from_nodes = sorted(message.id for message in view if message.role == "user" and message.origin == "node")
     latest = [] if input_pending else from_user[-1:]
-    return {*pinned, *from_user[:1], *latest, *from_nodes[-1:], conversation.run_input or -1}
+    return {*pinned, conversation.first_input, conversation.run_input or 0, *latest, *from_nodes[-1:]} - {0}
 
 
 def _messages_of(proposal: Proposal) -> Iterator[Message]:

@@ -50,10 +50,13 @@ class Reader:
         reply = max(self._model._reply_room(window, {}), min(window // 4, 2_000))
         return int((window - reply) * _ESTIMATE_MARGIN) - text_tokens(SYSTEM_PROMPT)
 
-    async def in_parts(self, text: str, question_tokens: int, read: Callable[[list[str]], Awaitable[T]]) -> T:
+    async def in_parts(
+        self, text: str, question_size: Callable[[int | None], int], read: Callable[[list[str]], Awaitable[T]]
+    ) -> T:
         """Give `read` the text in parts that fit, and in smaller ones again if the model overflows."""
         while True:
             capacity = await self.capacity()
+            question_tokens = question_size(capacity)
             if capacity is not None and capacity - question_tokens < _SMALLEST_PART:
                 raise CompressionError(f"the window of {self._model.name} is too small to summarise anything")
             parts = [text] if capacity is None else _split(text, capacity - question_tokens)

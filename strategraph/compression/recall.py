@@ -40,6 +40,9 @@ async def recall(ctx: Context, handle: str = "", query: str = "", offset: int = 
     return [page, *message.images] if message.images and not offset else page
 
 
+recall._reads_removed = True
+
+
 def _page(message: Message, offset: int, tokens: int) -> str:
     text = message_text(message)
     if not 0 <= offset < max(len(text), 1):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from strategraph._callables import check_count
 from strategraph.compression.context import CompressionContext
-from strategraph.compression.exchange import Exchange, split_tail
+from strategraph.compression.exchange import Exchange, split_by_count, split_tail
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,3 @@ class SlidingWindow:
         if self.keep_last is None:
             return split_tail(exchanges, ctx.target)[1]
         return split_by_count(exchanges, self.keep_last)[1]
-
-
-def split_by_count(exchanges: list[Exchange], messages: int) -> tuple[list[Exchange], list[Exchange]]:
-    """Split off the last `messages` messages, and more where the cut would part a call from its results."""
-    start = len(exchanges)
-    while start and messages > 0:
-        start -= 1
-        messages -= len(exchanges[start].messages)
-    return exchanges[:start], exchanges[start:]

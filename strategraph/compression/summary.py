@@ -28,8 +28,8 @@ async def write_summary(
         question = f"{instructions} Write only the summary, in at most {max(tokens // 2, 20)} words."
         return await gather((reader.ask(part, question) for part in parts), CALLS_AT_ONCE)
 
-    text = transcript_of(exchanges)
-    while len(summaries := await reader.in_parts(text, text_tokens(instructions) + 40, read)) > 1:
+    text, question_tokens = transcript_of(exchanges), text_tokens(instructions) + 40
+    while len(summaries := await reader.in_parts(text, lambda _: question_tokens, read)) > 1:
         joined = "\n".join(f"[summary of part {n}]\n{summary}" for n, summary in enumerate(summaries, 1))
         if text_tokens(joined) > text_tokens(text) * 0.8:
             raise CompressionError("the model's summaries are nearly as long as what they summarise")

@@ -2,27 +2,9 @@
 
 from dataclasses import dataclass
 
-from strategraph._callables import check_count
 from strategraph.compression.context import CompressionContext
 from strategraph.compression.exchange import Exchange
-
-
-@dataclass(frozen=True, kw_only=True)
-class Summarizing:
-    """The settings of every compressor that has a model write summaries."""
-
-    instructions: str | None = None
-    max_tokens: int = 2_000
-    needs_model = True
-
-    def __post_init__(self) -> None:
-        check_count(1, max_tokens=self.max_tokens)
-
-    async def _summary(self, ctx: CompressionContext, exchanges: list[Exchange], share: int = 1) -> list[str]:
-        """No note where nothing would be removed."""
-        if all(exchange.pinned for exchange in exchanges):
-            return []
-        return [await ctx.summarize(exchanges, self.instructions, max(self.max_tokens // share, 1))]
+from strategraph.compression.summarizing import Summarizing
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,9 @@ def classes_of(hint: Any) -> Classes:
 
 
 def can_meet(given: Classes, taken: Classes) -> bool:
-    return any(issubclass(a, b) or issubclass(b, a) or (a, b) == (int, float) for a in given for b in taken)
+    return any(
+        issubclass(a, b) or issubclass(b, a) or (issubclass(a, int) and b is float) for a in given for b in taken
+    )
 
 
 def spell(classes: Classes) -> str:

@@ -1,8 +1,9 @@
 """The only file that talks to litellm. Importing it takes seconds, so `Model` does that on first use."""
 
 import os
+import re
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
@@ -29,7 +30,7 @@ _LONGEST_WAIT = 120.0
 _back_off = tenacity.wait_exponential(multiplier=0.5, max=30) + tenacity.wait_random(0, 0.5)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Endpoint:
     """A model name resolved to a provider, with its credentials and window."""
 
@@ -38,7 +39,8 @@ class Endpoint:
     claude: bool
     window: int | None
     key_variable: str
-    settings: dict[str, Any]
+    settings: dict[str, Any] = field(repr=False)
+    cannot_stream: bool = False
 
     async def complete(self, request: Request, retries: int, stream: bool) -> Completion:
         def report(state: tenacity.RetryCallState) -> None:
@@ -60,9 +62,24 @@ class Endpoint:
             raise failures.explain(error, self.name, self.key_variable, self.settings.get("api_key")) from None
 
     async def _attempt(self, request: Request, stream: bool) -> Completion:
+        stream = stream and not self.cannot_stream
+        if stream:
+            try:
+                if completion := await self._streamed(request):
+                    return completion
+            except _litellm.BadRequestError as error:
+                if not re.search(r"(?i)\bstream", str(error)) or failures.is_overflow(error):
+                    raise
         arguments = self._arguments(request)
-        if not stream:
-            return self._read(await _litellm.acompletion(**arguments), arguments)
+        completion = self._read(await _litellm.acompletion(**arguments), arguments)
+        self.cannot_stream |= stream and bool(completion.message.characters)
+        if request.on_token and completion.message.content:
+            request.on_token("text", completion.message.content)
+        return completion
+
+    async def _streamed(self, request: Request) -> Completion | None:
+        """None if nothing came, as from a server that ignores `stream`."""
+        arguments = self._arguments(request)
         chunks = []
         response = await _litellm.acompletion(**arguments, stream=True, stream_options={"include_usage": True})
         try:
@@ -75,8 +92,10 @@ class Endpoint:
         finally:
             await response.aclose()
         if not chunks:
-            raise ConnectionError("the stream was empty")
-        return self._read(_litellm.stream_chunk_builder(chunks, arguments["messages"]), arguments)
+            return None
+        completion = self._read(_litellm.stream_chunk_builder(chunks, arguments["messages"]), arguments)
+        said = completion.message.characters or completion.message.provider_fields
+        return completion if said or completion.usage.output_tokens else None
 
     def _arguments(self, request: Request) -> dict[str, Any]:
         arguments = {**self.settings, **request.params, "max_retries": 0}

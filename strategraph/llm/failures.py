@@ -1,6 +1,7 @@
 """Reading a provider's error: is it an overflow, is it worth retrying, and what to tell the user."""
 
 import email.utils
+import os
 import re
 import time
 
@@ -64,18 +65,23 @@ def retry_after(error: BaseException) -> float | None:
 
 
 def overflow_error(model: str, detail: str, window: int | None, sent: bool) -> ContextOverflowError:
-    return ContextOverflowError(
+    error = ContextOverflowError(
         f"The request does not fit the context window of {model} ({detail}). Use the strategy "
         "single_run_with_history_compression(), or add an edge with on_error=ContextOverflowError "
         "that leads to a Compress node.",
         window,
         sent,
     )
+    error._model, error._detail = model, detail
+    return error
 
 
 def explain(error: BaseException, model: str, key_variable: str, secret: str | None) -> ModelError:
     """One sentence with the cause and the remedy, and no key in it."""
-    text = str(error).replace(secret, "***") if secret and len(secret) >= 6 else str(error)
+    text = str(error)
+    from_environment = (value for name, value in os.environ.items() if re.search("(KEY|TOKEN|SECRET)$", name))
+    for key in (secret or "", *from_environment):
+        text = text.replace(key, "***") if len(key) >= 8 else text
     said = one_line(_KEY.sub("***", _WRAPPERS.sub("", text.split("Traceback (most")[0])), 400).rstrip(".")
     status = _status(error)
     if is_overflow(error):

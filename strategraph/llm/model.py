@@ -8,6 +8,7 @@ from strategraph._threads import in_thread
 from strategraph.errors import ConfigurationError, ContextOverflowError, ModelError
 from strategraph.llm.failures import overflow_error
 from strategraph.llm.request import Completion, Request
+from strategraph.llm.usage import Usage
 
 if TYPE_CHECKING:
     from strategraph.llm.endpoint import Endpoint
@@ -71,6 +72,12 @@ class Model:
         asked = settings.get("max_tokens") or settings.get("max_completion_tokens")
         return int(min(asked or min(window // 10, 8_192), window // 2))
 
+    def _estimated_usage(self, input_tokens: int, output_tokens: int) -> Usage:
+        """For a server that reports none, priced if this model was given prices."""
+        prices = [self._settings.get(f"{side}_cost_per_token") for side in ("input", "output")]
+        cost = input_tokens * (prices[0] or 0) + output_tokens * (prices[1] or 0)
+        return Usage(input_tokens, output_tokens, 0, None if prices == [None, None] else cost, calls=1)
+
     async def _prepare(self) -> None:
         """Learn the window. A model that cannot be resolved leaves the call to its fallbacks."""
         try:
@@ -117,13 +124,10 @@ class Model:
         endpoint = await self._resolve()
         stream = request.on_token is not None if self._stream is None else self._stream
         try:
-            completion = await endpoint.complete(request, self._retries, stream)
+            return await endpoint.complete(request, self._retries, stream)
         except ModelError:
             self._endpoint = None  # By the next call a key may be set, or a local server need restarting.
             raise
-        if request.on_token and not stream and completion.message.content:
-            request.on_token("text", completion.message.content)
-        return completion
 
 
 def as_model(model: Model | str) -> Model:

@@ -11,11 +11,7 @@ class CallLLM(ModelNode):
     """Adds text or a message to the history, or nothing if given None, and asks the model."""
 
     async def __call__(self, ctx: Context, value: str | Message | None) -> Reply:
-        if isinstance(value, str):
-            # The first text of a run is its input. Any later text was written by a node.
-            is_input = ctx._session.conversation.run_input is None
-            ctx.add_message(Message("user", value, origin="user" if is_input else "node"))
-        elif isinstance(value, Message):
+        if isinstance(value, str | Message):
             ctx.add_message(value)
         elif value is not None:
             raise NodeError(

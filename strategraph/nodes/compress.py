@@ -2,17 +2,16 @@
 
 from typing import TypeVar
 
-from strategraph._callables import with_context
-from strategraph.compression.context import AnyCompressor
+from strategraph.compression.context import AnyCompressor, check_compressor
 from strategraph.compression.engine import compress
+from strategraph.compression.ledger import Ledger
 from strategraph.compression.recall import recall as recall_tool
-from strategraph.compression.sliding_window import SlidingWindow
-from strategraph.errors import ConfigurationError
 from strategraph.llm.model import Model, as_model
 from strategraph.runtime.context import Context
 
 T = TypeVar("T")
-_FALLBACK = SlidingWindow()
+_FALLBACK = Ledger()
+DEFAULT_COMPRESSOR = Ledger()
 
 
 class Compress:
@@ -33,7 +32,7 @@ class Compress:
         fallback: AnyCompressor | None = _FALLBACK,
         recall: bool = True,
     ) -> None:
-        self.compression_strategy = SlidingWindow() if compression_strategy is None else compression_strategy
+        self.compression_strategy = DEFAULT_COMPRESSOR if compression_strategy is None else compression_strategy
         self.retrieval_model = None if retrieval_model is None else as_model(retrieval_model)
         self.fallback = fallback
         self.tools = (recall_tool,) if recall else ()
@@ -45,9 +44,3 @@ class Compress:
         await compress(ctx, value, self.compression_strategy, self.retrieval_model or ctx._plan.model, self.fallback)
         ctx._too_big = False
         return value
-
-
-def check_compressor(compressor: AnyCompressor) -> None:
-    if isinstance(compressor, type):
-        raise ConfigurationError(f"A compressor is an instance, not a class: write {compressor.__name__}().")
-    with_context(compressor, "A compressor")

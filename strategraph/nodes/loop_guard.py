@@ -37,10 +37,10 @@ class LoopGuard:
         check_count(warnings=self.warnings)
 
     def __call__(self, ctx: Context, value: Reply) -> Reply:
-        turns = _recent_turns(ctx, self.max_repeats * _LONGEST_CYCLE + self.warnings + 1)
+        turns = _recent_turns(ctx, (self.max_repeats + 1) * _LONGEST_CYCLE + self.warnings + 1)
         calls = _signature(value.tool_calls)
-        denials = next((n for n, turn in enumerate(turns) if not _was_denied(turn, calls)), len(turns))
-        if not calls or not (denials or self._is_loop(calls, turns)):
+        denials = next((n for n, turn in enumerate(turns) if not _was_denied(turn)), len(turns))
+        if not calls or not self._is_loop(calls, turns[denials:]):
             return value
         if denials > self.warnings:
             raise LimitExceededError(
@@ -57,7 +57,11 @@ class LoopGuard:
             # One round of a longer cycle is no evidence: reading a file again after an edit looks like that.
             rounds = self.max_repeats if period == 1 else max(self.max_repeats, 2)
             span = turns[: period * rounds]
-            if len(span) == period * rounds and span == span[:period] * rounds and span[period - 1][0] == calls:
+            if (
+                len(span) == period * rounds
+                and span == span[:period] * rounds
+                and any(calls == made for made, _ in span)
+            ):
                 return True
         return False
 
@@ -66,8 +70,8 @@ def _signature(calls: Iterable[ToolCall]) -> _Calls:
     return [(c.name, c.arguments_json if c.problem else json.dumps(c.arguments, sort_keys=True)) for c in calls]
 
 
-def _was_denied(turn: tuple[_Calls, list[str]], calls: _Calls) -> bool:
-    return turn[0] == calls and all(_REASON in result for result in turn[1])
+def _was_denied(turn: tuple[_Calls, list[str]]) -> bool:
+    return all(_REASON in result for result in turn[1])
 
 
 def _recent_turns(ctx: Context, count: int) -> list[tuple[_Calls, list[str]]]:
@@ -76,7 +80,7 @@ def _recent_turns(ctx: Context, count: int) -> list[tuple[_Calls, list[str]]]:
     turns: list[tuple[_Calls, list[str]]] = []
     results: list[str] = []
     for message in reversed(conversation.originals.values()):
-        if len(turns) >= count + _LONGEST_CYCLE or message.origin == "user":
+        if len(turns) >= count or message.origin == "user":
             break
         if message.role == "tool":
             results.append(message.content)

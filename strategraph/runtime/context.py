@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from strategraph._logging import get_logger, listening
-from strategraph._text import did_you_mean
+from strategraph._text import did_you_mean, well_formed
 from strategraph.errors import ConfigurationError, GraphError
-from strategraph.llm.messages import Message
+from strategraph.llm.messages import Message, Origin
 from strategraph.llm.model import Model, as_model
 from strategraph.llm.tokens import total_tokens
 from strategraph.llm.usage import Usage
@@ -36,6 +36,7 @@ class Context:
         self._allowance = allowance
         self._models = ModelCalls(plan, journal, allowance, lambda: self.log)
         self._verbose = listening(logging.INFO)
+        self._value: object = None
         self._calls_this_step = 0
         self._too_big = bool(self._run.last_step.get("too_big"))
         self._trigger: Callable[[History], object] | None = None
@@ -92,7 +93,7 @@ class Context:
             message = Message("user", message, origin="node")
         elif not isinstance(message, Message):
             raise ConfigurationError(f"add_message takes text or a Message, not {type(message).__name__}.")
-        self._journal.add_message(message)
+        self._journal.add_message(message, self._origin_of(message))
 
     async def call_model(
         self, *, model: Model | str | None = None, tools: ToolChoice | None = None, **params: Any
@@ -114,6 +115,14 @@ class Context:
         except (TypeError, ValueError) as error:
             raise ConfigurationError(f"The data of the event {type!r} must be JSON: {error}.") from None
         self._journal.stage(f"{EventType.CUSTOM}.{type}", stored)
+
+    def _origin_of(self, message: Message) -> Origin | None:
+        """The run's input is the first text that a node is handed and adds. The rest is the nodes' own."""
+        handed = self._value.content if isinstance(self._value, Message) else self._value
+        awaiting_input = message.role == "user" and self._session.conversation.run_input is None
+        if awaiting_input and isinstance(handed, str) and well_formed(handed) in message.content:
+            return "user"
+        return "node" if message.origin in ("user", "model") and message is not self._value else None
 
     def _history_with(self, pending: list[Message]) -> History:
         conversation = self._session.conversation

@@ -23,6 +23,8 @@ class Conversation:
         self.result_cap: int | None = None
         """The tokens that a compression left for each result of the open calls."""
         self.run_input: int | None = None
+        self.first_input = 0
+        self.compressed = False
         self._counted = self._tokens = self._characters = 0
 
     def size(self) -> tuple[int, int]:
@@ -39,8 +41,11 @@ class Conversation:
 
     def add(self, message: Message, shown: Shown | None = None) -> None:
         self.keep(message)
-        if message.origin == "user" and self.run_input is None:
-            self.run_input = message.id
+        if self.run_input is None and message.origin in ("user", "model"):
+            # With no input as such, what the model first answers stands for it.
+            asked = message if message.origin == "user" else self.messages[-1] if self.messages else message
+            self.run_input = asked.id if asked.role == "user" and asked.origin != "summary" else 0
+            self.first_input = self.first_input or self.run_input
         if message.origin == "prompt":
             rest = self.messages[1:] if self.prompt else self.messages
             self.show([message, *rest] if message.content else rest)

@@ -31,7 +31,7 @@ async def run_steps(ctx: Context, value: Any) -> Any:
     while run.node != FINISH:
         ctx._allowance.check_step()
         stop, began, caught = stops[run.node], time.perf_counter(), None
-        journal.step, ctx._calls_this_step = run.step, 0
+        journal.step, ctx._value, ctx._calls_this_step = run.step, value, 0
         try:
             output = stop.node(ctx, value)
             value = await output if inspect.isawaitable(output) else output

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from strategraph.errors import ConfigurationError, ContextOverflowError
@@ -30,7 +29,7 @@ class ModelCalls:
         self._log = log
         self._readers = list(plan.readers)
         self._warned_of_price = False
-        self.schema_tokens = plan.toolbox.default.tokens
+        self.schema_tokens = plan.toolbox.offer_in_session(None, self._session.conversation.compressed).tokens
         """Those of the tools last on offer, as the best guess at the next request's."""
 
     async def prepare(self) -> None:
@@ -62,14 +61,15 @@ class ModelCalls:
             )
         if not conversation.messages or (len(conversation.messages) == 1 and conversation.prompt):
             raise ConfigurationError("There is nothing to send to the model. Give the run a task.")
-        offer = self._plan.toolbox.offer(tools)
+        offer = self._plan.toolbox.offer_in_session(tools, conversation.compressed)
+        chosen = offer is not self._plan.toolbox.default
         self.schema_tokens = offer.tokens
         raw = conversation.size()[0] + offer.tokens
         request = Request(Snapshot(conversation.messages), offer.schemas, params, self._session.meter.least_tokens(raw))
         if journal.listener:
             request.on_token = lambda kind, text: journal.announce(EventType.TOKEN, {"kind": kind, "text": text})
         details: Data = {"estimate": raw, "last_message": conversation.last_id, "window": self.window()[0]}
-        if tools is not None:
+        if chosen:
             details["tools"] = list(offer.names)
         try:
             completion = await self._call(model, request, details, self._session.meter.tokens(raw))
@@ -85,7 +85,7 @@ class ModelCalls:
             message.tool_calls,
             completion.cut_off,
             {},
-            None if tools is None else offer.names,
+            offer.names if chosen else None,
         )
 
     async def aside(self, model: Model, messages: Sequence[Message], params: Mapping[str, Any]) -> Reply:
@@ -101,7 +101,7 @@ class ModelCalls:
         completion = await model._complete(request)
         usage = completion.usage
         if not usage.input_tokens:  # No count was given, and limits must still hold.
-            usage = replace(usage, input_tokens=tokens, output_tokens=message_tokens(completion.message))
+            usage = model._estimated_usage(tokens, message_tokens(completion.message))
             details["estimated_usage"] = True
         if completion.model != model.name:
             details["asked"] = model.name
@@ -125,8 +125,9 @@ class ModelCalls:
         self, model: Model, params: Mapping[str, Any], error: ContextOverflowError, tokens: int
     ) -> None:
         in_a_row = self._session.run.overflows_in_a_row + 1
-        window = self._session.meter.window_after_overflow(model.name, tokens, error.window, in_a_row)
+        refuser = error._model or model.name  # It may be a fallback, whose window says nothing of this model's.
+        window = self._session.meter.window_after_overflow(refuser, tokens, error.window, in_a_row)
         if all(reader is not model for reader, _ in self._readers):
             self._readers.append((model, params))
-        record = {"model": model.name, "tokens": tokens, "window": window, "sent": error.sent}
+        record = {"model": refuser, "tokens": tokens, "window": window, "sent": error.sent}
         await self._journal.write_now(EventType.OVERFLOW, record)

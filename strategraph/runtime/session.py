@@ -32,6 +32,7 @@ class Run:
     last_step: Data = field(default_factory=dict)
     ending: Data = field(default_factory=dict)
     overflows_in_a_row: int = 0
+    overflowed_window: int | None = None
     started_calls: set[int] = field(default_factory=set)
     """The positions of the calls that the current step has started."""
 
@@ -105,7 +106,7 @@ class Session:
                     view.append(read_message(entry, original.time if original else event.time))
                     conversation.keep(view[-1])
             conversation.show(view)
-            conversation.result_cap = data.get("result_cap")
+            conversation.result_cap, conversation.compressed = data.get("result_cap"), True
             self.meter.drop_anchor()
 
     def apply(self, event: Event) -> None:
@@ -130,7 +131,7 @@ class Session:
                 self.call_progress[data["call_id"]] = event.type
             case EventType.OVERFLOW:
                 run.overflows_in_a_row += 1
-                self.meter.windows[data["model"]] = data["window"]
+                self.meter.windows[data["model"]] = run.overflowed_window = data["window"]
             case EventType.TOOLS:
                 self.tools = data["tools"]
             case EventType.RUN_STARTED:

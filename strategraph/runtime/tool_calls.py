@@ -90,15 +90,23 @@ async def _invoke(
             elif inspect.isasyncgen(output):
                 output = [item async for item in output]
         return _as_result(call, output)
-    except LimitExceededError:
-        raise
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        if _stops_this_run(error):
+            raise
         if deadline.expired():
             text = f"{tool.name} timed out after {timeout:g} seconds. It may have taken effect, or still be running."
             return ToolResult(call, text, is_error=True)
         if ctx._verbose:
             ctx.log.info("tool raised", tool=tool.name, error=type(error).__name__)
         return ToolResult(call, _describe(error), is_error=True)
+
+
+def _stops_this_run(error: BaseException) -> bool:
+    """Not a task or another agent that the tool itself awaited."""
+    if isinstance(error, asyncio.CancelledError):
+        task = asyncio.current_task()
+        return task is None or task.cancelling() > 0
+    return isinstance(error, LimitExceededError) and error.result is None
 
 
 def _describe(error: BaseException) -> str:

@@ -30,6 +30,7 @@ class Toolbox:
         for function, owner in tools:
             self.register(function, owner)
         self.default = self.offer(list(self.tools))
+        self._for_compressed = [name for name, tool in self.tools.items() if tool._reads_removed]
 
     def register(self, function: AnyCallable, owner: str) -> None:
         new = as_tool(function)
@@ -51,3 +52,11 @@ class Toolbox:
             schemas = [self.tools[name].schema for name in names]
             self._offers[names] = Offer(names, schemas, schema_tokens(schemas))
         return self._offers[names]
+
+    def offer_in_session(self, choice: ToolChoice | None, compressed: bool) -> Offer:
+        """`recall` joins a node's own choice once it is needed, and only then makes a plain chat need tools."""
+        if choice and compressed:
+            return self.offer([*choice, *self._for_compressed])
+        if choice is None and not compressed and len(self._for_compressed) == len(self.default.names):
+            return self.offer(())
+        return self.offer(choice)

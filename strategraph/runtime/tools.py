@@ -19,6 +19,8 @@ R = TypeVar("R")
 class Tool(Generic[P, R]):
     """A function with the options that `@tool` gave it. Calling it calls the function."""
 
+    _reads_removed = False
+
     def __init__(
         self,
         function: Callable[P, R],

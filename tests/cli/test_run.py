@@ -74,6 +74,7 @@ def test_without_the_extra_the_error_says_what_to_install_or_set(command, monkey
     assert all(remedy in done.err for remedy in ("[local]", "STRATEGRAPH_MODEL"))
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_it_quietly(command):
     asked, release = threading.Event(), threading.Event()
 

@@ -1,5 +1,7 @@
 import email.utils
+import http.server
 import json
+import threading
 import time
 import traceback
 
@@ -222,6 +224,7 @@ def test_parameters_that_the_library_owns_are_refused():
         Model("openai/x", num_retries=3)
 
 
+@pytest.mark.slow
 def test_run_sync_again_and_again_prints_nothing():
     program = (
         "import sys; from strategraph import Agent, Model\n"
@@ -231,3 +234,50 @@ def test_run_sync_again_and_again_prints_nothing():
     with Provider(["a", "b", "c"]) as provider:
         done = python("-c", program, provider.api_base("openai"))
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+async def test_a_key_from_the_environment_is_masked_too(monkeypatch):
+    key = "0123456789abcdefMADEUP"
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    with Provider([Fail(401, f"Bad key {key}")], api_key=key) as provider, pytest.raises(ModelError) as caught:
+        await agent(model_at(provider, api_key=None)).run("go")
+    assert "Bad key ***" in str(caught.value)
+    assert key not in str(caught.value.result.events)
+
+
+@pytest.fixture
+def plain_server():
+    """Answers every request with one whole JSON body, and no usage."""
+    bodies = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "hello"}}
+            self.send_response(200)
+            self.send_header("content-type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps({"id": "1", "object": "chat.completion", "choices": [choice]}).encode())
+
+        def log_message(self, *arguments): ...
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield f"http://127.0.0.1:{server.server_port}/v1", bodies
+        server.shutdown()
+
+
+async def test_a_server_that_neither_streams_nor_counts_still_answers_and_is_priced(plain_server):
+    address, bodies = plain_server
+    running = agent(Model("openai/x", api_base=address, input_cost_per_token=0.01, output_cost_per_token=0.01))
+    for _ in range(2):
+        events, result = await streamed(running, "go")
+        assert [event.data["text"] for event in events if event.type == "token"] == ["hello"] == [result.output]
+    assert [bool(body.get("stream")) for body in bodies] == [True, False, False]
+    assert result.cost == pytest.approx(result.usage.total_tokens * 0.01)
+    assert result.cost > 0
+
+
+async def test_a_server_that_refuses_to_stream_is_asked_plainly():
+    with Provider(lambda seen: Fail(400, "stream is not supported") if seen.stream else "plain") as provider:
+        assert (await streamed(agent(model_at(provider)), "go"))[1].output == "plain"

@@ -117,6 +117,11 @@ async def guarded(script, tools=(read,), **settings):
     return await Agent(ScriptedModel(script), tools, strategy=strategy).run("go")
 
 
+async def test_the_loop_guard_ends_a_cycle_too():
+    result = await guarded(lambda r: call("read", i=len(r.messages) // 2 % 2) if r.tools else "the answer")
+    assert (result.output, result.usage.calls) == ("the answer", 7)
+
+
 async def test_the_loop_guard_warns_and_then_asks_for_an_answer_without_tools():
     result = await guarded(lambda request: call("read", i=1) if request.tools else "the answer")
     first, second, warning, last_word = results_in(result.messages)

@@ -184,3 +184,16 @@ def recall(): ...
 def test_a_bad_tool_is_refused_when_the_agent_is_built(tools, message):
     with pytest.raises(ConfigurationError, match=message):
         Agent("openai/x", tools)
+
+
+async def test_a_limit_or_cancellation_inside_a_tool_is_that_tools_failure_alone():
+    async def delegate():
+        return await Agent(ScriptedModel([call("read", i=1)]), [read], max_steps=1).run("go")
+
+    async def impatient():
+        task = asyncio.create_task(asyncio.sleep(60))
+        task.cancel()
+        await task
+
+    found = await outcomes([delegate, impatient], [call("delegate"), call("impatient")])
+    assert [text.split(":")[1] for text in found] == [" LimitExceededError", " CancelledError"]

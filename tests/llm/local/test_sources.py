@@ -81,6 +81,7 @@ def test_unknown_and_empty_repositories(hub):
         model_file("acme/tiny")
 
 
+@pytest.mark.slow
 def test_no_network(hub):
     hub.shutdown()
     hub.server_close()

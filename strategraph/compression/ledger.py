@@ -1,0 +1,77 @@
+"""Ledger: old exchanges become one readable record, with no model needed."""
+
+import weakref
+from dataclasses import dataclass
+
+from strategraph._callables import check_count
+from strategraph.compression.context import CompressionContext
+from strategraph.compression.exchange import NOTE_HEADING, Exchange, message_text, size_of, split_tail
+from strategraph.compression.ledger_book import TITLE, Book
+from strategraph.compression.ledger_note import DECISIONS, write_note
+from strategraph.errors import CompressionError, ModelError
+from strategraph.llm.tokens import MESSAGE_TOKENS, text_tokens
+from strategraph.runtime.conversation import Conversation
+
+_AIM = 0.8  # Of the target: all that is kept is paid for again, uncached, after each compression.
+_NOTE_SHARE = 0.8  # Of the aim, unless `max_tokens` is less. The latest exchanges get the rest.
+_DECISIONS_QUESTION = (
+    "List the decisions made in this transcript and the reason for each, in a few short lines. "
+    "Keep those from any earlier notes that still hold."
+)
+# Only a cache, so that a long session is not read again from its start at each compression.
+_books: weakref.WeakKeyDictionary[Conversation, Book] = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ledger:
+    """Keeps the latest exchanges, and folds the rest into a note that a colleague could take over from.
+
+    The note is written from the log each time, not from the last note, so it does not decay.
+
+    Args:
+        max_tokens: The cap on the note.
+        decisions: Whether the retrieval model adds a short summary of the decisions made.
+    """
+
+    max_tokens: int = 6_000
+    decisions: bool = False
+
+    def __post_init__(self) -> None:
+        check_count(100, max_tokens=self.max_tokens)
+
+    @property
+    def needs_model(self) -> bool:
+        """Whether it calls the retrieval model."""
+        return self.decisions
+
+    async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> list[Exchange | str]:
+        aim = int(ctx.target * _AIM)
+        older, tail = split_tail(exchanges, aim - min(self.max_tokens, int(aim * _NOTE_SHARE)))
+        if not size_of(older):
+            return list(exchanges)
+        heading = text_tokens(NOTE_HEADING) + MESSAGE_TOKENS
+        tokens = min(self.max_tokens, aim - size_of(tail), size_of(older)) - heading
+        shown = [message for exchange in (*ctx._layout.kept, *tail) for message in exchange.messages]
+        decisions = await _decisions(ctx, older, tokens // 4) if self.decisions else ""
+        text = "\n".join(map(message_text, shown))
+        return [write_note(_book(ctx), tokens, {message.id for message in shown}, text, decisions), *tail]
+
+
+def _book(ctx: CompressionContext) -> Book:
+    conversation = ctx._run._session.conversation
+    book = _books.get(conversation)
+    if book is None or (book.last and conversation.originals.get(book.last.id) is not book.last):
+        book = _books[conversation] = Book()  # A step that failed has taken messages back.
+    for message_id in range(book.last.id + 1 if book.last else 1, conversation.last_id + 1):
+        if message := conversation.originals.get(message_id):
+            book.enter(message)
+    return book
+
+
+async def _decisions(ctx: CompressionContext, older: list[Exchange], tokens: int) -> str:
+    try:
+        return await ctx.summarize(older, _DECISIONS_QUESTION, max(tokens, 150))
+    except (CompressionError, ModelError) as error:
+        ctx.report(f"The summary of decisions could not be brought up to date: {error}")
+    notes = (e.messages[0].content for e in older if e.messages[0].content.startswith(NOTE_HEADING + TITLE))
+    return next(notes, "").partition(f"\n{DECISIONS}\n")[2].partition("\n## ")[0]

@@ -1,0 +1,158 @@
+"""The Ledger's raw material: what a session's log says happened, gathered one message at a time."""
+
+import heapq
+import re
+from collections import deque
+from dataclasses import dataclass
+from typing import TypeVar
+
+from strategraph._text import one_line
+from strategraph.compression.exchange import NOTE_HEADING
+from strategraph.llm.messages import Message, ToolCall
+from strategraph.runtime.references import argument_text, command_of, files_touched, names_in, outline_of
+
+T = TypeVar("T")
+TITLE = "# Ledger"
+_MOST_ENTRIES = 300
+_MOST_NAMES = 20_000
+_SCANNED = 20_000  # Characters at each end of a message.
+# How much a mention says about whether the agent will need the name again.
+_USED, _SAID, _SEEN = 1.0, 0.5, 0.12
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+_ANNOUNCEMENT = re.compile(
+    r"(?i)^\W*((now|next|first|then|also|so|but|actually|finally)\W+)*"
+    r"(let me|let's|i'll|i will|i need to|i should|i'm going to|we need to)\b"
+)
+_MUSING = re.compile(r"(?i).*[?？]\s*$|\W*(actually\W+)?(wait|hmm+|interesting|great|good|perfect|ok|i see)\W*$")
+_VERDICT = re.compile(
+    r"(?i)\b(cause[sd]?|because|(issue|problem|bug|fix|solution|answer) (is|was)|found|decid\w+|confirm\w+|must)\b"
+)
+_EXIT_CODE = re.compile(r"(?i)(?:return_?code|exit[ _](?:code|status)|exited with(?: code)?)\W{1,4}?(-?\d+)")
+_STARTS_AS_ERROR = re.compile(r"(?i)\W{0,3}(error|fatal|failed|tool_use_error)\b")
+_ERROR_LINE = re.compile(
+    r"(?m)^(?:E +)?(?:[\w.]*(?:Error|Exception)\b|(?i:error|fatal|panic)\b|FAIL).*"
+    r"|^.{0,200}(?:: (?i:error)\b|No such file|not found|Permission denied).*"
+)
+_MARKUP_LINE = re.compile(r"\s*(</?\w+>(-?\d+</\w+>)?|[\W_]*)\s*")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One line of the ledger, and the id of the message that it comes from."""
+
+    id: int
+    text: str
+    weight: float = 1.0
+
+
+@dataclass(slots=True)
+class Mention:
+    weight: float
+    turn: int
+    id: int
+
+
+class Book:
+    def __init__(self) -> None:
+        self.last: Message | None = None
+        self.turn = 0
+        self.requests: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
+        self.conclusions: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
+        self.calls: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
+        self.open_errors: dict[str, Entry] = {}
+        self.read: dict[str, int] = {}
+        self.changed: dict[str, int] = {}
+        self.names: dict[str, Mention] = {}
+        self.summary: Message | None = None
+        """The latest note that another compressor wrote."""
+        self._asked: Message | None = None
+
+    def enter(self, message: Message) -> None:
+        self.last = message
+        text = message.content
+        if len(text) > 2 * _SCANNED:
+            text = f"{text[:_SCANNED]}\n{text[-_SCANNED:]}"
+        if message.origin == "summary":
+            if message.role != "tool" and not text.startswith(NOTE_HEADING + TITLE):
+                self.summary = message
+        elif message.role == "user":
+            self.requests.append(Entry(message.id, _ends(text, 400)))
+            self._mention(text, _USED, message.id)
+        elif message.role == "assistant":
+            self._enter_reply(message, text)
+        elif message.role == "tool" and self._asked:
+            self._mention(text, _SEEN, message.id)
+            for call in self._asked.tool_calls:
+                if call.id == message.tool_call_id:
+                    self._enter_call(call, self._asked.id, message, text)
+
+    def ranked_names(self, count: int) -> list[str]:
+        """Often used and lately used come first, and a short name before a long one that is as likely."""
+
+        def worth(name: str) -> float:
+            mention = self.names[name]
+            return float(mention.weight / (self.turn - mention.turn + 10) / (len(name) + 8))
+
+        return heapq.nlargest(count, self.names, key=worth)
+
+    def _enter_reply(self, message: Message, text: str) -> None:
+        self.turn += 1
+        self._asked = message
+        self._mention(text, _SAID, message.id)
+        for call in message.tool_calls:
+            self._mention(argument_text(call)[: 2 * _SCANNED], _USED, message.id)
+        prose = re.sub(r"(?s)```.*?(```|\Z)", " ", text)
+        sentences = [s for s in _SENTENCE_END.split(prose) if s.strip() and not _ANNOUNCEMENT.match(s)]
+        if message.tool_calls:
+            sentences = [sentence for sentence in sentences if not _MUSING.match(sentence)]
+        finding = one_line(" ".join(sentences), 320)
+        # Detail, a verdict and being an answer to the user each add weight. Only the verdict needs English.
+        weight = min(len(finding.encode()), 240) / 80 + min(len(names_in(finding)), 2) + 3 * (not message.tool_calls)
+        weight += 3 * bool(_VERDICT.search(finding))
+        if finding and weight >= 0.6:
+            self.conclusions.append(Entry(message.id, finding, weight))
+
+    def _enter_call(self, call: ToolCall, asked_id: int, result: Message, text: str) -> None:
+        command = command_of(call)
+        action = _ends(outline_of(command) if command else f"{call.name} {call.arguments_json}", 110)
+        code = _EXIT_CODE.search(text[:200]) or _EXIT_CODE.search(text[-200:])
+        failed = result.is_error or (code[1] != "0" if code else bool(_STARTS_AS_ERROR.match(text)))
+        errors = _ERROR_LINE.findall(text) if failed or "Traceback (most recent" in text[-4_000:] else []
+        lines = [line for line in text.splitlines() if not _MARKUP_LINE.fullmatch(line)]
+        read, changed = ([], []) if failed else files_touched(call)
+        ending = f"exit {code[1]}" if code else "failed" if failed else "ok"
+        if errors or (lines and not read):
+            ending += f": {one_line(errors[-1] if errors else lines[-1 if command else 0], 140 if errors else 70)}"
+        entry = Entry(result.id, f"`{action}` -> {ending}")
+        attempt = re.split(r"; |&& ", action)[-1] if command else action  # What a retry would repeat.
+        self.open_errors.pop(attempt, None)
+        if errors or (failed and lines):  # A search that finds nothing fails without a word.
+            _put_last(self.open_errors, attempt, entry)
+        if command or not (read or changed):
+            self.calls.append(entry)
+        for path in read:
+            _put_last(self.read, path, result.id)
+        for path in changed:
+            _put_last(self.changed, path, asked_id)
+
+    def _mention(self, text: str, weight: float, message_id: int) -> None:
+        for name in names_in(text):
+            mention = self.names.setdefault(name, Mention(0.0, self.turn, message_id))
+            mention.weight += weight
+            mention.turn, mention.id = self.turn, message_id
+        if len(self.names) > _MOST_NAMES:
+            self.names = {name: self.names[name] for name in self.ranked_names(_MOST_NAMES // 2)}
+
+
+def _put_last(entries: dict[str, T], key: str, value: T) -> None:
+    entries.pop(key, None)
+    entries[key] = value
+    if len(entries) > _MOST_ENTRIES:
+        del entries[next(iter(entries))]
+
+
+def _ends(text: str, limit: int) -> str:
+    """One line with the start and the end, since a request or a script often saves its point for last."""
+    line = " ".join(text.split())
+    return line if len(line) <= limit else f"{line[: limit * 2 // 3]} … {line[-limit // 3 :]}"

@@ -1,0 +1,1 @@
+"""Compare strategies on recorded runs, and confirm the result live."""

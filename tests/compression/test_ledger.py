@@ -1,0 +1,99 @@
+import re
+
+import pytest
+
+from strategraph import Agent, ModelError
+from strategraph.compression import Ledger, WholeHistory
+from strategraph.llm.tokens import text_tokens
+from strategraph.testing import ScriptedModel, call
+from tests.support.agents import events_of, read
+from tests.support.compressing import TASK, compressing, notes_in
+
+WORK = [
+    call("shell", command="cd /app && cat src/billing.py"),
+    [
+        "Let me look. The cause is that round_half ignores the currency.",
+        call("shell", command="pytest tests/test_tax.py"),
+    ],
+    call("shell", command="make lint"),
+    call("edit_file", path="src/rounding.py", text="use_currency = True"),
+    call("shell", command="make lint"),
+    "Rounding is mended, but one test still fails.",
+]
+
+
+def tools():
+    lint = iter(["lint: error: unused import\nexit code 2", "All clean\nexit code 0"])
+
+    def shell(command: str):
+        if "pytest" in command:
+            return "collected 1 item\nE   KeyError: 'vatRate'\n1 failed\nexit code 1"
+        return next(lint) if "lint" in command else "def round_half(amount_cents): ..."
+
+    def edit_file(path: str, text: str):
+        return "saved"
+
+    return [shell, edit_file, read]
+
+
+async def ledger_after(turns):
+    filler = [call("read", i=i) for i in range(turns)]
+    agent = Agent(ScriptedModel(["Hello.", *WORK, *filler, "Done."], context_window=6_000), tools())
+    await agent.run(TASK, session="s")
+    await agent.run("Also fix the rounding, but leave the API alone.", session="s")
+    result = await agent.run("Now read the pages.", session="s")
+    originals = {e.data["id"]: e.data for e in await agent.store.read("s") if e.type == "message"}
+    return notes_in(result.messages)[0], originals, len(events_of(result, "compression"))
+
+
+@pytest.mark.parametrize("turns", [12, 200])
+async def test_a_colleague_could_take_over_however_many_compressions_have_passed(turns):
+    note, originals, compressions = await ledger_after(turns)
+    assert compressions >= (20 if turns == 200 else 1)
+    sections = dict(section.split("\n", 1) for section in note.split("\n## ")[1:])
+    assert sections["Earlier requests"] == "- m3 Also fix the rounding, but leave the API alone."
+    assert sections["What the agent concluded"].splitlines()[-2:] == [
+        "- m6 The cause is that round_half ignores the currency.",
+        "- m14 Rounding is mended, but one test still fails.",
+    ]
+    assert (sections["Files changed"], sections["Files read"]) == ("src/rounding.py (m10)", "src/billing.py (m5)")
+    assert sections["Errors not seen to be fixed"] == "- m7 `pytest tests/test_tax.py` -> exit 1: E KeyError: 'vatRate'"
+    assert turns == 200 or "`make lint` -> exit 0" in sections["Latest commands and calls"]
+    listed = re.findall(r"(?m)^m(\d+): (.*)", note)
+    assert {"amount_cents", "use_currency"} <= {name for _, names in listed for name in names.split()}
+    assert all(name in str(originals[int(handle)]) for handle, names in listed for name in names.split())
+
+
+async def test_the_note_stays_within_its_cap_and_prefers_names_used_often_or_lately():
+    def turn(n):
+        return call(
+            "give", text=f"seen_once_{n} other_name_{n} " + ("used_often " if n < 100 and n % 3 == 0 else ""), times=9
+        )
+
+    agent = compressing([*map(turn, range(200)), "Done."], Ledger(max_tokens=400))
+    await agent.run(TASK)
+    notes = [note for request in agent.model.requests for note in notes_in(request.messages)]
+    assert 300 < max(map(text_tokens, set(notes))) <= 400
+    assert "used_often" in notes[-1]
+    assert "seen_once_5 " not in notes[-1]
+    assert min(int(n) for n in re.findall(r"seen_once_(\d+)", notes[-1])) > 100
+
+
+async def test_a_model_may_add_decisions_and_the_last_good_ones_survive_its_failure():
+    retrieval = ScriptedModel(["Chose to read in order.", *[ModelError("down")] * 9])
+    result = await compressing(
+        [*(call("read", i=i) for i in range(20)), "Done."], Ledger(decisions=True), retrieval=retrieval
+    ).run(TASK)
+    assert "## Decisions\nChose to read in order.\n" in notes_in(result.messages)[0]
+    assert "could not be brought up to date" in events_of(result, "compression")[-1]["problems"][0]
+
+
+async def test_as_a_fallback_it_keeps_the_summary_that_came_before():
+    answers = iter(["The disk of pve-01 is full."])
+    retrieval = ScriptedModel(lambda request: next(answers, ModelError("down")))
+    result = await compressing(
+        [*(call("read", i=i) for i in range(30)), "Done."], WholeHistory(), retrieval=retrieval
+    ).run(TASK)
+    (note,) = notes_in(result.messages)
+    assert "# Ledger" in note
+    assert "The disk of pve-01 is full." in note

@@ -1,0 +1,97 @@
+import re
+
+import pytest
+
+from strategraph import Agent, Image
+from strategraph.compression import messages_over
+from strategraph.nodes import SendToolResult
+from strategraph.strategies import single_run_with_history_compression
+from strategraph.testing import ScriptedModel, call
+from tests.support.agents import events_of
+from tests.support.compressing import TASK, compressing
+
+TEXTS = ["host pve-01 is down", "# TODO: fix later", 'they say "hi there', "(python 3)", "don't stop", "設定を変更した"]
+
+
+async def recalled(**arguments):
+    script = [*(call("give", text=text) for text in TEXTS), call("give", text="in view"), call("recall", **arguments)]
+    agent = compressing([*script, "Done."], lambda exchanges: [], trigger=lambda h: h.messages[-1].content == "in view")
+    await agent.run(TASK)
+    return agent.model.requests[-1].messages[-1]
+
+
+@pytest.mark.parametrize(
+    ("query", "text"),
+    list(zip(["PVE-01", "TODO: fix", 'say "hi', "(python", "don't", "設定"], TEXTS, strict=True)),
+)
+async def test_any_words_find_what_left_the_view(query, text):
+    best = (await recalled(query=query)).content.splitlines()[1]
+    assert best.endswith(text)
+    assert (await recalled(handle=best.split()[0])).content.endswith(f"\n{text}")
+
+
+async def test_no_hit_is_not_an_error_and_what_is_in_view_is_not_searched():
+    answer = await recalled(query="view")
+    assert (answer.is_error, answer.content) == (False, "No match for 'view' in 12 removed or shortened messages.")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({}, "Give a handle"),
+        ({"query": " "}, "Give a handle"),
+        ({"handle": "m999"}, "No message has the handle"),
+        ({"handle": "call_1"}, "look like 'm12'"),
+        ({"handle": "m4", "offset": 99}, "has 19 characters"),
+    ],
+)
+async def test_a_bad_request_is_an_error_and_not_no_hits(arguments, message):
+    answer = await recalled(**arguments)
+    assert answer.is_error
+    assert message in answer.content
+
+
+async def test_a_result_of_five_long_lines_is_paged_by_characters_and_no_page_is_cut():
+    line, pages = "".join(f"{n:04} " for n in range(4_000)) + "\n", []
+
+    def reader(request):
+        last = request.messages[-1]
+        if last.role != "tool":
+            return call("long_result")
+        if not last.content.startswith("[m"):
+            return call("recall", handle=last.handle)
+        header, page = last.content.split("\n", 1)
+        start, end, total = map(int, re.findall(r" (\d+)", header))
+        pages.append(page[: end - start])
+        return "Done." if end == total else call("recall", handle=header[1:].split(",")[0], offset=end)
+
+    def long_result():
+        return line * 5
+
+    result = await Agent(ScriptedModel(reader, context_window=8_000), [long_result]).run(TASK)
+    assert "".join(pages) == line * 5
+    assert sum("shown" in message for message in events_of(result, "message")) == 1
+
+
+async def test_a_picture_comes_back_too():
+    picture = Image("https://example.com/a.png")
+
+    def look():
+        return picture
+
+    model = ScriptedModel([call("look"), call("look"), call("recall", handle="m3"), "Done."])
+    await Agent(model, [look], strategy=single_run_with_history_compression(messages_over(4), lambda e: [])).run(TASK)
+    assert model.requests[-1].messages[-1].images == (picture,)
+
+
+async def test_recall_is_offered_to_a_plain_chat_and_to_a_nodes_own_choice_only_once_it_is_needed():
+    chat = Agent(ScriptedModel(["A long answer. " * 300] * 4, context_window=3_000))
+    for _ in range(4):
+        await chat.run(TASK, session="s")
+    chosen = compressing(
+        [call("give", text="a"), call("give", text="word ", times=9_000), "Done."],
+        edit=lambda s: s.replace("send_tool_result", SendToolResult(tools=["give"])),
+    )
+    await chosen.run(TASK)
+    offers = [[tool["name"] for tool in request.tools] for request in (*chat.model.requests, *chosen.model.requests)]
+    assert (offers[0], offers[3], offers[5:]) == ([], ["recall"], [["give"], ["give", "recall"]])

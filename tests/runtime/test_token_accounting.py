@@ -1,0 +1,74 @@
+import json
+
+import pytest
+
+from strategraph import Agent, Image, Message, ToolCall
+from strategraph.compression import SlidingWindow
+from strategraph.llm.tokens import message_tokens, text_tokens
+from strategraph.runtime.meter import Meter
+from strategraph.strategies import single_run_with_history_compression
+from tests.support.agents import events_of, model_at
+from tests.support.compressing import give
+from tests.support.provider import Provider, Say
+
+
+def test_the_next_recorded_count_is_predicted_within_five_percent(transcripts):
+    errors = []
+    for path in (transcripts / "mini-swe-agent").glob("*.json"):
+        meter, raw = Meter(), 0
+        for recorded in json.loads(path.read_text())["messages"][:-1]:
+            if recorded["role"] == "assistant":
+                reported = recorded["extra"]["response"]["usage"]["prompt_tokens"]
+                errors.append(abs(meter.tokens(raw) / reported - 1))
+                meter.observe("model", reported, raw)
+            calls = tuple(
+                ToolCall(c["id"], "bash", c["function"]["arguments"]) for c in recorded.get("tool_calls") or ()
+            )
+            fields = {"reasoning_content": recorded.get("reasoning_content")}
+            raw += message_tokens(Message(recorded["role"], recorded["content"] or "", calls, provider_fields=fields))
+    assert len(errors) > 600
+    assert sum(error <= 0.05 for error in errors) / len(errors) >= 0.95
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The quick brown fox jumps over the lazy dog, and then it rests for a while. ",
+        "設定ファイルを読み込んで、エラーが発生した場合はログに記録します。",
+        "Файл настроек не найден, проверьте путь и повторите попытку. ",
+        "def total(items):\n    return sum(item.price * 1.19 for item in items)\n",
+        "3f2a9c1e-7b4d-4e8a-9f60-1c2d3e4f5a6b\n",
+    ],
+    ids=["english", "japanese", "russian", "code", "ids"],
+)
+def test_the_estimate_is_near_a_real_tokenizer_in_any_script(text):
+    import litellm
+
+    assert text_tokens(text * 20) == pytest.approx(len(litellm.encoding.encode(text * 20)), rel=0.3)
+
+
+def test_a_picture_is_not_counted_by_its_bytes():
+    assert message_tokens(Message.user("", Image.from_bytes(bytes(4 * 2**20)))) < 2_000
+
+
+def test_a_count_that_cannot_be_true_is_ignored():
+    meter = Meter()
+    meter.observe("model", reported=10, raw=5_000)
+    assert meter.tokens(6_000) == 6_000
+
+
+@pytest.mark.parametrize("text", ["plain words here ", "日本語の文です。"])
+async def test_the_measure_follows_the_provider_across_compressions(text):
+    measured = []
+
+    def trigger(history):
+        measured.append(history.tokens)
+        return history.tokens > 6_000
+
+    with Provider([*[Say(calls=[("give", {"text": text, "times": 100})])] * 25, "Done."]) as provider:
+        strategy = single_run_with_history_compression(trigger, SlidingWindow())
+        result = await Agent(model_at(provider), [give], strategy=strategy).run("go")
+    after = iter([compression["after"]["tokens"] for compression in events_of(result, "compression")])
+    predicted = [next(after) if tokens > 6_000 else tokens for tokens in measured]
+    assert predicted != measured
+    assert predicted[4:] == pytest.approx([seen.tokens for seen in provider.accepted[4:]], rel=0.05)
