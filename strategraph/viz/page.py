@@ -1,0 +1,97 @@
+"""One self-contained HTML page, drawn by its own scripts from embedded data."""
+
+import base64
+import hashlib
+import html
+import json
+import math
+import re
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any
+
+_SHARED_ASSETS = ("style.css", "dom.js", "format.js", "shell.js", "chart.js")
+# "<" could end the script element, and a lone surrogate cannot be saved as UTF-8.
+_UNSAFE_IN_DATA = re.compile("[<\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_UNSAFE_IN_TITLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def render_page(title: str, data: Any, assets: Sequence[str]) -> str:
+    """The page's HTML, to be saved as UTF-8.
+
+    Args:
+        title: The page's title and heading.
+        data: Any JSON value. Scripts get it from `pageData()`, with null for NaN and infinity.
+        assets: Names of .css and .js files in `assets/`, which follow the shared ones in this order.
+            The scripts share one scope, and draw into `<main>`.
+    """
+    if unknown := [name for name in assets if not name.endswith((".css", ".js"))]:
+        raise ValueError(f"An asset must be a .css or .js file, not {unknown[0]!r}.")
+    names = [*_SHARED_ASSETS, *assets]
+    style = _joined(names, ".css")
+    script = f'"use strict";\n{_joined(names, ".js")}'
+    policy = (
+        f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    heading = html.escape(_UNSAFE_IN_TITLE.sub("\ufffd", title))
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{heading}</title>
+<link rel="icon" href="data:,">
+<style>{style}</style>
+</head>
+<body>
+<header class="masthead">
+<div><p class="brand">strategraph</p><h1>{heading}</h1></div>
+<button id="theme" type="button">Dark theme</button>
+</header>
+<main><noscript>This page needs JavaScript. It uses no network.</noscript></main>
+<script id="data" type="application/json">{_embedded(data)}</script>
+<script>{script}</script>
+</body>
+</html>
+"""
+
+
+class Pool:
+    """Numbers JSON values, so that a page holds each distinct one once and refers to it by its index."""
+
+    def __init__(self) -> None:
+        self.values: list[Any] = []
+        self._indexes: dict[str | tuple[str], int] = {}
+
+    def index(self, value: Any) -> int:
+        key = value if isinstance(value, str) else (repr(value),)
+        if key not in self._indexes:
+            self._indexes[key] = len(self.values)
+            self.values.append(value)
+        return self._indexes[key]
+
+
+def _joined(names: Sequence[str], suffix: str) -> str:
+    folder = files("strategraph.viz") / "assets"
+    return "\n".join((folder / name).read_text(encoding="utf-8") for name in names if name.endswith(suffix))
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+def _embedded(data: Any) -> str:
+    text = json.dumps(_finite(data), ensure_ascii=False, separators=(",", ":"), default=str)
+    return _UNSAFE_IN_DATA.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return value
