@@ -1,0 +1,69 @@
+"""The Agent Trajectory Interchange Format: a step holds a reply, its calls and their results."""
+
+from collections import Counter
+from typing import Any
+
+from strategraph.experiments.transcripts.content import read_content, read_output
+from strategraph.experiments.transcripts.fields import (
+    Entry,
+    Json,
+    as_text,
+    expect,
+    identifier,
+    numbered,
+    optional,
+    peek,
+    quoted,
+    required,
+)
+from strategraph.experiments.transcripts.problems import Problem, at
+from strategraph.experiments.transcripts.recording import Recording, with_reasoning
+from strategraph.llm.messages import Message, Role, ToolCall
+
+_ROLES: dict[str, Role] = {"system": "system", "user": "user", "agent": "assistant"}
+
+
+def is_step(value: Any) -> bool:
+    return peek(value, "source") in tuple(_ROLES) and ("step_id" in value or "message" in value)
+
+
+def read(entries: list[Entry], holder: Json) -> Recording:
+    recording = Recording("atif")
+    recording.add_tools(peek(holder, "agent", "tool_definitions"))
+    for place, value in entries:
+        with at(place):
+            recording.messages += _step(expect(value, dict, "a step"), recording.repairs)
+    return recording
+
+
+def _step(step: Json, repairs: Counter[str]) -> list[Message]:
+    role = _ROLES.get(required(step, "source", str))
+    if role is None:
+        raise Problem(f"the source is {quoted(step['source'])}, not system, user or agent")
+    text, images = read_content(step.get("message"), repairs)
+    message = Message(role, text, _calls(step) if role == "assistant" else (), images=images)
+    if role == "assistant":
+        message = with_reasoning(message, {"reasoning_content": optional(step, "reasoning_content", str)})
+    messages = [message]
+    for place, value in numbered(optional(optional(step, "observation", dict), "results", list), "result"):
+        with at(place):
+            result = expect(value, dict, "a result")
+            text, images = read_output(result.get("content"), repairs)
+            call_id = identifier(result, "source_call_id")
+            if call_id or len(messages) <= len(message.tool_calls):
+                failed = result.get("is_error") is True or peek(result, "extra", "is_error") is True
+                messages.append(Message("tool", text, (), call_id, failed, images))
+            elif text or images:
+                # The model saw it, though no call asked for it.
+                messages.append(Message("user", text, images=images, origin="tool"))
+    return messages
+
+
+def _calls(step: Json) -> tuple[ToolCall, ...]:
+    calls = []
+    for place, value in numbered(optional(step, "tool_calls", list), "call"):
+        with at(place):
+            call = expect(value, dict, "a call")
+            name = required(call, "function_name", str)
+            calls.append(ToolCall(identifier(call, "tool_call_id"), name, as_text(call.get("arguments"))))
+    return tuple(calls)

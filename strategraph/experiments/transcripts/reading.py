@@ -1,0 +1,121 @@
+"""From a file's bytes to its JSON values, within the limits."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from strategraph._decoding import decode_text, detect_encoding
+from strategraph.experiments.transcripts.fields import Entry
+from strategraph.experiments.transcripts.problems import Problem
+
+MAX_BYTES = 128 * 2**20
+MAX_DEPTH = 100
+
+_NEXT_BRACKET = re.compile(r'(?:[^"\[\]{}]++|"(?:[^"\\\n]++|\\.)*+"?)*+([\[\]{}]|\Z)')
+# Files that were joined end to end have byte-order marks between their lines.
+_GAP = re.compile(r"[\s\ufeff]*")
+_UNFINISHED_TOKEN = re.compile(r"[\w.+\-\\\ufffd]{0,12}")
+_TRANSCRIPT_KEY = re.compile(r'"(role|messages|parentUuid|sessionId|step_id|call_id|trajectory|traj|seq)"\s*:')
+_decoder = json.JSONDecoder()
+
+
+def read_file(path: Path) -> tuple[list[Entry], list[Problem]]:
+    """The file's top-level values, each with its line, and the warnings."""
+    data = _read_bytes(path, MAX_BYTES + 1, whole=True)
+    text = decode_text(data)
+    if text is None:
+        raise Problem("this is binary data, not JSON. If it is an archive, unpack it first")
+    entries, warnings = parse(text)
+    return entries, _damaged_bytes(data, text) + warnings
+
+
+def opening(path: Path) -> str:
+    """The first few pages of a file that starts as JSON does; otherwise nothing."""
+    text = (decode_text(_read_bytes(path, 2**16)) or "").lstrip()
+    return text if re.match(r'[\[\s]*\{\s*"', text) else ""
+
+
+def resembles_transcript(text: str) -> bool:
+    return _TRANSCRIPT_KEY.search(text) is not None
+
+
+def _read_bytes(path: Path, count: int, whole: bool = False) -> bytes:
+    too_large = Problem(f"the file is over the limit of {MAX_BYTES // 2**20} MiB. Split it into files of fewer runs")
+    try:
+        with path.open("rb") as file:
+            if whole and os.fstat(file.fileno()).st_size > MAX_BYTES:
+                raise too_large
+            data = file.read(count)
+    except FileNotFoundError:
+        raise Problem("there is no such file or folder") from None
+    except (OSError, ValueError) as error:
+        raise Problem(f"the file cannot be read ({getattr(error, 'strerror', None) or error})") from None
+    if len(data) > MAX_BYTES:  # A pipe has no size to check beforehand.
+        raise too_large
+    return data
+
+
+def _damaged_bytes(data: bytes, text: str) -> list[Problem]:
+    # At the very end it is a character cut in half, which the half-written line accounts for.
+    if "\ufffd" in text[:-1]:
+        encoding = detect_encoding(data) or "utf-8"
+        try:
+            data.decode(encoding)
+        except UnicodeDecodeError as error:
+            line = data[: error.start].decode(encoding, errors="replace").count("\n") + 1
+            return [Problem(f"bytes that are not {encoding} were replaced", f"line {line}")]
+    return []
+
+
+def parse(text: str) -> tuple[list[Entry], list[Problem]]:
+    """Values one after another, which covers both one document and JSON Lines."""
+    text = text.rstrip()
+    _check_depth(text)
+    entries: list[Entry] = []
+    line, counted, end = 1, 0, 0
+    while (start := _after_gap(text, end)) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, end = _decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            last_line = text[start - 1] in "\n \t" and text.find("\n", start) < 0
+            if entries and last_line and text[start] in "{[" and _is_cut_off(error):
+                return entries, [Problem("the last line is half-written and was left out", f"line {line}")]
+            raise _invalid(error, start, line) from None
+        except ValueError:
+            raise Problem("a number has too many digits", f"line {line}") from None
+        entries.append((f"line {line}", value))
+    if not entries:
+        raise Problem("the file is empty")
+    return entries, []
+
+
+def _after_gap(text: str, position: int) -> int:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position
+
+
+def _check_depth(text: str) -> None:
+    depth = 0
+    for found in _NEXT_BRACKET.finditer(text):
+        depth = depth + 1 if found[1] in ("[", "{") else max(depth - 1, 0)
+        if depth > MAX_DEPTH:
+            line = text.count("\n", 0, found.end()) + 1
+            raise Problem(f"the JSON is nested deeper than the limit of {MAX_DEPTH} levels", f"line {line}")
+
+
+def _is_cut_off(error: json.JSONDecodeError) -> bool:
+    return error.msg.startswith("Unterminated") or _UNFINISHED_TOKEN.fullmatch(error.doc, error.pos) is not None
+
+
+def _invalid(error: json.JSONDecodeError, start: int, line: int) -> Problem:
+    text = error.doc
+    line_end = text.find("\n", start)
+    # In JSON Lines the parser notices a line that stops short only once it is in the next.
+    if 0 <= line_end <= error.pos and text.startswith('{"', start) and text.startswith("{", _after_gap(text, line_end)):
+        return Problem("not valid JSON: the line is cut off", f"line {line}")
+    cause = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
+    if text[start] in "{[" and _is_cut_off(error):
+        cause = "the file is cut off"
+    return Problem(f"not valid JSON: {cause}", f"line {error.lineno}", f"column {error.colno}")

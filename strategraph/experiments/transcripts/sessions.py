@@ -1,0 +1,74 @@
+"""Our own log: the messages as they were first written, whatever compression did to the view."""
+
+from dataclasses import replace
+from typing import Any, get_args
+
+from strategraph.experiments.transcripts.fields import Entry, Json, expect, optional, peek, quoted, required
+from strategraph.experiments.transcripts.problems import Problem, at
+from strategraph.experiments.transcripts.recording import REASONING_KEYS, Recording
+from strategraph.llm.messages import Message, Origin, Role
+from strategraph.runtime.events import FORMAT_VERSION, EventType
+from strategraph.runtime.records import read_message
+
+
+def is_event(value: Any) -> bool:
+    return isinstance(value, dict) and {"session", "seq", "type", "data"} <= value.keys()
+
+
+def by_session(entries: list[Entry]) -> dict[str, list[Entry]]:
+    sessions: dict[str, list[Entry]] = {}
+    for place, value in entries:
+        with at(place):
+            sessions.setdefault(required(expect(value, dict, "an event"), "session", str), []).append((place, value))
+    return sessions
+
+
+def read(entries: list[Entry]) -> Recording:
+    recording = Recording("strategraph")
+    prompt = None
+    for place, event in entries:
+        with at(place):
+            if optional(event, "version", int) > FORMAT_VERSION:
+                raise Problem("the session is in a newer format. Upgrade strategraph to open it")
+            kind = required(event, "type", str)
+            if event.get("scope"):
+                continue
+            if kind == EventType.TOOLS:
+                recording.add_tools(peek(event, "data", "tools"))
+            elif kind == EventType.MESSAGE:
+                message = _message(required(event, "data", dict))
+                if message.origin == "prompt" and prompt is None:
+                    prompt = message
+                elif message.origin == "prompt":
+                    recording.repairs["changed system prompt dropped"] += 1
+                elif message.origin != "summary":
+                    recording.messages.append(message)
+    if prompt and prompt.content:
+        recording.messages.insert(0, prompt)
+    return recording
+
+
+def _message(record: Json) -> Message:
+    """`read_message` trusts its record, and a file may have been edited."""
+    for key, known in (("role", get_args(Role)), ("origin", get_args(Origin))):
+        if required(record, key, str) not in known:
+            raise Problem(f"the {key} is {quoted(record[key])}, not one of {', '.join(known)}")
+    checked: Json = {"id": 0, "role": record["role"], "origin": record["origin"]}
+    checked["content"] = required(record, "content", str)
+    checked["images"] = [expect(url, str, "an image") for url in optional(record, "images", list)]
+    if record["role"] == "tool":
+        checked["tool_call_id"] = optional(record, "tool_call_id", str)
+        checked["is_error"] = optional(record, "is_error", bool)
+    if record["role"] != "assistant":
+        return read_message(checked)
+    checked["tool_calls"] = optional(record, "tool_calls", list)
+    for call in checked["tool_calls"]:
+        for key in ("id", "name", "arguments"):
+            required(expect(call, dict, "a call"), key, str)
+        optional(call, "provider_fields", dict)
+    fields = optional(record, "provider_fields", dict)
+    kept = {key: fields[key] for key, kind in REASONING_KEYS.items() if optional(fields, key, kind)}
+    message = read_message(checked)
+    if kept or any(call.provider_fields for call in message.tool_calls):
+        return replace(message, provider=required(record, "provider", str), provider_fields=kept or None)
+    return message

@@ -1,0 +1,160 @@
+"""From whatever the user has (files, folders, results, lists) to transcripts."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from strategraph._text import well_formed
+from strategraph.experiments.transcripts import reading, sessions
+from strategraph.experiments.transcripts.detection import Found, find_runs
+from strategraph.experiments.transcripts.export import chat_message
+from strategraph.experiments.transcripts.problems import (
+    NotATranscript,
+    Problem,
+    TranscriptError,
+    at,
+    described,
+    reported,
+)
+from strategraph.experiments.transcripts.repair import repaired
+from strategraph.experiments.transcripts.transcript import Transcript
+from strategraph.llm.messages import Message
+from strategraph.runtime.events import Event
+from strategraph.runtime.result import RunResult
+
+Source = str | os.PathLike[str] | Transcript | RunResult | Sequence[Any]
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
+
+
+def load_transcripts(*sources: Source) -> list[Transcript]:
+    """Load every run in the sources, in order. Formats are detected by content.
+
+    A source is a file, a folder, a `Transcript`, a `RunResult` (its whole session), a list of `Event`s,
+    a list of OpenAI-style dicts, or a list of sources.
+
+    Raises:
+        TranscriptError: A source cannot be read. The message has its name, the place and the cause.
+    """
+    loaded: dict[str, Transcript] = {}
+    copies: dict[str, int] = {}
+    for transcript in (transcript for source in sources for transcript in _load(source)):
+        name = transcript.name
+        while name in loaded:
+            copies[transcript.name] = copies.get(transcript.name, 1) + 1
+            name = f"{transcript.name} ({copies[transcript.name]})"
+        loaded[name] = transcript if name == transcript.name else replace(transcript, name=name)
+    return list(loaded.values())
+
+
+def from_events(events: Iterable[Event], name: str | None = None) -> Transcript:
+    """The transcript of one session's log. It is named after the session unless `name` is given."""
+    log = list(events)
+    name = name or (log[0].session if log else "session")
+    with reported(name):
+        entries = [
+            (f"event {event.seq}", {key: getattr(event, key) for key in ("version", "scope", "type", "data")})
+            for event in log
+        ]
+        return _finished([("", sessions.read(entries))], name)[0]
+
+
+def _load(source: object) -> list[Transcript]:
+    if isinstance(source, Transcript):
+        return [source]
+    if isinstance(source, RunResult):
+        return [from_events(source._log)]
+    if isinstance(source, str | os.PathLike):
+        if not os.fspath(source):
+            raise TranscriptError("The path of a transcript is empty.")
+        path = Path(os.path.expanduser(source))
+        return _folder(path) if os.path.isdir(path) else _file(path)
+    if isinstance(source, Mapping):
+        return _in_memory(dict(source))
+    if not isinstance(source, Iterable) or isinstance(source, bytes | bytearray):
+        raise TranscriptError(
+            f"Cannot load transcripts from {type(source).__name__}. "
+            "Give a file, a folder, a Transcript, a RunResult, a list of events or a list of messages."
+        )
+    items = list(source)
+    if not items:
+        raise TranscriptError("Cannot load transcripts from an empty list.")
+    if all(isinstance(item, str | os.PathLike | Transcript | RunResult) for item in items):
+        return [transcript for item in items for transcript in _load(item)]
+    if all(isinstance(item, Event) for item in items):
+        names = dict.fromkeys(event.session for event in items)
+        return [from_events(event for event in items if event.session == name) for name in names]
+    return _in_memory(items)
+
+
+def _in_memory(value: object) -> list[Transcript]:
+    """Through JSON, so that it meets the checks that a file does and shares nothing with the caller."""
+    with reported("messages"):
+        try:
+            text = json.dumps(value, default=_plain)
+        except RecursionError:
+            raise Problem(f"they are nested deeper than the limit of {reading.MAX_DEPTH} levels") from None
+        except (TypeError, ValueError) as error:
+            raise Problem(f"they are not JSON data ({error})") from None
+        return _finished(find_runs(reading.parse(text)[0]), "messages")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Message):
+        return chat_message(value)
+    if isinstance(value, Event):
+        return asdict(value)
+    if hasattr(value, "model_dump"):  # Histories often mix dicts with an SDK's reply objects.
+        return value.model_dump(mode="json")
+    raise TypeError(f"found {type(value).__name__}")
+
+
+def _file(path: Path, in_folder: bool = False) -> list[Transcript]:
+    with reported(str(path)):
+        must_parse = not in_folder or path.suffix.lower() in _JSON_SUFFIXES
+        if not must_parse and not (opening := reading.opening(path)):
+            return []
+        try:
+            entries, warnings = reading.read_file(path)
+        except Problem:
+            if must_parse or reading.resembles_transcript(opening):
+                raise
+            return []
+        try:
+            found = find_runs(entries)
+        except NotATranscript:
+            if in_folder:
+                return []
+            raise
+        return _finished(found, well_formed(path.name), [described(warning, str(path)) for warning in warnings])
+
+
+def _folder(folder: Path) -> list[Transcript]:
+    found = [transcript for path in _files(folder) for transcript in _file(path, in_folder=True)]
+    if not found:
+        raise TranscriptError(described(Problem("the folder has no transcripts"), str(folder)))
+    return found
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise TranscriptError(described(Problem(f"the folder cannot be read ({error.strerror})"), error.filename))
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
+        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        yield from filter(os.path.isfile, paths)
+
+
+def _finished(found: Found, name: str, warnings: Sequence[str] = ()) -> list[Transcript]:
+    transcripts = []
+    for number, (place, run) in enumerate(found, 1):
+        with at(place):
+            messages = repaired(run.messages, run.repairs)
+        label = f"{name}#{number}" if len(found) > 1 else name
+        # A file's warnings go with its last run, so that each is shown once.
+        shown = tuple(warnings) if number == len(found) else ()
+        transcripts.append(Transcript(label, run.format, messages, tuple(run.tools.values()), dict(run.repairs), shown))
+    return transcripts
