@@ -58,7 +58,8 @@ class Agent:
         if not isinstance(store, Store | None):
             raise ConfigurationError(f"store= takes a store, such as another agent's `store`, not {store!r}.")
         self._strategy = strategy.copy()
-        plan = Plan(self._strategy, as_model(model), tools, system_prompt or "")
+        self._tools = list(tools)
+        plan = Plan(self._strategy, as_model(model), self._tools, system_prompt or "")
         self._runner = Runner(plan, store or MemoryStore(), Limits(max_steps, max_tokens, max_cost, max_seconds))
 
     @property
@@ -95,3 +96,8 @@ class Agent:
     async def abandon(self, session: str) -> None:
         """Give up an unfinished run. The conversation stays, with open calls answered as interrupted."""
         await self._runner.abandon(session)
+
+    def _with_strategy(self, strategy: Strategy) -> "Agent":
+        """The same model, tools, prompt, store and limits around another loop."""
+        prompt, limits = self._runner.plan.system_prompt, vars(self._runner.limits)
+        return Agent(self.model, self._tools, system_prompt=prompt, strategy=strategy, store=self.store, **limits)

@@ -1,0 +1,72 @@
+"""One run of an agent, charged to the experiment's cap and stopped by it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from strategraph.agent import Agent
+from strategraph.errors import LimitExceededError
+from strategraph.experiments.live.cap import Cap
+from strategraph.runtime.context import Context
+from strategraph.runtime.events import Event, EventType
+from strategraph.runtime.limits import Allowance
+from strategraph.runtime.result import RunResult
+from strategraph.runtime.runner import Runner
+from strategraph.runtime.stores.base import Scratch
+from strategraph.runtime.stores.memory import MemoryStore
+
+
+class MeteredRun(MemoryStore):
+    """The store of one trial, which counts what is written to it and goes when the trial ends.
+
+    A stream would show the same events, but too late to stop the next call, and it makes the model stream.
+    """
+
+    def __init__(self, cap: Cap) -> None:
+        super().__init__()
+        self._cap = cap
+        self.tokens = self.compressions = self.fallbacks = 0
+        self.cost: float | None = None
+        self.stopped = False
+        """The cap refused a call. Whatever the run made of that, it is not a fair trial."""
+
+    async def run(self, agent: Agent, task: Any) -> RunResult:
+        return await _Runner(agent, self).start(task, None)
+
+    async def append(
+        self, session: str, expected_seq: int, events: Sequence[Event], scratch: Scratch | None = None
+    ) -> None:
+        await super().append(session, expected_seq, events, scratch)
+        for event in events:
+            if event.type == EventType.MODEL_CALL:
+                self.tokens += event.data["input_tokens"] + event.data["output_tokens"]
+                if event.data.get("cost") is not None:
+                    self.cost = (self.cost or 0.0) + event.data["cost"]
+                self._cap.charge(event.data)
+            elif event.type == EventType.COMPRESSION:
+                self.compressions += 1
+                self.fallbacks += event.data["fell_back"]
+
+    def check_cap(self) -> None:
+        if limit := self._cap.reached():
+            self.stopped = True
+            raise LimitExceededError(f"The experiment reached its {limit}, so this trial will run again later.", limit)
+
+
+class _Allowance(Allowance):
+    def __init__(self, ctx: Context, metered: MeteredRun) -> None:
+        super().__init__(ctx._allowance.limits, ctx._run)
+        self._metered = metered
+
+    def check_spending(self) -> None:
+        super().check_spending()
+        self._metered.check_cap()
+
+
+class _Runner(Runner):
+    def __init__(self, agent: Agent, metered: MeteredRun) -> None:
+        super().__init__(agent._runner.plan, metered, agent._runner.limits)
+        self._metered = metered
+
+    async def _within_time(self, ctx: Context, value: Any) -> Any:
+        ctx._allowance = ctx._models._allowance = _Allowance(ctx, self._metered)
+        return await super()._within_time(ctx, value)
