@@ -1,6 +1,7 @@
 """Reading text files as people save them."""
 
 import codecs
+import re
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -21,7 +22,9 @@ def detect_encoding(data: bytes) -> str | None:
         even, odd = sample[::2].count(0), sample[1::2].count(0)
         if max(even, odd) > len(sample) / 4 and min(even, odd) < len(sample) / 40:
             return "utf-16-be" if even > odd else "utf-16-le"
-        return None
+        # A log may hold a stray NUL. Binary data holds many, among other control bytes.
+        if len(re.findall(rb"[\x00-\x08\x0e-\x1a]", sample)) > max(len(sample) / 100, 1):
+            return None
     text = data.decode(errors="replace")
     damaged = text.count("\ufffd") - data.count("\ufffd".encode())
     # A few bad bytes among real multi-byte characters are damage to UTF-8, not another encoding.

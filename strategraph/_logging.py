@@ -11,10 +11,12 @@ def _configured() -> bool:
     return "structlog" in sys.modules and sys.modules["structlog"].is_configured()
 
 
-def get_logger(**fields: Any) -> Any:
+def get_logger(silent: bool = False, **fields: Any) -> Any:
     """The application's structlog logger, or else one that feeds the standard `logging` module."""
     import structlog
 
+    if silent:
+        return structlog.wrap_logger(structlog.ReturnLogger(), [])
     if _configured():
         return structlog.get_logger("strategraph").bind(**fields)
     render = structlog.processors.LogfmtRenderer(key_order=["event"])

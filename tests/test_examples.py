@@ -3,6 +3,7 @@ import pytest
 from tests.support.agents import ROOT, python
 
 EXPECTED = {
+    "compare_compressors": ["SlidingWindow", "keep_errors", "Best here", "Wrote comparison.html"],
     "critic_loop": ["draft -> critic -> draft", "Fresh bread, every morning"],
     "long_run": ["single_run died", "compressed", "All quiet.", "Finished after 31 calls."],
     "rewire": ["execute_tool -> redact -> check_history", "password=***"],

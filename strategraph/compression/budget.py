@@ -30,6 +30,7 @@ class Budget:
         self._schemas = ctx._models.schema_tokens
         self._pending = [*pending, *conversation.held]
         self.result_cap = conversation.result_cap
+        self.pinned = self._schemas + sum(exchange.tokens for exchange in layout.exchanges if exchange.pinned)
         self.before = self.fixed + size_of(layout.exchanges)
         self.limit = None if before.capacity is None else int(before.capacity / self._scale)
         """The most that the whole request may be."""
@@ -45,7 +46,7 @@ class Budget:
         self.room = None if self.limit is None else max(self.limit - self.fixed, 0)
         """The most that a compressor may keep."""
         aim = max(whole // 2 - self.fixed, int(whole * _LEAST_TARGET_SHARE))
-        self.target = aim if self.room is None else min(aim, self.room)
+        self.target = aim if self.room is None else min(aim, self.room // 2)
 
     @property
     def pending(self) -> list[Message]:

@@ -18,6 +18,7 @@ from strategraph.runtime.records import message_record
 from strategraph.runtime.values import messages_in
 
 _MOST_OVERFLOWS = 5
+_CROWDED = 0.7
 
 
 async def compress(
@@ -33,6 +34,8 @@ async def compress(
     before, pending = await ctx.measure(value), messages_in(value)
     layout = Layout(conversation, input_pending=conversation.run_input is None and isinstance(value, str | Message))
     budget = Budget(ctx, layout, pending, before, overflowed=overflow is not None)
+    if not overflow and _too_soon(ctx, before, budget):
+        return
     job = CompressionContext(ctx, model, layout, budget, before)
 
     accepted, fell_back = await _first_that_works(job, compressor, fallback)
@@ -60,6 +63,15 @@ async def compress(
     }
     ctx._journal.stage_view_change(EventType.COMPRESSION, record)
     _log(ctx, record)
+
+
+def _too_soon(ctx: Context, before: History, budget: Budget) -> bool:
+    """Where what is pinned nearly fills the window, each turn would compress again, and gain next to nothing."""
+    conversation = ctx._session.conversation
+    if not conversation.compressed or budget.limit is None or budget.result_cap != conversation.result_cap:
+        return False
+    crowded = budget.pinned > budget.limit * _CROWDED
+    return crowded and before.tokens <= (before.capacity or 0)
 
 
 async def _first_that_works(

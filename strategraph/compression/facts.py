@@ -1,6 +1,7 @@
 """RetrieveFactsFromHistory: the history becomes the answers to a few questions."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -12,6 +13,7 @@ from strategraph.compression.exchange import NOTE_HEADING, Exchange
 from strategraph.compression.reader import transcript_of
 from strategraph.compression.summary import CALLS_AT_ONCE
 from strategraph.errors import CompressionError, ConfigurationError, ContextOverflowError, ModelError
+from strategraph.llm.messages import Message
 from strategraph.llm.tokens import characters_within, text_tokens
 
 _TITLE = "Facts so far"
@@ -63,7 +65,7 @@ class RetrieveFactsFromHistory:
         object.__setattr__(self, "max_tokens", max_tokens)
 
     async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> list[str]:
-        earlier = _read_notes(exchanges)
+        earlier = _latest_facts(ctx.originals)
         whole = min(self.max_tokens, (ctx._budget.room or self.max_tokens) * 3 // 4)
         share = max(whole // len(self.concepts), 20)
         longest = max(text_tokens(concept.description) for concept in self.concepts)
@@ -136,12 +138,8 @@ def _newest(facts: Facts, tokens: int) -> Facts:
     return kept
 
 
-def _read_notes(exchanges: list[Exchange]) -> dict[str, Facts]:
-    """The facts of the note that an earlier compression wrote."""
-    facts: dict[str, Facts] = {}
-    for exchange in exchanges:
-        text = exchange.messages[0].content
-        if exchange.is_note and text.startswith(f"{NOTE_HEADING}{_TITLE}\n"):
-            for section in text.split("\n## ")[1:]:
-                facts[section.partition("\n")[0]] = re.findall(r"\n- (.*)", section)
-    return facts
+def _latest_facts(originals: Sequence[Message]) -> dict[str, Facts]:
+    """From the log, since a fallback may have replaced the note in the view."""
+    notes = (m.content for m in reversed(originals) if m.origin == "summary")
+    text = next((note for note in notes if note.startswith(f"{NOTE_HEADING}{_TITLE}\n")), "")
+    return {section.partition("\n")[0]: re.findall(r"\n- (.*)", section) for section in text.split("\n## ")[1:]}

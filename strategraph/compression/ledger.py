@@ -12,8 +12,9 @@ from strategraph.errors import CompressionError, ModelError
 from strategraph.llm.tokens import MESSAGE_TOKENS, text_tokens
 from strategraph.runtime.conversation import Conversation
 
-_AIM = 0.8  # Of the target: all that is kept is paid for again, uncached, after each compression.
-_NOTE_SHARE = 0.8  # Of the aim, unless `max_tokens` is less. The latest exchanges get the rest.
+_AIM = 0.9  # Of the target: all that is kept is paid for again, uncached, after each compression.
+_NOTE_SHARE = 0.85  # Of the aim, unless `max_tokens` is less. The latest exchanges get the rest.
+_SMALLEST_NOTE = 150  # Below this it would be headings alone.
 _DECISIONS_QUESTION = (
     "List the decisions made in this transcript and the reason for each, in a few short lines. "
     "Keep those from any earlier notes that still hold."
@@ -50,7 +51,8 @@ class Ledger:
         if not size_of(older):
             return list(exchanges)
         heading = text_tokens(NOTE_HEADING) + MESSAGE_TOKENS
-        tokens = min(self.max_tokens, aim - size_of(tail), size_of(older)) - heading
+        least = min(_SMALLEST_NOTE, ctx._budget.room or _SMALLEST_NOTE)
+        tokens = min(self.max_tokens, max(aim - size_of(tail), least), size_of(older)) - heading
         shown = [message for exchange in (*ctx._layout.kept, *tail) for message in exchange.messages]
         decisions = await _decisions(ctx, older, tokens // 4) if self.decisions else ""
         text = "\n".join(map(message_text, shown))

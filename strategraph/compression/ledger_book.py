@@ -17,7 +17,7 @@ _MOST_ENTRIES = 300
 _MOST_NAMES = 20_000
 _SCANNED = 20_000  # Characters at each end of a message.
 # How much a mention says about whether the agent will need the name again.
-_USED, _SAID, _SEEN = 1.0, 0.5, 0.12
+_USED, _SAID, _SEEN = 1.0, 0.5, 0.25
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _ANNOUNCEMENT = re.compile(
@@ -29,12 +29,12 @@ _VERDICT = re.compile(
     r"(?i)\b(cause[sd]?|because|(issue|problem|bug|fix|solution|answer) (is|was)|found|decid\w+|confirm\w+|must)\b"
 )
 _EXIT_CODE = re.compile(r"(?i)(?:return_?code|exit[ _](?:code|status)|exited with(?: code)?)\W{1,4}?(-?\d+)")
-_STARTS_AS_ERROR = re.compile(r"(?i)\W{0,3}(error|fatal|failed|tool_use_error)\b")
+_STARTS_AS_ERROR = re.compile(r"""(?i)\s{0,3}((error|fatal|failed)\b *:|<tool_use_error>|\{\s*"error":\s*["{])""")
 _ERROR_LINE = re.compile(
     r"(?m)^(?:E +)?(?:[\w.]*(?:Error|Exception)\b|(?i:error|fatal|panic)\b|FAIL).*"
     r"|^.{0,200}(?:: (?i:error)\b|No such file|not found|Permission denied).*"
 )
-_MARKUP_LINE = re.compile(r"\s*(</?\w+>(-?\d+</\w+>)?|[\W_]*)\s*")
+_MARKUP_LINE = re.compile(r"</?\w+>(-?\d+</\w+>)?|[\W_]*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,14 +50,15 @@ class Entry:
 class Mention:
     weight: float
     turn: int
-    id: int
+    ids: list[int]
+    """The latest few messages that have it."""
 
 
 class Book:
     def __init__(self) -> None:
         self.last: Message | None = None
         self.turn = 0
-        self.requests: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
+        self.requests: list[Entry] = []
         self.conclusions: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
         self.calls: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
         self.open_errors: dict[str, Entry] = {}
@@ -78,6 +79,8 @@ class Book:
                 self.summary = message
         elif message.role == "user":
             self.requests.append(Entry(message.id, _ends(text, 400)))
+            if len(self.requests) > 2 * _MOST_ENTRIES:
+                del self.requests[_MOST_ENTRIES]
             self._mention(text, _USED, message.id)
         elif message.role == "assistant":
             self._enter_reply(message, text)
@@ -116,12 +119,16 @@ class Book:
     def _enter_call(self, call: ToolCall, asked_id: int, result: Message, text: str) -> None:
         command = command_of(call)
         action = _ends(outline_of(command) if command else f"{call.name} {call.arguments_json}", 110)
-        code = _EXIT_CODE.search(text[:200]) or _EXIT_CODE.search(text[-200:])
+        read, changed = files_touched(call)
+        lines = [line for line in text.splitlines() if not _MARKUP_LINE.fullmatch(line.strip())]
+        code = (_EXIT_CODE.search(text[:200]) or _EXIT_CODE.search(text[-200:])) if command else None
         failed = result.is_error or (code[1] != "0" if code else bool(_STARTS_AS_ERROR.match(text)))
-        errors = _ERROR_LINE.findall(text) if failed or "Traceback (most recent" in text[-4_000:] else []
-        lines = [line for line in text.splitlines() if not _MARKUP_LINE.fullmatch(line)]
-        read, changed = ([], []) if failed else files_touched(call)
-        ending = f"exit {code[1]}" if code else "failed" if failed else "ok"
+        # A pipe or a tool can hide a command's exit code, but a file that is read may hold any words.
+        evidence = text if failed else "\n".join(lines[-3:]) if command and not read else ""
+        errors = _ERROR_LINE.findall(evidence)
+        if failed:  # What came before the failing part of a command has still happened.
+            read, changed = [], changed if command and re.search(r"&&|;", outline_of(command)) else []
+        ending = f"exit {code[1]}" if code else "failed" if failed else "returned"
         if errors or (lines and not read):
             ending += f": {one_line(errors[-1] if errors else lines[-1 if command else 0], 140 if errors else 70)}"
         entry = Entry(result.id, f"`{action}` -> {ending}")
@@ -138,9 +145,9 @@ class Book:
 
     def _mention(self, text: str, weight: float, message_id: int) -> None:
         for name in names_in(text):
-            mention = self.names.setdefault(name, Mention(0.0, self.turn, message_id))
+            mention = self.names.setdefault(name, Mention(0.0, self.turn, []))
             mention.weight += weight
-            mention.turn, mention.id = self.turn, message_id
+            mention.turn, mention.ids = self.turn, [message_id, *mention.ids[:5]]
         if len(self.names) > _MOST_NAMES:
             self.names = {name: self.names[name] for name in self.ranked_names(_MOST_NAMES // 2)}
 

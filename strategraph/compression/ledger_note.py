@@ -1,5 +1,6 @@
 """Writing a Book out as a note that stays within a size."""
 
+import itertools
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
@@ -8,8 +9,7 @@ from strategraph.compression.ledger_book import TITLE, Book, Entry
 from strategraph.llm.tokens import characters_within, text_tokens
 
 DECISIONS = "## Decisions"
-_INTRODUCTION = "Handles such as m12 can be read in full with the recall tool."
-_NAMES = "## Names in play, by the message that last had them"
+_NAMES = "## Names in play, each after a message that has it"
 _LINE_TOKENS = 6
 _NAME_SHARE = 0.3  # The least that the names get. They also get what the other sections leave.
 
@@ -22,6 +22,7 @@ class _Section:
     share: float
     waiting: list[Entry]
     inline: bool = False
+    counts_rest: bool = False
     taken: list[Entry] = field(default_factory=list)
 
     def take(self, tokens: float) -> int:
@@ -39,7 +40,10 @@ class _Section:
         entries = sorted(self.taken, key=lambda entry: entry.id)
         if self.inline and entries:
             return [self.heading, ", ".join(f"{entry.text} (m{entry.id})" for entry in entries)]
-        return [self.heading, *(f"- m{entry.id} {entry.text}" for entry in entries)] if entries else []
+        lines = [f"- m{entry.id} {entry.text}" for entry in entries]
+        if self.counts_rest and (rest := [entry.id for entry in self.waiting]):
+            lines.append(f"- Others, from m{min(rest)} to m{max(rest)}, are not shown. Search for them with recall.")
+        return [self.heading, *lines] if lines else []
 
 
 def write_note(book: Book, tokens: int, shown_ids: Collection[int], shown_text: str, decisions: str = "") -> str:
@@ -54,12 +58,12 @@ def write_note(book: Book, tokens: int, shown_ids: Collection[int], shown_text: 
 
 
 def _draft(book: Book, tokens: int, shown_ids: Collection[int], shown_text: str, decisions: str) -> str:
-    lines = [TITLE, _INTRODUCTION]
+    lines = [TITLE]
     if book.summary:
         lines += [f"## An earlier summary ({book.summary.handle})", _start(message_text(book.summary), tokens // 3)]
     if decisions:
         lines += [DECISIONS, _start(decisions, tokens // 4)]
-    room = left = tokens - text_tokens("\n".join([*lines, _NAMES]))
+    room = left = tokens - text_tokens("\n".join([*lines, _NAMES] if book.names else lines))
     sections = _sections(book, shown_ids)
     for section in sections:
         left -= section.take(min(section.share * room, left - _NAME_SHARE * room))
@@ -81,9 +85,12 @@ def _sections(book: Book, shown_ids: Collection[int]) -> list[_Section]:
 
     conclusions = latest(book.conclusions)
     by_worth = sorted(enumerate(conclusions), key=lambda aged: -aged[1].weight / (aged[0] + 4) ** 0.3)
+    requests = latest(book.requests)
+    # The first requests set the terms, and the last say what is going on.
+    from_both_ends = [entry for pair in zip(reversed(requests), requests, strict=True) for entry in pair]
     errors = latest(book.open_errors.values())[:5]
     return [
-        _Section("## Earlier requests", 0.3, latest(book.requests)),
+        _Section("## Earlier requests", 0.3, from_both_ends[: len(requests)], counts_rest=True),
         _Section("## What the agent concluded", 0.14, [entry for _, entry in by_worth]),
         _Section("## Files changed", 0.08, files(book.changed), inline=True),
         _Section("## Files read", 0.07, files(book.read, skip=book.changed), inline=True),
@@ -99,22 +106,29 @@ def _names(book: Book, tokens: int, written: str) -> tuple[list[str], int]:
     for name in book.ranked_names(max(tokens, 0)):
         if name in listed or name in written:
             continue
-        message_id = book.names[name].id
-        covered = [other for other in chosen if other in name]
+        ids = book.names[name].ids
+        message_id = next((each for each in ids if each in handles), ids[0])  # A handle already listed is free.
+        covered = chosen.keys() & _parts(name)
         cost = text_tokens(f" {name}") + (0 if message_id in handles else _LINE_TOKENS)
-        cost -= sum(chosen[other] for other in covered)
+        cost -= sum(text_tokens(f" {other}") for other in covered)
         if spent + cost > tokens:
             break
         for other in covered:
             del chosen[other]
-        chosen[name] = text_tokens(f" {name}")
+        chosen[name] = message_id
         handles.add(message_id)
         spent, listed = spent + cost, f"{listed} {name}"
     groups: dict[int, list[str]] = {}
-    for name in chosen:
-        groups.setdefault(book.names[name].id, []).append(name)
+    for name, message_id in chosen.items():
+        groups.setdefault(message_id, []).append(name)
     lines = [f"m{message_id}: {' '.join(names)}" for message_id, names in sorted(groups.items())]
     return ([_NAMES, *lines] if lines else []), spent
+
+
+def _parts(name: str) -> set[str]:
+    """The shorter names inside a dotted name or a path."""
+    cuts = [-1, *(n for n, character in enumerate(name) if character in "./"), len(name)]
+    return {name[start + 1 : end] for start, end in itertools.combinations(cuts, 2)}
 
 
 def _start(text: str, tokens: int) -> str:

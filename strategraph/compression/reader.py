@@ -24,7 +24,7 @@ _ESTIMATE_MARGIN = 0.75
 _SMALLEST_PART = 100
 _THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
 _WRITTEN_CALL = re.compile(
-    r"<(tool_call|function_calls|invoke|function=)|\[TOOL_CALLS\]"
+    r"<tool_call>\s*[\[{<]|<invoke name=|<function=|\[TOOL_CALLS\]"
     r"|\A[\s\[]*\{\s*\"(name|tool|function)\"\s*:|\A```(bash|sh|shell|python)\n[^`]*```\Z"
 )
 _NEXT_STEP = re.compile(

@@ -9,12 +9,16 @@ from strategraph.errors import ToolError
 from strategraph.llm.messages import Image, Message
 from strategraph.llm.tokens import characters_within
 from strategraph.runtime.context import Context
+from strategraph.runtime.references import argument_text
 from strategraph.runtime.tools import tool
 
 _PAGE_TOKENS = 2_500
 _PAGE_SHARE = 0.2  # Of the window, so that a page is never itself cut.
 _MOST_HITS = 8
 _MOST_WORDS = 20
+_UNSPACED_PAIR = re.compile(
+    r"(?=([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]{2}))"
+)  # Scripts with no spaces to split at.
 
 
 @tool(idempotent=True)
@@ -22,7 +26,7 @@ async def recall(ctx: Context, handle: str = "", query: str = "", offset: int = 
     """Read back earlier messages that were removed or shortened to save space.
 
     Args:
-        handle: The message to read, such as "m12".
+        handle: The message to read, such as "m12". Notes on earlier messages give these.
         query: Words to search the removed messages for.
         offset: The character at which to start reading.
     """
@@ -70,11 +74,12 @@ def _search(messages: list[Message], query: str, tokens: int) -> str:
     words = [word.strip("\"'`()[]{},;:?!") or word for word in query.lower().split()[:_MOST_WORDS]]
     if not words:
         raise ToolError("Give a handle such as 'm12' to read a message, or a query to search for one.")
-    terms = list(dict.fromkeys([" ".join(query.lower().split()), *words]))
+    pairs = _UNSPACED_PAIR.findall(query)[: 2 * _MOST_WORDS]
+    terms = list(dict.fromkeys([" ".join(query.lower().split()), *words, *pairs]))
     found: dict[int, list[str]] = {}
     frequency = dict.fromkeys(terms, 0)
     for position, message in enumerate(messages):
-        text = message_text(message).lower()
+        text = "\n".join([message_text(message), *map(argument_text, message.tool_calls)]).lower()
         for term in terms:
             if term in text:
                 found.setdefault(position, []).append(term)

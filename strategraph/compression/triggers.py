@@ -16,16 +16,23 @@ class Trigger:
 
     label: str
     test: Predicate = field(repr=False, compare=False)
+    code: str = field(default="", compare=False)
+
+    def __repr__(self) -> str:
+        return self.code or self.label
 
     def __call__(self, history: History) -> bool:
         return bool(self.test(history))
 
     def __or__(self, other: Predicate) -> "Trigger":
-        return Trigger(f"{self.label} or {label_of(other)}", lambda history: self(history) or other(history))
+        label, code = f"{self.label} or {label_of(other)}", f"({self!r} | {_code_of(other)})"
+        return Trigger(label, lambda history: self(history) or other(history), code)
 
     def __and__(self, other: Predicate) -> "Trigger":
         labels = (f"({label})" if " or " in label else label for label in (self.label, label_of(other)))
-        return Trigger(" and ".join(labels), lambda history: self(history) and other(history))
+        return Trigger(
+            " and ".join(labels), lambda history: self(history) and other(history), f"{self!r} & {_code_of(other)}"
+        )
 
     def __ror__(self, other: Predicate) -> "Trigger":
         return Trigger(label_of(other), other) | self
@@ -43,22 +50,28 @@ def label_of(predicate: Predicate) -> str:
     return predicate.label if isinstance(predicate, Trigger) else name_of(predicate)
 
 
+def _code_of(predicate: Predicate) -> str:
+    return repr(predicate) if isinstance(predicate, Trigger) else name_of(predicate)
+
+
 def messages_over(count: int) -> Trigger:
     """More than `count` messages."""
     check_count(messages_over=count)
-    return Trigger(f"over {count:,} messages", lambda history: len(history.messages) > count)
+    return Trigger(f"over {count:,} messages", lambda history: len(history.messages) > count, f"messages_over({count})")
 
 
 def characters_over(count: int) -> Trigger:
     """More than `count` characters of text and arguments."""
     check_count(characters_over=count)
-    return Trigger(f"over {count:,} characters", lambda history: history.characters > count)
+    return Trigger(
+        f"over {count:,} characters", lambda history: history.characters > count, f"characters_over({count})"
+    )
 
 
 def tokens_over(count: int) -> Trigger:
     """More than `count` tokens in the whole request."""
     check_count(tokens_over=count)
-    return Trigger(f"over {count:,} tokens", lambda history: history.tokens > count)
+    return Trigger(f"over {count:,} tokens", lambda history: history.tokens > count, f"tokens_over({count})")
 
 
 def window_share_over(share: float) -> Trigger:
@@ -69,7 +82,7 @@ def window_share_over(share: float) -> Trigger:
     def test(history: History) -> bool:
         return bool(history.window and history.tokens > min(share * history.window, history.capacity or history.window))
 
-    return Trigger(f"over {share:.0%} of the window", test)
+    return Trigger(f"over {share:.0%} of the window", test, f"window_share_over({share})")
 
 
 _WITH_WINDOW = window_share_over(0.8)

@@ -203,7 +203,14 @@ def resolve(name: str, settings: dict[str, Any], window: int | None) -> Endpoint
             raise failures.missing_key(name, key_variable)
         settings["api_key"] = "none"  # A server of one's own often needs no key, but the client insists.
     claude = provider == "anthropic" or (provider in _CLAUDE_HOSTS and "claude" in name.lower())
-    return Endpoint(name, provider, claude, window or _known_window(settings), key_variable, settings)
+    return Endpoint(
+        name,
+        provider,
+        claude,
+        window or model_info(settings["model"], settings.get("api_base")).get("max_input_tokens"),
+        key_variable,
+        settings,
+    )
 
 
 def _provider_of(settings: dict[str, Any]) -> str:
@@ -221,9 +228,9 @@ def _provider_of(settings: dict[str, Any]) -> str:
         raise ModelError(f"Unknown model {name!r}: {hint}") from None
 
 
-def _known_window(settings: dict[str, Any]) -> int | None:
+def model_info(name: str, api_base: str | None = None) -> dict[str, Any]:
+    """What litellm lists of a model's window and prices."""
     try:
-        info = _litellm.get_model_info(settings["model"], api_base=settings.get("api_base"))
+        return dict(_litellm.get_model_info(name, api_base=api_base))
     except Exception:  # It raises a bare Exception for a model that it does not list.
-        return None
-    return info.get("max_input_tokens") or None
+        return {}

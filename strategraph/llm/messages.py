@@ -92,6 +92,7 @@ class Message:
     origin: Origin | None = None
     id: int = 0
     time: float = field(default=0.0, repr=False, compare=False)
+    _tokens: int = field(default=0, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.role not in _USUAL_ORIGIN:

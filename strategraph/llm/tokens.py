@@ -50,11 +50,14 @@ def text_tokens(text: str) -> int:
 
 
 def message_tokens(message: Message) -> int:
+    if message._tokens:
+        return message._tokens
     tokens = MESSAGE_TOKENS + text_tokens(message.content) + _IMAGE_TOKENS * len(message.images)
     for call in message.tool_calls:
         tokens += _CALL_TOKENS + text_tokens(call.arguments_json)
     if message.provider_fields:
         tokens += text_tokens(message.provider_fields.get("reasoning_content") or "")
+    object.__setattr__(message, "_tokens", tokens)
     return tokens
 
 

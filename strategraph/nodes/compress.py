@@ -41,6 +41,7 @@ class Compress:
                 check_compressor(compressor)
 
     async def __call__(self, ctx: Context, value: T) -> T:
-        await compress(ctx, value, self.compression_strategy, self.retrieval_model or ctx._plan.model, self.fallback)
+        model = ctx._plan.model_for(self.retrieval_model, aside=True)
+        await compress(ctx, value, self.compression_strategy, model, self.fallback)
         ctx._too_big = False
         return value

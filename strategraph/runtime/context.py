@@ -9,7 +9,7 @@ from strategraph._logging import get_logger, listening
 from strategraph._text import did_you_mean, well_formed
 from strategraph.errors import ConfigurationError, GraphError
 from strategraph.llm.messages import Message, Origin
-from strategraph.llm.model import Model, as_model
+from strategraph.llm.model import Model
 from strategraph.llm.tokens import total_tokens
 from strategraph.llm.usage import Usage
 from strategraph.runtime.events import EventType
@@ -66,7 +66,7 @@ class Context:
     @property
     def log(self) -> Any:
         """A structlog logger bound to the session, the run and the node."""
-        return get_logger(session=self.session, run=self.run, node=self.node)
+        return get_logger(self._plan.silent, session=self.session, run=self.run, node=self.node)
 
     @property
     def history(self) -> History:
@@ -99,14 +99,14 @@ class Context:
         self, *, model: Model | str | None = None, tools: ToolChoice | None = None, **params: Any
     ) -> Reply:
         """Send the history and add the reply to it. `tools` picks among the agent's; `params` go to litellm."""
-        return await self._models.converse(as_model(model or self._plan.model), tools, params)
+        return await self._models.converse(self._plan.model_for(model, aside=False), tools, params)
 
     async def complete(
         self, messages: Sequence[Message] | str, *, model: Model | str | None = None, **params: Any
     ) -> Reply:
         """Ask a model something on the side: no history and no tools, but it counts toward usage and limits."""
         asked = [Message("user", messages)] if isinstance(messages, str) else messages
-        return await self._models.aside(as_model(model or self._plan.model), asked, params)
+        return await self._models.aside(self._plan.model_for(model, aside=True), asked, params)
 
     def emit(self, type: str, /, **data: Any) -> None:
         """Record an event of your own with this step. It appears as "custom.<type>"; `data` must be JSON."""

@@ -9,7 +9,7 @@ from strategraph._callables import AnyCallable, annotations_of, with_context
 from strategraph.errors import ConfigurationError
 from strategraph.graph.edge import START, Condition, Edge
 from strategraph.graph.strategy import Node, Strategy
-from strategraph.llm.model import Model
+from strategraph.llm.model import Model, as_model
 from strategraph.runtime.codec import Codec
 from strategraph.runtime.toolbox import Toolbox, ToolChoice
 
@@ -40,6 +40,8 @@ class Stop:
 
 
 class Plan:
+    silent = False
+
     def __init__(self, strategy: Strategy, model: Model, tools: Iterable[AnyCallable], system_prompt: str) -> None:
         strategy.validate()
         nodes, edges = strategy.nodes, strategy.edges
@@ -58,7 +60,7 @@ class Plan:
         self.toolbox = Toolbox([*((tool, "the agent") for tool in tools), *brought])
         callers: dict[str, Any] = {name: node for name, node in nodes.items() if isinstance(node, CallsModel)}
         self._register_overrides(callers)
-        self.readers = [(node.model or model, node.params) for node in callers.values()] or [(model, {})]
+        self.readers = [(self.model_for(node.model, False), node.params) for node in callers.values()] or [(model, {})]
         """The models that are sent the history. It must fit the smallest of their windows."""
 
         functions = [*nodes.values(), *(f for edge in edges for f in (edge.when, edge.transform) if f)]
@@ -66,6 +68,10 @@ class Plan:
         self.codec = Codec([*hints, *(function for function in functions if isinstance(function, type))])
         shape = repr([(edge.source, edge.target, edge.label) for edge in edges])
         self.fingerprint = hashlib.sha256(shape.encode()).hexdigest()[:16]
+
+    def model_for(self, asked: Model | str | None, aside: bool) -> Model:
+        """Every model call of a run gets its model here, so that a replay can stand in for them all."""
+        return as_model(asked or self.model)
 
     def _register_overrides(self, callers: Mapping[str, CallsModel]) -> None:
         for name, node in callers.items():

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from strategraph._callables import snake_case
 from strategraph.llm.messages import ToolCall
 
 _LETTERS = "A-Za-z0-9_\u00c0-\u024f\u0370-\u052f"
@@ -12,19 +13,22 @@ _TOKEN = re.compile(
     rf"(?<![{_LETTERS}./\\@~-])(?:"
     r"[A-Za-z]:\\[\w\\.-]{1,200}|https?://[\w./:%#?=&@~+-]+"
     rf"|[{_LETTERS}.-]{{0,80}}/[\w/-]{{1,120}}\.[A-Za-z]{{1,5}}(?![{_LETTERS}./-])"
-    rf"|[{_LETTERS}./@~-]+)"
+    r"|[\u30a0-\u30ff\u4e00-\u9fff]{1,20}\.[a-z]{2,4}(?![A-Za-z])"
+    rf"|(?:[{_LETTERS}./@~-]+|(?<=\w)::(?=\w)|(?<=/)\[[\w.]{{1,40}}\])+)"
 )
-_LOOKS_LIKE_CODE = re.compile(r"[_/\\]|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w\.\w|[A-Z]\d|\d[A-Z]|[a-z]-?\d\d")
+_LOOKS_LIKE_CODE = re.compile(r"[_/\\:]|\w-\w+-\w|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w\.\w|[A-Z]\d|\d[A-Z]|[a-z]-?\d\d")
 _NOISE = re.compile(r"</\w+>|\b0x[0-9a-f]{8,}\b")  # Closing tags and memory addresses.
 _HAS_LETTER = re.compile(r"[^\W\d_]")
 _FILE = re.compile(r"(?:[^\s'\"`<>|;&()*?$]*[/\\])?[\w@.+-]*\w\.[A-Za-z]\w{0,7}|(?:\S*/)?(?:Makefile|Dockerfile)")
 _SHORTEST, _LONGEST = 5, 160
 
-_PATH_KEY = re.compile(r"(?i)(path|file|file_?name|source|destination)s?$")
+_PATH_KEY = re.compile(r"(?:^|_|(?<=[a-z])(?=[A-Z]))(?i:path|file|file_?(?:name|path))s?$")
 _COMMAND_KEY = re.compile(r"(?i)command|cmd|script|code")
-_CHANGING = re.compile(r"(?i)write|edit(?!or)|create|replace|insert|patch|append|delete|remove|move|rename|save|update")
+_CHANGING = re.compile(
+    r"(?:^|[_-])(write|edit|create|replace|insert|patch|append|delete|remove|move|rename|save|update)(?:$|[_-])"
+)
 _QUOTED_OR_WORD = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|&&|\|\||>>?|[;|\n]|[^\s;|&>'"]+""")
-_HEREDOC = re.compile(r"(<<-?\s*['\"]?(\w+)['\"]?[^\n]*)\n.*?(?:\n\s*\2\b|\Z)", re.DOTALL)
+_HEREDOC = re.compile(r"(<<-?\s*['\"]?(\w+)['\"]?[^\n]*)\n.*?(?:\n[ \t]*\2\b|\Z)", re.DOTALL)
 _OPENED_TO_WRITE = re.compile(r"""open\(\s*['"]([^'"\n]+)['"]\s*,\s*['"][wa]""")
 _PATCHED = re.compile(r"^(?:\*\*\* (?:Update|Add|Delete) File: |\+\+\+ b/)(\S+)", re.MULTILINE)
 _READERS = frozenset({"cat", "head", "tail", "sed", "nl", "less", "grep", "rg", "awk", "wc", "diff", "type"})
@@ -69,7 +73,7 @@ def files_touched(call: ToolCall) -> tuple[list[str], list[str]]:
     changed += [path for _, value in strings for path in _PATCHED.findall(value)]
     paths = [value for key, value in strings if _PATH_KEY.search(key) and len(value) <= _LONGEST and "\n" not in value]
     verbs = [value for key, value in strings if key in ("command", "action")] or [call.name]
-    (changed if any(_CHANGING.search(verb) for verb in verbs) else read).extend(paths)
+    (changed if any(_CHANGING.search(snake_case(verb)) for verb in verbs) else read).extend(paths)
     return list(dict.fromkeys(read)), list(dict.fromkeys(changed))
 
 

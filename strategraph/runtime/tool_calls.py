@@ -1,6 +1,7 @@
 """Running a reply's tool calls, so that whatever goes wrong becomes a result the model can act on."""
 
 import asyncio
+import dataclasses
 import inspect
 import time
 from typing import Any
@@ -114,6 +115,8 @@ def _describe(error: BaseException) -> str:
 
 
 def _as_result(call: ToolCall, output: Any) -> ToolResult:
+    if isinstance(output, ToolResult):
+        return dataclasses.replace(output, call=call)
     parts = output if isinstance(output, list | tuple) else [output]
     images = tuple(part for part in parts if isinstance(part, Image))
     if images:

@@ -98,3 +98,10 @@ async def test_if_every_concept_fails_the_fallback_takes_over():
 def test_bad_concepts_are_refused(concepts):
     with pytest.raises(ConfigurationError):
         RetrieveFactsFromHistory(*concepts)
+
+
+async def test_facts_carry_over_a_compression_that_fell_back():
+    answers = iter(["ZEBRA is the key", ModelError("down")])
+    result, last = await run(RetrieveFactsFromHistory(FOUND), ScriptedModel(lambda r: next(answers, "later")), turns=10)
+    assert [compression["fell_back"] for compression in events_of(result, "compression")][:3] == [False, True, False]
+    assert last.messages[2].content.endswith("- ZEBRA is the key\n- later")

@@ -245,3 +245,17 @@ async def test_an_overflow_caused_by_max_tokens_says_so():
     refusal = Fail(400, "This model's maximum context length is 8192 tokens. You requested 9000 in the completion.")
     with Provider([refusal]) as provider, pytest.raises(CompressionError, match=r"9000 in the.*max_tokens"):
         await compressing(model_at(provider)).run(TASK)
+
+
+@pytest.mark.parametrize("name", ["default", "whole"])
+async def test_a_task_that_nearly_fills_the_window_does_not_compress_at_every_turn(name):
+    turns = [call("give", text=f"result_{n} ", times=20) for n in range(60)]
+    result = await compressing([*turns, "Done."], COMPRESSORS[name], window=16_000).run("some words " * 5_500)
+    assert 1 < len(events_of(result, "compression")) <= 12
+
+
+async def test_a_summary_may_speak_of_tool_calls():
+    retrieval = summariser("The agent fixed the parser of `<tool_call>` tags.")
+    assert not events_of(await compressing(script(9), WholeHistory(), retrieval=retrieval).run(TASK), "compression")[0][
+        "fell_back"
+    ]

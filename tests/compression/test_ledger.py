@@ -2,8 +2,9 @@ import re
 
 import pytest
 
-from strategraph import Agent, ModelError
+from strategraph import Agent, Message, ModelError
 from strategraph.compression import Ledger, WholeHistory
+from strategraph.compression.ledger_book import Book
 from strategraph.llm.tokens import text_tokens
 from strategraph.testing import ScriptedModel, call
 from tests.support.agents import events_of, read
@@ -97,3 +98,35 @@ async def test_as_a_fallback_it_keeps_the_summary_that_came_before():
     (note,) = notes_in(result.messages)
     assert "# Ledger" in note
     assert "The disk of pve-01 is full." in note
+
+
+async def test_a_long_chat_keeps_its_first_and_latest_requests_and_points_to_the_rest():
+    agent = compressing(["Noted."] * 200)
+    for text in (TASK, "I am allergic to peanuts.", *(f"Question {n}: {'what about this? ' * 15}" for n in range(150))):
+        result = await agent.run(text, session="s")
+    (note,) = notes_in(result.messages)
+    assert "allergic to peanuts" in note
+    assert max(map(int, re.findall(r"Question (\d+)", note))) > 120
+    assert "Search for them with recall" in note
+
+
+@pytest.mark.parametrize(
+    ("made", "output", "is_error", "changed"),
+    [
+        (call("sh", command="sed -i s/a/b/ app.py && pytest"), "FAILED test_a\nexit code 1", True, ["app.py"]),
+        (call("sh", command="rm app.py"), "rm: Permission denied\nexit code 1", True, []),
+        (call("sh", command="cargo test"), "Compiling\nerror: could not compile", True, []),
+        (call("sh", command="go test ./..."), "FAIL pkg/x", True, []),
+        (call("sh", command="cat log.txt"), "ValueError: from last week", False, []),
+        (call("order", id=1), '{"error": null, "status": "shipped"}', False, []),
+        (call("order", id=1), '{"error": "no such order"}', True, []),
+        (call("read_file", path="a.md"), "# Error handling\nexit code 2 means bad usage", False, []),
+        (call("report"), "Report\n" + " " * 30_000 + "total", False, []),
+    ],
+    ids=range(9),
+)
+def test_outcomes_are_judged_by_evidence(made, output, is_error, changed):
+    book = Book()
+    book.enter(Message("assistant", "", (made,), id=1))
+    book.enter(Message("tool", output, tool_call_id=made.id, id=2))
+    assert (bool(book.open_errors), list(book.changed)) == (is_error, changed)

@@ -13,8 +13,8 @@ from tests.support.compressing import TASK, compressing
 TEXTS = ["host pve-01 is down", "# TODO: fix later", 'they say "hi there', "(python 3)", "don't stop", "設定を変更した"]
 
 
-async def recalled(**arguments):
-    script = [*(call("give", text=text) for text in TEXTS), call("give", text="in view"), call("recall", **arguments)]
+async def recalled(texts=TEXTS, **arguments):
+    script = [*(call("give", text=text) for text in texts), call("give", text="in view"), call("recall", **arguments)]
     agent = compressing([*script, "Done."], lambda exchanges: [], trigger=lambda h: h.messages[-1].content == "in view")
     await agent.run(TASK)
     return agent.model.requests[-1].messages[-1]
@@ -22,12 +22,17 @@ async def recalled(**arguments):
 
 @pytest.mark.parametrize(
     ("query", "text"),
-    list(zip(["PVE-01", "TODO: fix", 'say "hi', "(python", "don't", "設定"], TEXTS, strict=True)),
+    list(zip(["PVE-01", "TODO: fix", 'say "hi', "(python", "don't", "変更、設定した"], TEXTS, strict=True)),
 )
 async def test_any_words_find_what_left_the_view(query, text):
     best = (await recalled(query=query)).content.splitlines()[1]
     assert best.endswith(text)
     assert (await recalled(handle=best.split()[0])).content.endswith(f"\n{text}")
+
+
+async def test_arguments_are_searched_as_text_and_not_as_json():
+    hits = (await recalled(query='a "quoted\\\\word', texts=['x"quoted\\\\word'])).content
+    assert "m3 (assistant" in hits
 
 
 async def test_no_hit_is_not_an_error_and_what_is_in_view_is_not_searched():

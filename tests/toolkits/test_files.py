@@ -42,8 +42,8 @@ def test_a_file_reads_the_same_however_it_was_saved(root, encoding, newline):
 
 
 def test_one_bad_byte_does_not_garble_the_rest(root):
-    (root / "saved").write_bytes(TEXT.encode() + b"\xff")
-    assert read_only_file_tools(root)[1]("saved") == TEXT + "\ufffd"
+    (root / "saved").write_bytes(TEXT.encode() + b"\xff\0")
+    assert read_only_file_tools(root)[1]("saved") == TEXT + "\ufffd\0"
 
 
 @pytest.mark.parametrize(

@@ -4,25 +4,12 @@ import hashlib
 import os
 import re
 import shutil
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from strategraph._cache import cache_dir
 from strategraph.errors import ModelError
 from strategraph.llm.local.progress import say
-
-
-def cache_dir() -> Path:
-    """Return STRATEGRAPH_CACHE, or else strategraph's folder in the user's cache."""
-    if chosen := os.environ.get("STRATEGRAPH_CACHE"):
-        return Path(os.path.expanduser(chosen)).absolute()
-    if sys.platform == "win32":
-        base = os.environ.get("LOCALAPPDATA") or "~/AppData/Local"
-    elif sys.platform == "darwin":
-        base = "~/Library/Caches"
-    else:
-        base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(os.path.expanduser(base), "strategraph").absolute()
 
 
 def cached(name: str, build: Callable[[Path, Path], None], *, identity: str) -> Path:

@@ -1,0 +1,138 @@
+"""strategraph compare"""
+
+import ast
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from strategraph._decoding import decode_text
+from strategraph.cli.outputs import STANDARD_OUTPUT, check_writable, write
+from strategraph.cli.targets import load_object
+from strategraph.cli.terminal import errors, say
+from strategraph.errors import ConfigurationError
+from strategraph.llm.model import Model
+
+_LARGEST_FACTS_FILE = 1_000_000
+
+
+class CompareCommand(TyperCommand):
+    """Lets --json and --csv stand alone, for standard output, or take the name of a file to write."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        completed = []
+        for argument, following in zip(args, [*args[1:], "--"], strict=False):
+            completed.append(argument)
+            if argument in ("--json", "--csv") and following != "-" and not _is_output(following, argument):
+                completed.append("-")
+        return super().parse_args(ctx, completed)
+
+
+def _is_output(name: str, option: str) -> bool:
+    """In `--json run.json`, an existing file is an input unless an earlier comparison wrote it."""
+    if name.startswith("-") or Path(name).is_dir():
+        return False
+    if option == "--csv" and name.lower().endswith(".csv"):
+        return True
+    try:
+        with open(name, "rb") as file:
+            start = file.read(40).removeprefix(b"\xef\xbb\xbf")
+    except OSError:
+        return True
+    return not start or start.startswith((b'{\n  "window"', b"variant,run,"))
+
+
+def compare(
+    files: Annotated[list[Path], typer.Argument(metavar="FILES", help="Transcripts, or folders of them.")],
+    window: Annotated[int, typer.Option(help="The context window to replay at, in tokens.")],
+    variant: Annotated[
+        list[str] | None, typer.Option(help="A name or file.py:name. Repeat it. By default, the built-in ones.")
+    ] = None,
+    sweep: Annotated[
+        list[str] | None, typer.Option(help="Such as threshold=0.5,0.8 or keep_last=1,5. Repeat it.")
+    ] = None,
+    retrieval_model: Annotated[str | None, typer.Option(help="The model for compressors that need one.")] = None,
+    api_base: Annotated[str | None, typer.Option(help="The URL of that model's server.")] = None,
+    fact: Annotated[list[str] | None, typer.Option(help="Text that should survive to the end. Repeat it.")] = None,
+    facts: Annotated[Path | None, typer.Option(help="A file of such facts, one a line.")] = None,
+    prices: Annotated[
+        str | None, typer.Option(help="A model's name, or dollars a million tokens as IN or IN,OUT.")
+    ] = None,
+    json: Annotated[Path | None, typer.Option(metavar="[FILE]", help="JSON, to standard output or a file.")] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="[FILE]", help="CSV, to standard output or a file.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report.")] = None,
+) -> None:
+    """Replay recorded runs through each compressor, and show what it would have cost and lost."""
+    from strategraph import experiments
+
+    if [json, csv, html].count(STANDARD_OUTPUT) > 1:
+        raise ConfigurationError("Only one of --json and --csv can go to standard output. Name a file for the other.")
+    for path in (json, csv, html):
+        check_writable(path, [*files, *filter(None, [facts])])
+    if api_base and not retrieval_model:
+        raise ConfigurationError("--api-base needs --retrieval-model too.")
+    with contextlib.redirect_stdout(sys.stderr), _progress_bar() as advance:  # A user's nodes may print.
+        comparison = experiments.compare(
+            *files,
+            window=window,
+            variants={name: load_object(name) if _is_target(name) else name for name in variant} if variant else None,
+            sweep=dict(map(_parse_sweep, sweep or ())),
+            retrieval_model=retrieval_model and Model(retrieval_model, api_base=api_base),
+            facts=[*(fact or ()), *(_read_facts(facts) if facts else ())],
+            prices=prices and _parse_prices(prices),
+            on_progress=advance,
+        )
+    for warning in comparison.warnings:
+        say(f"Warning: {warning}", "yellow")
+    if STANDARD_OUTPUT not in (json, csv, html):
+        print(comparison)
+    # Excel reads a CSV file as UTF-8 only if it starts with the mark.
+    for path, render in ((json, comparison.to_json), (csv, comparison.to_csv), (html, comparison.to_html)):
+        if path:
+            content = render()
+            write(path, content, "utf-8-sig" if path is csv and not content.isascii() else "utf-8")
+
+
+def _is_target(name: str) -> bool:
+    return ":" in name or name.endswith(".py")
+
+
+def _parse_sweep(text: str) -> tuple[str, list[Any]]:
+    setting, _, listed = text.partition("=")
+    try:
+        return setting.strip(), list(ast.literal_eval(f"({listed},)"))
+    except (ValueError, SyntaxError):
+        raise ConfigurationError(
+            f"--sweep takes SETTING=VALUE,VALUE such as threshold=0.5,0.8, not {text!r}."
+        ) from None
+
+
+def _parse_prices(text: str) -> Any:
+    try:
+        numbers = tuple(float(part.strip(" $")) for part in text.split(","))
+    except ValueError:
+        return text
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+def _read_facts(path: Path) -> list[str]:
+    try:
+        text = decode_text(path.read_bytes()) if path.stat().st_size <= _LARGEST_FACTS_FILE else None
+    except OSError as error:
+        raise ConfigurationError(f"Cannot read the facts in {path}: {error.strerror}.") from error
+    if text is None:
+        raise ConfigurationError(f"{path} should be a text file of at most 1 MB, with one fact a line.")
+    return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+@contextlib.contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None]]:
+    from rich.progress import Progress
+
+    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task("Replaying", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,162 @@
+"""compare: what each variant would have done to runs that were already recorded."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from strategraph._cache import cache_dir
+from strategraph._callables import check_count
+from strategraph._threads import run_blocking
+from strategraph.errors import ConfigurationError
+from strategraph.experiments.comparison import Comparison
+from strategraph.experiments.prices import Prices
+from strategraph.experiments.recommendation import best_of, code_for, frontier
+from strategraph.experiments.recording import Recording
+from strategraph.experiments.replay import ModelNeeded, replay
+from strategraph.experiments.reply_cache import CachedModel
+from strategraph.experiments.results import Row
+from strategraph.experiments.scoring import row_of, total_of
+from strategraph.experiments.sweeps import swept
+from strategraph.experiments.tally import Needs, Tally
+from strategraph.experiments.transcripts import load_transcripts
+from strategraph.experiments.variants import (
+    MODEL_FREE,
+    UNCOMPRESSED,
+    USUALLY_WRITTEN_BY_A_MODEL,
+    Variants,
+    compress_nodes,
+    named_strategies,
+)
+from strategraph.graph.strategy import Strategy
+from strategraph.llm.model import Model, as_model
+
+_NEEDS_A_MODEL = "it needs a retrieval model"
+
+
+def compare(
+    *transcripts: Any,
+    window: int,
+    variants: Variants | None = None,
+    sweep: Mapping[str, Iterable[Any]] | None = None,
+    retrieval_model: Model | str | None = None,
+    facts: Iterable[str] = (),
+    prices: str | float | tuple[float, float] | None = None,
+    cache: str | os.PathLike[str] | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Comparison:
+    """Replay recorded runs through each variant. No tool runs, and only a retrieval model is ever called.
+
+    Args:
+        *transcripts: Files, folders, `RunResult`s, or whatever else `load_transcripts` takes.
+        window: The context window to replay at, in tokens.
+        variants: Names, compressors, strategies or agents; a mapping gives them names. By default,
+            "none", "default" and each model-free compressor.
+        sweep: Values to try for "threshold" and for compressors' settings, in every combination.
+        retrieval_model: For compressors that a model writes. Without one they are skipped.
+        facts: Texts that should still be in view at the end of a run.
+        prices: A model's name, or dollars a million tokens: for input, or for input and output.
+        cache: The folder for the retrieval model's replies; by default, in the user's cache folder.
+        on_progress: Given the number of replays done, and their total.
+    """
+    check_count(100, window=window)
+    wanted = list(dict.fromkeys([facts] if isinstance(facts, str) else facts))
+    if not all(isinstance(fact, str) and fact.strip() for fact in wanted):
+        raise ConfigurationError("Each fact is a piece of text to look for, and none may be empty.")
+    usual = [*MODEL_FREE, *USUALLY_WRITTEN_BY_A_MODEL]
+    strategies = swept(named_strategies(usual if variants is None else variants), sweep or {})
+    if not strategies or not transcripts:
+        raise ConfigurationError("compare needs at least one transcript and one variant.")
+    for strategy in strategies.values():
+        strategy.validate()
+    bench = _Bench(window, retrieval_model, None if prices is None else Prices.of(prices), cache)
+    loaded = load_transcripts(*transcripts)
+    rows = run_blocking(bench.play([Recording(each) for each in loaded], strategies, wanted, on_progress))
+
+    totals = [total_of(each, bench.baseline, len(bench.facts_met)) for each in rows.values()]
+    undominated = frontier(totals)
+    best = best_of(undominated)
+    unmet = [f"The fact {fact!r} is in none of the runs." for fact in wanted if fact not in bench.facts_met]
+    return Comparison(
+        window,
+        [dataclasses.replace(row, on_frontier=row in undominated) for row in totals],
+        [row for each in rows.values() for row in each],
+        bench.skipped,
+        {each.name: dict(each.repairs) for each in loaded if each.repairs},
+        [*(warning for each in loaded for warning in each.warnings), *unmet],
+        best.variant if best else None,
+        code_for(strategies[best.variant], best.variant, getattr(bench.model, "name", None)) if best else None,
+    )
+
+
+class _NoModel(Model):
+    async def _prepare(self) -> None:
+        raise ModelNeeded(_NEEDS_A_MODEL)
+
+
+class _Bench:
+    def __init__(
+        self, window: int, model: Model | str | None, prices: Prices | None, cache: str | os.PathLike[str] | None
+    ) -> None:
+        self.model = None if model is None else as_model(model)
+        self.skipped: dict[str, str] = {}
+        self.baseline = 0.0
+        self.facts_met: list[str] = []
+        self._window = window
+        self._prices = prices
+        self._cache = cache_dir() / "replies" if cache is None else Path(cache)
+        self._cached: dict[Model | str, Model] = {}
+
+    async def play(
+        self,
+        recordings: list[Recording],
+        strategies: dict[str, Strategy],
+        facts: list[str],
+        on_progress: Callable[[int, int], None] | None,
+    ) -> dict[str, list[Row]]:
+        for name, strategy in strategies.items():
+            await self._check_models(name, strategy)
+        rows: dict[str, list[Row]] = {name: [] for name in strategies if name not in self.skipped}
+        done = 0
+        for recording in recordings:
+            needs = Needs.of(recording, facts)
+            baseline = await self._row("none", UNCOMPRESSED, recording, needs, None)
+            self.baseline += baseline.cost
+            self.facts_met += needs.facts
+            for name in rows:
+                try:
+                    if strategies[name] is UNCOMPRESSED:
+                        rows[name].append(dataclasses.replace(baseline, variant=name))
+                    elif name not in self.skipped:
+                        rows[name].append(await self._row(name, strategies[name], recording, needs, baseline.cost))
+                except ModelNeeded:
+                    self.skipped[name] = _NEEDS_A_MODEL
+                if on_progress:
+                    on_progress(done := done + 1, len(recordings) * len(rows))
+        return {name: each for name, each in rows.items() if name not in self.skipped}
+
+    async def _check_models(self, name: str, strategy: Strategy) -> None:
+        """A missing key should stop everything now, and not show up as a column of fallbacks."""
+        for node in compress_nodes(strategy).values():
+            if getattr(node.compression_strategy, "needs_model", False):
+                try:
+                    await self._side_model(node.retrieval_model)._prepare()
+                except ModelNeeded:
+                    self.skipped[name] = _NEEDS_A_MODEL
+
+    async def _row(
+        self, name: str, strategy: Strategy, recording: Recording, needs: Needs, baseline: float | None
+    ) -> Row:
+        tally = Tally(needs)
+        replayed = await replay(recording, strategy, self._window, self._side_model, tally)
+        return row_of(name, recording.name, tally, replayed, baseline, self._prices)
+
+    def _side_model(self, asked: Model | str | None) -> Model:
+        if isinstance(asked, CachedModel | _NoModel):
+            return asked
+        if (model := asked or self.model) is None:
+            return _NoModel("none")
+        if model not in self._cached:
+            self._cached[model] = CachedModel(as_model(model), self._cache)
+        return self._cached[model]

@@ -1,0 +1,87 @@
+"""Which variants are worth considering, which one to take, and its code."""
+
+import ast
+from collections.abc import Sequence
+
+from strategraph import compression
+from strategraph._callables import name_of
+from strategraph.compression.spelling import spell
+from strategraph.compression.triggers import DEFAULT_TRIGGER, Trigger
+from strategraph.experiments.results import Row
+from strategraph.graph.strategy import Strategy
+from strategraph.nodes import CheckHistory, Compress
+from strategraph.strategies import single_run, single_run_with_history_compression
+
+_AS_GOOD = 0.005  # A difference in names missed that is not worth paying for.
+
+
+def frontier(rows: Sequence[Row]) -> list[Row]:
+    """Among those that ran to the end within the window, the rows that none beats on both counts."""
+    sound = [row for row in rows if not row.error and not row.overflows]
+
+    def beats(a: Row, b: Row) -> bool:
+        ours, theirs = ((r.cost, r.names_missed, -(r.facts_kept or 0)) for r in (a, b))
+        return ours != theirs and all(x <= y for x, y in zip(ours, theirs, strict=True))
+
+    return [row for row in sound if not any(beats(other, row) for other in sound)]
+
+
+def best_of(rows: Sequence[Row]) -> Row | None:
+    """Of those that keep the most facts, the cheapest that misses about the fewest names."""
+    keeping = [row for row in rows if (row.facts_kept or 0) == max(other.facts_kept or 0 for other in rows)]
+    close = [row for row in keeping if row.names_missed <= min(r.names_missed for r in keeping) + _AS_GOOD]
+    return min(close, key=lambda row: (row.cost, row.fallbacks), default=None)
+
+
+def code_for(strategy: Strategy, name: str, retrieval_model: str | None) -> str:
+    """A prebuilt's call where that says it all, or else the edits to make to the user's own graph."""
+    if _shape(strategy) == _shape(single_run()):
+        return "from strategraph.strategies import single_run\n\nstrategy = single_run()"
+    calls = {node_name: _arguments(node, retrieval_model) for node_name, node in strategy.nodes.items()}
+    given = {key: value for arguments in calls.values() for key, value in arguments.items()}
+    prebuilt = single_run_with_history_compression
+    if _shape(strategy) == _shape(prebuilt()) and not given.keys() & {"fallback", "recall"}:
+        listed = "".join(f"\n    {key}={value}," for key, value in given.items())
+        body = f"strategy = {prebuilt.__name__}({listed}{listed and chr(10)})"
+        imports = [f"from strategraph.strategies import {prebuilt.__name__}"]
+    else:
+        edited = {n: type(strategy.nodes[n]).__name__ for n, arguments in calls.items() if arguments}
+        lines = [
+            f"strategy.replace({n!r}, {kind}({', '.join(f'{key}={value}' for key, value in calls[n].items())}))"
+            for n, kind in edited.items()
+        ]
+        body = "\n".join([f"# With `strategy` as your own {name!r}{':' if lines else ', unchanged.'}", *lines])
+        imports = [f"from strategraph.nodes import {', '.join(sorted(set(edited.values())))}"] if edited else []
+    used = _names_used(body) & set(compression.__all__)
+    imports[:0] = [f"from strategraph.compression import {', '.join(sorted(used))}"] if used else []
+    return "\n".join([*imports, "", body]).lstrip()
+
+
+def _shape(strategy: Strategy) -> object:
+    return strategy.edges, [(name, type(node)) for name, node in strategy.nodes.items()]
+
+
+def _arguments(node: object, retrieval_model: str | None) -> dict[str, str]:
+    arguments = {}
+    if isinstance(node, CheckHistory) and (trigger := node.is_history_too_big) is not DEFAULT_TRIGGER:
+        arguments["is_history_too_big"] = repr(trigger) if isinstance(trigger, Trigger) else name_of(trigger)
+    if isinstance(node, Compress):
+        usual = Compress()
+        if node.compression_strategy is not usual.compression_strategy:
+            arguments["compression_strategy"] = spell(node.compression_strategy)
+        model = node.retrieval_model.name if node.retrieval_model else retrieval_model
+        if model and getattr(node.compression_strategy, "needs_model", node.retrieval_model is not None):
+            arguments["retrieval_model"] = repr(model)
+        if node.fallback != usual.fallback:
+            arguments["fallback"] = spell(node.fallback)
+        if not node.tools:
+            arguments["recall"] = "False"
+    # A lambda's source is not known, so its place is left for the user to fill.
+    return {key: "..." if value == "lambda" else value for key, value in arguments.items()}
+
+
+def _names_used(code: str) -> set[str]:
+    try:
+        return {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
+    except SyntaxError:  # A user's compressor may have settings that have no spelling.
+        return set()

@@ -1,0 +1,128 @@
+"""Playing a recording through the real graph and the real runtime."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from strategraph.errors import ContextOverflowError, LimitExceededError, StoreError, StrategraphError
+from strategraph.experiments.recording import Recording
+from strategraph.experiments.tally import Tally
+from strategraph.graph.strategy import Strategy
+from strategraph.llm.model import Model
+from strategraph.llm.request import Completion, Request, ToolSchema
+from strategraph.llm.tokens import message_tokens
+from strategraph.llm.usage import Usage
+from strategraph.runtime.context import Context
+from strategraph.runtime.events import Event
+from strategraph.runtime.limits import Limits
+from strategraph.runtime.plan import Plan
+from strategraph.runtime.runner import Runner
+from strategraph.runtime.stores.memory import MemoryStore
+from strategraph.runtime.tools import Tool
+from strategraph.runtime.values import ToolResult
+
+SideModels = Callable[[Model | str | None], Model]
+"""From the model that a node asked for on the side, if any, to the one that answers."""
+_STEPS_A_TURN = 50
+
+
+class ModelNeeded(LimitExceededError):
+    """A limit, so that no fallback or error edge hides it behind a made-up result."""
+
+
+class _EndOfRecording(LimitExceededError):
+    pass
+
+
+class _Departed(LimitExceededError):
+    pass
+
+
+class _Player(Model):
+    """Stands in for the model and the tools. It counts tokens by estimate, the same for every variant."""
+
+    def __init__(self, recording: Recording, window: int, tally: Tally, recovers: bool) -> None:
+        super().__init__("recorded", context_window=window)
+        self._ready = True
+        self._turns = recording.turns
+        self._tally = tally
+        self._recovers = recovers
+        self.played = 0
+        self.run_began_at = 0
+        self._unplayed: list[Any] = []
+
+    async def _complete(self, request: Request) -> Completion:
+        if self.played == len(self._turns):
+            raise _EndOfRecording("")
+        turn = self._turns[self.played]
+        if turn.asked and self.played != self.run_began_at:
+            raise _Departed(f"After reply {self.played} the strategy asked for one that the recording does not have.")
+        tokens = self._tally.measure(request)
+        if self.context_window and tokens > self.context_window:
+            self._tally.overflows += 1
+            if self._recovers:
+                raise ContextOverflowError(f"{tokens:,} tokens do not fit the window.", self.context_window)
+        self._tally.accept(request, tokens, self.played)
+        self.played += 1
+        self._unplayed = list(turn.results)
+        return Completion(turn.reply, self.name, Usage(tokens, message_tokens(turn.reply), calls=1))
+
+    def tool(self, schema: ToolSchema) -> Tool[..., Any]:
+        async def play(ctx: Context, /, **arguments: Any) -> ToolResult:
+            if self.played == len(self._turns):
+                raise _EndOfRecording("")
+            if len(self._unplayed) == len((turn := self._turns[self.played - 1]).results):
+                for message in turn.interjections:
+                    ctx._journal.add_message(message)
+            same_tool = [pair for pair in self._unplayed if pair[0].name == schema["name"]]
+            if not same_tool:
+                raise _Departed(f"After reply {self.played} the strategy ran a call that the recording does not have.")
+            call, result = pair = next((p for p in same_tool if p[0].arguments == arguments), same_tool[0])
+            self._unplayed.remove(pair)
+            return ToolResult(call, result.content, result.is_error, result.images)
+
+        played = Tool(play, schema["name"])
+        played.schema = schema
+        return played
+
+
+class _ReplayPlan(Plan):
+    silent = True  # What a live run would warn of is counted in the results.
+
+    def __init__(self, strategy: Strategy, recording: Recording, player: _Player, side_models: SideModels) -> None:
+        self._side_models = side_models
+        super().__init__(strategy, player, map(player.tool, recording.schemas.values()), recording.system_prompt)
+
+    def model_for(self, asked: Model | str | None, aside: bool) -> Model:
+        return self._side_models(None if asked is self.model else asked) if aside else self.model
+
+
+@dataclasses.dataclass
+class Replayed:
+    events: list[Event]
+    error: str | None
+
+
+async def replay(
+    recording: Recording, strategy: Strategy, window: int, side_models: SideModels, tally: Tally
+) -> Replayed:
+    """A strategy with no edge for an overflow is played to the end all the same, with its overflows counted."""
+    recovers = any(issubclass(ContextOverflowError, edge.on_error) for edge in strategy.edges)
+    player, store, error = _Player(recording, window, tally, recovers), MemoryStore(), None
+    try:
+        plan = _ReplayPlan(strategy, recording, player, side_models)
+        runner = Runner(plan, store, Limits(_STEPS_A_TURN * len(recording.turns), None, None, None))
+        while player.played < len(recording.turns):
+            asked = recording.turns[player.played].asked
+            player.run_began_at = player.played
+            if asked:
+                await runner.start(asked if asked.images else asked.content, "replay")
+            if player.played == player.run_began_at:
+                raise _Departed(f"The strategy finished after reply {player.played}, where the recording goes on.")
+    except _EndOfRecording:
+        pass
+    except (ModelNeeded, StoreError):
+        raise
+    except StrategraphError as failure:
+        error = str(failure)
+    return Replayed(await store.read("replay"), error)

@@ -1,0 +1,67 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.recordings import long_run
+
+COMPARE = "compare", "run.json", "--window", 4_000
+
+
+@pytest.fixture(autouse=True)
+def recorded(command):
+    Path("run.json").write_text(json.dumps(long_run(), indent=1))
+
+
+def test_the_table_and_the_three_files(command):
+    Path("facts.txt").write_text("vault opens\r\n\r\nPage 19\r\n", encoding="utf-16")
+    options = "--facts", "facts.txt", "--prices", "3,15", "--json", "out.json", "--csv", "out.csv", "--html", "out.html"
+    for _ in range(2):
+        done = command(*COMPARE, *options)
+        assert done.code == 0
+        assert all(text in done.out for text in ("23 turns", "dollars", "Skipped", "SlidingWindow lost: 'vault opens'"))
+    rows = json.loads(Path("out.json").read_text())["results"]
+    assert {"variant", "turns", "peak_tokens", "names_missed"} <= rows[0].keys()
+    assert Path("out.csv").read_text().count("\n") == 1 + 2 * len(rows)
+    assert "<html" in Path("out.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "arguments", [(*COMPARE, "--json"), ("compare", "--json", *COMPARE[1:]), (*COMPARE, "--json", "-")]
+)
+def test_json_alone_goes_to_standard_output_and_never_over_an_input(command, arguments):
+    Path("mine.py").write_text("def loud(exchanges):\n    print('noise')\n    return []")
+    done = command(*arguments, "--variant", "mine.py:loud", "--variant", "sliding_window", "--sweep", "keep_last=2,4")
+    assert [row["variant"] for row in json.loads(done.out)["results"]] == [
+        "mine.py:loud",
+        "sliding_window keep_last=2",
+        "sliding_window keep_last=4",
+    ]
+    assert json.loads(Path("run.json").read_text()) == long_run()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_another_way_gives_the_same_figures(command, encoding):
+    Path("run.txt").write_text("\n\n".join(map(json.dumps, long_run())), encoding=encoding, newline="\r\n")
+    figures = [
+        json.loads(command("compare", name, *COMPARE[2:], "--json").out)["results"] for name in ("run.json", "run.txt")
+    ]
+    assert figures[0] == figures[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.json"], "missing.json"),
+        (["--html", "run.json"], "one of the inputs"),
+        (["--html", "nowhere/out.html"], "no folder nowhere"),
+        (["--json", "--csv"], "Only one"),
+        (["--sweep", "threshold"], "SETTING=VALUE"),
+        (["--facts", "missing.txt"], "Cannot read the facts"),
+        (["--variant", "nothing"], "no variant 'nothing'"),
+    ],
+)
+def test_a_mistake_is_one_line(command, arguments, message):
+    done = command(*COMPARE, *arguments)
+    assert (done.code, done.out, done.err.count("\n")) == (1, "", 1)
+    assert message in done.err
