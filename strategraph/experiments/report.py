@@ -12,7 +12,7 @@ _FIGURES = [field.name for field in fields(Row) if field.name != "changes"]
 
 def render_report(results: Results) -> str:
     """The report's HTML, to be saved as UTF-8. It holds the transcript text that compressions removed."""
-    texts, messages, steps = Pool(), Pool(), Pool()
+    lines, texts, messages, steps = Pool(), Pool(), Pool(), Pool()
 
     def pooled(entries: list[tuple[str, str, str]]) -> list[int]:
         return [messages.index((handle, role, texts.index(text))) for handle, role, text in entries]
@@ -28,17 +28,20 @@ def render_report(results: Results) -> str:
             "written": pooled(change.written),
         }
 
+    runs = [{**_figures(row), "changes": [change_data(change) for change in row.changes]} for row in results.runs]
     data = {
         "window": results.window,
         "results": [_figures(row) for row in results.results],
-        "runs": [{**_figures(row), "changes": [change_data(change) for change in row.changes]} for row in results.runs],
+        "runs": runs,
         # Pairs, because JavaScript reorders keys that look like numbers.
         "skipped": list(results.skipped.items()),
         "repairs": [(run, list(counts.items())) for run, counts in results.repairs.items() if any(counts.values())],
         "warnings": results.warnings,
         "best": results.best,
         "best_code": results.best_code,
-        "texts": texts.values,
+        # Each variant writes notes of its own, but they have most of their lines in common.
+        "texts": [[lines.index(line) for line in text.split("\n")] for text in texts.values],
+        "lines": lines.values,
         "messages": messages.values,
         "steps": steps.values,
     }

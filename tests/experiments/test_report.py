@@ -24,7 +24,8 @@ def change(turn, text="the old output", note="a note"):
 
 
 def row(variant, run=None, **figures):
-    plain = Row(variant, run, 30, 3400, 60_000, 20_000.0, 0.5, None, 2, 0, 0, 80, 0.05, None)
+    ratio = figures.get("cost_ratio", 0.5)
+    plain = Row(variant, run, 30, 3400, 60_000, 40_000 * ratio, ratio, None, 2, 0, 0, 80, 0.05, None)
     if run is not None:
         plain = replace(plain, sizes=[1200 + 220 * (i % 10) for i in range(30)], changes=[change(11), change(21)])
     return replace(plain, **figures)
@@ -149,7 +150,7 @@ def test_text_stays_text_everywhere(open_page):
 @pytest.mark.browser
 def test_an_uncompressed_run_does_not_flatten_the_other_lines(open_page):
     page = open_page(render_report(comparison()))
-    default_line = ".size-chart .series:nth-child(2) .line"
+    default_line = ".size-chart .series:last-child .line"
     zoomed = boxes(page, default_line)[0]["height"]
     assert zoomed > 100
     assert "none reaches 20.1K, 5.0× the window" in page.text_content(".off-top")
@@ -166,23 +167,23 @@ def test_the_chart_works_by_keyboard(open_page):
     chart = page.locator(".size-chart svg[tabindex]")
     chart.press("End")
     chart.press("ArrowLeft")
-    assert page.locator(".size-chart .series").count() == 3
+    assert page.locator(".size-chart .series").count() == 4
     assert page.inner_text(".readout strong") == "Turn 29"
-    assert page.locator(".readout b").all_inner_texts() == ["19,400", "2,960", "2,960"]
+    assert page.locator(".readout b").all_inner_texts() == ["19,400", "2,960", "2,960", "2,960"]
 
 
 @pytest.mark.browser
 def test_a_mark_opens_its_compression_on_the_chosen_run(open_page):
     results = comparison()
-    results.runs[-1] = replace(results.runs[-1], changes=[change(5), change(15, note="only here")])
+    results.runs[5] = replace(results.runs[5], changes=[change(5), change(15, note="only\n\nhere")])
     page = open_page(render_report(results))
     assert page.locator(".message").count() == 0
 
     page.locator("#sizes").get_by_label("Run", exact=True).select_option("second")
-    page.locator(".size-chart .mark").last.click()
+    page.locator(".size-chart .mark").nth(1).click()
 
-    assert page.inner_text(".change[open] pre") == "only here"
-    assert page.locator("#changes option:checked").all_text_contents() == ["second", "trim"]
+    assert page.inner_text(".change[open] pre") == "only\n\nhere"
+    assert page.locator("#changes option:checked").all_text_contents() == ["second", "sliding"]
 
 
 @pytest.mark.browser

@@ -50,11 +50,11 @@ function lazyDetails(attributes, summary, makeBody) {
 }
 
 /** A list that makes its items a page at a time. `reveal(index)` on it returns that item's node. */
-function pagedList(items, makeItem, pageSize = 50) {
+function pagedList(items, makeItem, firstPage = 50) {
   const list = el("div");
   const more = el("button", { type: "button", class: "more", onclick: () => {
     const first = list.children.length;
-    showUpTo(first + pageSize);
+    showUpTo(first + 100);
     list.children[first].querySelector("summary")?.focus();
   } });
   function showUpTo(count) {
@@ -63,7 +63,7 @@ function pagedList(items, makeItem, pageSize = 50) {
     more.hidden = left === 0;
     fill(more, `Show more (${formatNumber(left)} left)`);
   }
-  showUpTo(pageSize);
+  showUpTo(firstPage);
   const reveal = (index) => (showUpTo(index + 1), list.children[index]);
   return Object.assign(el("div", {}, list, more), { reveal });
 }

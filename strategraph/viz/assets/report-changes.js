@@ -4,7 +4,7 @@ function messageList(report, title, indexes, otherSide, open) {
   const handles = new Set(otherSide.map((index) => report.messages[index][0]));
   const item = (index) => {
     const [handle, role, textIndex] = report.messages[index];
-    const text = report.texts[textIndex];
+    const text = report.texts[textIndex].map((line) => report.lines[line]).join("\n");
     return lazyDetails({ class: "message", open }, [
       el("code", {}, handle), el("b", {}, role), handles.has(handle) && badge("rewritten"),
       el("span", { class: "preview" }, cut(text, 160) || "(empty)"),
@@ -12,13 +12,16 @@ function messageList(report, title, indexes, otherSide, open) {
     ], () => textBlock(text));
   };
   return el("div", {}, el("h3", {}, `${title} (${indexes.length})`),
-    indexes.length ? pagedList(indexes, item) : el("p", { class: "note" }, "Nothing."));
+    indexes.length ? pagedList(indexes, item, 12) : el("p", { class: "note" }, "Nothing."));
 }
 
-function stepLine(step) {
-  const said = Object.entries(step).filter(([, value]) => !isAbsent(value) && value !== "");
-  return el("li", {}, said.map(([name, value]) =>
-    `${name.replaceAll("_", " ")}: ${typeof value === "string" ? value : JSON.stringify(value)}`).join(" · "));
+function stepLine({ compressor, tokens_in: before, tokens_out: after, error, error_type: _, ...rest }) {
+  const details = Object.entries(rest).filter(([, value]) => value).map(([name, value]) =>
+    ` · ${name.replaceAll("_", " ")}: ${typeof value === "string" ? value : JSON.stringify(value)}`);
+  return el("li", {}, el("b", {}, compressor),
+    !isAbsent(before) && ` took ${formatNumber(before)} tokens`,
+    !isAbsent(after) && ` and left ${formatNumber(after)}`,
+    error && el("span", { class: "bad" }, ` · ${error}`), details);
 }
 
 function changeItem(report, change, fullBar) {
@@ -27,7 +30,8 @@ function changeItem(report, change, fullBar) {
     el("b", {}, `Turn ${change.turn}`),
     svg("svg", { class: "shrink", "aria-hidden": "true" }, bar("before"), bar("after")),
     el("span", { class: "tokens" }, `${formatNumber(change.before)} → ${formatNumber(change.after)} tokens`),
-    el("span", { class: "muted" }, `removed ${plural(change.removed.length, "message")}, wrote ${change.written.length}`),
+    el("span", { class: "muted" },
+      `removed ${plural(change.removed.length, "message")}, wrote ${change.written.length}`),
     change.fell_back && badge("fell back", "bad"),
   ], () => [
     el("ol", { class: "steps" }, change.steps.map((index) => stepLine(report.steps[index]))),

@@ -11,11 +11,12 @@ function sparkline(sizes, turns, limit) {
 /** Returns the section, with `show(run)`. */
 function sizesSection(report, runMenu, openChange) {
   // More than a few saw-tooth lines at once cannot be read.
-  const shown = new Set(report.ranked.slice(0, report.ranked.length > 4 ? 3 : 4));
+  const shown = new Set(report.ranked.slice(0, 3));
   const chart = sizeChart({ series: [], window: report.window, zoom: true });
   const toggles = el("div", { class: "toggles", role: "group", "aria-label": "Variants in the chart" });
   let rows = [];
-  const drawnRows = () => rows.filter((row) => shown.has(row.variant));
+  const drawnRows = () => rows.filter((row) => shown.has(row.variant))
+    .sort((a, b) => report.ranked.indexOf(b.variant) - report.ranked.indexOf(a.variant)); // The best is on top.
 
   function drawChart() {
     chart.update({ series: drawnRows().map((row) => ({
@@ -36,9 +37,10 @@ function sizesSection(report, runMenu, openChange) {
     };
     return el("label", { class: "toggle", style: report.styles.get(row.variant),
       onpointerenter: highlight, onpointerleave: () => chart.highlight(null) },
-      el("span", {}, el("input", { type: "checkbox", checked: shown.has(row.variant), onchange }), row.variant),
+      el("span", {}, el("input", { type: "checkbox", checked: shown.has(row.variant), onchange }),
+        el("span", {}, row.variant), swatch(report.styles.get(row.variant))),
       sparkline(row.sizes, turns, report.window),
-      el("small", {}, `peak ${formatCompact(row.peak_tokens)} · `,
+      el("small", {}, `peak ${formatCompact(row.peak_tokens)}, `,
         row.error !== null ? el("span", { class: "bad" }, "stopped by an error")
           : row.overflows ? el("span", { class: "bad" }, plural(row.overflows, "overflow"))
             : plural(row.compressions, "compression")));

@@ -1,9 +1,13 @@
 // Puts the report together.
 
+/** The most telling variants first. One that only repeats another's figures comes last. */
 function rankedVariants({ results, best }) {
   const leading = [best, "default", "none"];
   const rank = (row) => (leading.includes(row.variant) ? leading.indexOf(row.variant) : row.on_frontier ? 3 : 4);
-  return [...results].sort((a, b) => rank(a) - rank(b)).map((row) => row.variant);
+  const rows = [...results].sort((a, b) => rank(a) - rank(b));
+  const repeats = (row, i) =>
+    rows.slice(0, i).some((other) => other.cost === row.cost && other.total_tokens === row.total_tokens);
+  return [...rows.filter((row, i) => !repeats(row, i)), ...rows.filter(repeats)].map((row) => row.variant);
 }
 
 function runSections(report, runs) {
@@ -29,9 +33,11 @@ function runSections(report, runs) {
   report.styles = new Map(report.ranked.filter((name) => name !== "none").map((name, i) => [name, seriesStyle(i)]));
   report.styles.set("none", { "--series": "var(--series-neutral)", "--dash": "none" });
 
+  const notes = notesSection(report);
+  const notesAreUrgent = report.warnings.length > 0 || report.results.some((row) => row.error || row.facts_lost.length);
   fill(document.querySelector("main"),
     el("p", { class: "muted" }, `${plural(report.results.length, "variant")} replayed on `,
       `${plural(runs.length, "recorded run")}, with a window of ${formatNumber(report.window)} tokens.`),
-    bestSection(report), summarySection(report), notesSection(report), scatterSection(report),
-    runs.length > 0 && runSections(report, runs));
+    bestSection(report), summarySection(report), notesAreUrgent && notes, scatterSection(report),
+    runs.length > 0 && runSections(report, runs), !notesAreUrgent && notes);
 }
