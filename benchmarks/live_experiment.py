@@ -9,7 +9,7 @@ import sys
 
 from strategraph import START, Agent, Context, Message, Model, RunResult
 from strategraph.compression import Ledger, NoCompression, SlidingWindow, TruncateAssistant, messages_over
-from strategraph.experiments.live import Experiment
+from strategraph.experiments import Experiment
 from strategraph.nodes import Compress
 from strategraph.strategies import single_run_with_history_compression
 

@@ -99,5 +99,5 @@ class Agent:
 
     def _with_strategy(self, strategy: Strategy) -> "Agent":
         """The same model, tools, prompt, store and limits around another loop."""
-        prompt, limits = self._runner.plan.system_prompt, vars(self._runner.limits)
+        prompt, limits = self._runner.plan.system_prompt, self._runner.limits.settings
         return Agent(self.model, self._tools, system_prompt=prompt, strategy=strategy, store=self.store, **limits)

@@ -25,12 +25,12 @@ class _Section:
     counts_rest: bool = False
     taken: list[Entry] = field(default_factory=list)
 
-    def take(self, tokens: float) -> int:
+    def take(self, tokens: float, first_may_cost: float = 0) -> int:
         spent = 0
         while self.waiting:
             cost = text_tokens(self.waiting[0].text) + _LINE_TOKENS
             cost += 0 if self.taken else text_tokens(self.heading) + 2
-            if spent + cost > tokens:
+            if spent + cost > (tokens if self.taken else max(tokens, first_may_cost)):
                 break
             spent += cost
             self.taken.append(self.waiting.pop(0))
@@ -66,7 +66,8 @@ def _draft(book: Book, tokens: int, shown_ids: Collection[int], shown_text: str,
     room = left = tokens - text_tokens("\n".join([*lines, _NAMES] if book.names else lines))
     sections = _sections(book, shown_ids)
     for section in sections:
-        left -= section.take(min(section.share * room, left - _NAME_SHARE * room))
+        spare = left - _NAME_SHARE * room if book.names else left
+        left -= section.take(min(section.share * room, spare), first_may_cost=spare)
     written = "\n".join([shown_text, *lines, *(line for section in sections for line in section.lines())])
     names, spent = _names(book, left, written)
     left -= spent

@@ -45,7 +45,7 @@ class Needs:
 
 
 def _names(text: str) -> list[str]:
-    words = dict.fromkeys(word.rstrip(".") for word in _WORD.findall(text))
+    words = dict.fromkeys(word.rstrip(".").strip("-") for word in _WORD.findall(text))
     return [w for w in words if len(w) >= 6 and _PATH_OR_IDENTIFIER.search(w) and any(map(str.isalpha, w))]
 
 

@@ -1,7 +1,9 @@
 """What one call of `run` or `resume` may spend."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from strategraph._callables import check_positive
 from strategraph.errors import LimitExceededError
@@ -14,9 +16,15 @@ class Limits:
     max_tokens: int | None
     max_cost: float | None
     max_seconds: float | None
+    before_model_call: Callable[[], None] | None = None
+    """A limit shared with other runs, which raises `LimitExceededError` once it is reached."""
 
     def __post_init__(self) -> None:
-        check_positive(**vars(self))
+        check_positive(**self.settings)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name.startswith("max_")}
 
 
 class Allowance:
@@ -42,6 +50,8 @@ class Allowance:
             raise self.exceeded("max_tokens")
         if limits.max_cost and (usage.cost or 0) - (self._usage.cost or 0) >= limits.max_cost:
             raise self.exceeded("max_cost")
+        if limits.before_model_call:
+            limits.before_model_call()
 
     def exceeded(self, limit: str) -> LimitExceededError:
         return LimitExceededError(

@@ -1,14 +1,13 @@
 """One run of an agent, charged to the experiment's cap and stopped by it."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 from strategraph.agent import Agent
 from strategraph.errors import LimitExceededError
 from strategraph.experiments.live.cap import Cap
-from strategraph.runtime.context import Context
 from strategraph.runtime.events import Event, EventType
-from strategraph.runtime.limits import Allowance
 from strategraph.runtime.result import RunResult
 from strategraph.runtime.runner import Runner
 from strategraph.runtime.stores.base import Scratch
@@ -30,7 +29,8 @@ class MeteredRun(MemoryStore):
         """The cap refused a call. Whatever the run made of that, it is not a fair trial."""
 
     async def run(self, agent: Agent, task: Any) -> RunResult:
-        return await _Runner(agent, self).start(task, None)
+        limits = dataclasses.replace(agent._runner.limits, before_model_call=self.check_cap)
+        return await Runner(agent._runner.plan, self, limits).start(task, None)
 
     async def append(
         self, session: str, expected_seq: int, events: Sequence[Event], scratch: Scratch | None = None
@@ -50,23 +50,3 @@ class MeteredRun(MemoryStore):
         if limit := self._cap.reached():
             self.stopped = True
             raise LimitExceededError(f"The experiment reached its {limit}, so this trial will run again later.", limit)
-
-
-class _Allowance(Allowance):
-    def __init__(self, ctx: Context, metered: MeteredRun) -> None:
-        super().__init__(ctx._allowance.limits, ctx._run)
-        self._metered = metered
-
-    def check_spending(self) -> None:
-        super().check_spending()
-        self._metered.check_cap()
-
-
-class _Runner(Runner):
-    def __init__(self, agent: Agent, metered: MeteredRun) -> None:
-        super().__init__(agent._runner.plan, metered, agent._runner.limits)
-        self._metered = metered
-
-    async def _within_time(self, ctx: Context, value: Any) -> Any:
-        ctx._allowance = ctx._models._allowance = _Allowance(ctx, self._metered)
-        return await super()._within_time(ctx, value)
