@@ -8,9 +8,11 @@ from strategraph.experiments.transcripts.problems import at
 from strategraph.experiments.transcripts.recording import Recording, joined
 from strategraph.llm.messages import Message
 
+_SPEAKERS = ("user", "assistant")
+
 
 def is_line(value: Any) -> bool:
-    return peek(value, "type") in ("user", "assistant") and isinstance(value.get("message"), dict)
+    return peek(value, "type") in _SPEAKERS and isinstance(value.get("message"), dict)
 
 
 def read(entries: list[Entry], holder: Json) -> Recording:
@@ -23,7 +25,9 @@ def read(entries: list[Entry], holder: Json) -> Recording:
     for place, value in entries:
         with at(place):
             line = expect(value, dict, "a line")
-            if required(line, "type", str) not in ("user", "assistant") or (has_main and _is_sidechain(line)):
+            # A line of an unknown type still counts if it holds a message, so that no turn is lost unnoticed.
+            speaks = required(line, "type", str) in _SPEAKERS or peek(line, "message", "role") in _SPEAKERS
+            if not speaks or (has_main and _is_sidechain(line)):
                 continue
             uuid = identifier(line, "uuid")
             if reason := _reason_to_drop(line, uuid in seen):

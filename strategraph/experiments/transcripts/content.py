@@ -49,7 +49,7 @@ def _image(block: Json) -> Image | None:
         media_type = optional(source, "media_type", str) or optional(source, "mediaType", str) or "image/png"
         return Image(f"data:{media_type};base64,{data}")
     url = peek(block, "image_url", "url") or block.get("image_url") or source.get("url")
-    return Image(url) if isinstance(url, str) else None
+    return Image(url) if url and isinstance(url, str) else None
 
 
 def _text(block: Json, repairs: Counter[str]) -> str:

@@ -36,7 +36,7 @@ _BODY_KEYS = ("content", "tool_calls", "function_call", "refusal", "reasoning_co
 
 def is_message(value: Any) -> bool:
     role = peek(value, "role")
-    return isinstance(role, str) and role.lower() in _ROLES and any(key in value for key in _BODY_KEYS)
+    return isinstance(role, str) and role.strip().lower() in _ROLES and any(key in value for key in _BODY_KEYS)
 
 
 def read(entries: list[Entry], holder: Json) -> Recording:
@@ -67,7 +67,7 @@ def _first(holder: Json) -> list[Any]:
 
 def read_message(value: object, repairs: Counter[str]) -> Message:
     record = expect(value, dict, "a message")
-    role = _ROLES.get(required(record, "role", str).lower())
+    role = _ROLES.get(required(record, "role", str).strip().lower())
     if role is None:
         raise Problem(f"the role is {quoted(record['role'])}, not system, user, assistant or tool")
     if role != "assistant" and "content" not in record:

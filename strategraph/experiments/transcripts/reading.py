@@ -3,6 +3,8 @@
 import json
 import os
 import re
+from itertools import accumulate
+from operator import indexOf
 from pathlib import Path
 
 from strategraph._decoding import decode_text, detect_encoding
@@ -12,7 +14,9 @@ from strategraph.experiments.transcripts.problems import Problem
 MAX_BYTES = 128 * 2**20
 MAX_DEPTH = 100
 
-_NEXT_BRACKET = re.compile(r'(?:[^"\[\]{}]++|"(?:[^"\\\n]++|\\.)*+"?)*+([\[\]{}]|\Z)')
+_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{}\n')
+_STRING = re.compile(rb'"[^"\n]*"?')
+_DEPTH_CHANGE = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
 # Files that were joined end to end have byte-order marks between their lines.
 _GAP = re.compile(r"[\s\ufeff]*")
 _UNFINISHED_TOKEN = re.compile(r"[\w.+\-\\\ufffd]{0,12}")
@@ -97,12 +101,15 @@ def _after_gap(text: str, position: int) -> int:
 
 
 def _check_depth(text: str) -> None:
-    depth = 0
-    for found in _NEXT_BRACKET.finditer(text):
-        depth = depth + 1 if found[1] in ("[", "{") else max(depth - 1, 0)
-        if depth > MAX_DEPTH:
-            line = text.count("\n", 0, found.end()) + 1
-            raise Problem(f"the JSON is nested deeper than the limit of {MAX_DEPTH} levels", f"line {line}")
+    """Reduce the text to its brackets and line ends, with no Python loop over it."""
+    unescaped = text.encode("ascii", "replace").replace(b"\\\\", b"").replace(b'\\"', b"")
+    brackets = _STRING.sub(b"", unescaped.translate(None, _NOT_STRUCTURE).replace(b'""', b""))
+    try:
+        position = indexOf(accumulate(map(_DEPTH_CHANGE.__getitem__, brackets)), MAX_DEPTH + 1)
+    except ValueError:
+        return
+    line = brackets.count(b"\n", 0, position) + 1
+    raise Problem(f"the JSON is nested deeper than the limit of {MAX_DEPTH} levels", f"line {line}")
 
 
 def _is_cut_off(error: json.JSONDecodeError) -> bool:
@@ -115,7 +122,13 @@ def _invalid(error: json.JSONDecodeError, start: int, line: int) -> Problem:
     # In JSON Lines the parser notices a line that stops short only once it is in the next.
     if 0 <= line_end <= error.pos and text.startswith('{"', start) and text.startswith("{", _after_gap(text, line_end)):
         return Problem("not valid JSON: the line is cut off", f"line {line}")
-    cause = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
+    cause = error.msg[0].lower() + error.msg[1:].removesuffix(" at").removesuffix(" starting")
     if text[start] in "{[" and _is_cut_off(error):
         cause = "the file is cut off"
+    elif text.startswith("```", error.pos):
+        cause = "remove the Markdown fence around it"
+    elif text.startswith(("//", "/*", "#"), error.pos):
+        cause = "comments and headings are not allowed"
+    elif text.startswith(("}", "]"), error.pos) and text[start : error.pos].rstrip().endswith(","):
+        cause = "remove the comma before the closing bracket"
     return Problem(f"not valid JSON: {cause}", f"line {error.lineno}", f"column {error.colno}")

@@ -9,7 +9,7 @@ from strategraph.llm.messages import Message
 
 RECORDED = "recorded"
 """The provider of recorded reasoning. The log keeps reasoning only with a provider, and no real one is sent it."""
-REASONING_KEYS = {"reasoning_content": str, "thinking_blocks": list, "reasoning_items": list}
+REASONING_KEYS: dict[str, type[Any]] = {"reasoning_content": str, "thinking_blocks": list, "reasoning_items": list}
 
 
 @dataclass

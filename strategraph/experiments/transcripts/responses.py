@@ -68,7 +68,8 @@ def read(entries: list[Entry], holder: Json) -> Recording:
                 if message := _item(expect(item, dict, "an item"), recording.repairs):
                     messages.append(message)
     for is_reply, group in groupby(messages, lambda message: message.role == "assistant"):
-        recording.messages += [joined(list(group))] if is_reply else group
+        parts = list(group)
+        recording.messages += [joined(parts)] if is_reply else parts
     return recording
 
 

@@ -55,7 +55,7 @@ def _message(record: Json) -> Message:
             raise Problem(f"the {key} is {quoted(record[key])}, not one of {', '.join(known)}")
     checked: Json = {"id": 0, "role": record["role"], "origin": record["origin"]}
     checked["content"] = required(record, "content", str)
-    checked["images"] = [expect(url, str, "an image") for url in optional(record, "images", list)]
+    checked["images"] = [expect(url, str, "an image") for url in optional(record, "images", list) if url]
     if record["role"] == "tool":
         checked["tool_call_id"] = optional(record, "tool_call_id", str)
         checked["is_error"] = optional(record, "is_error", bool)
