@@ -1,9 +1,12 @@
 """What the library needs to know about users' functions: names, arity and annotations."""
 
+import ast
 import functools
 import inspect
+import linecache
 import re
 import sys
+import types
 import typing
 from collections.abc import Callable
 from typing import Any
@@ -84,3 +87,38 @@ def check_count(minimum: int = 0, /, **settings: int) -> None:
     for name, value in settings.items():
         if isinstance(value, bool) or not isinstance(value, int) or value < minimum:
             raise ConfigurationError(f"{name} must be a whole number, {minimum} or more, not {value!r}.")
+
+
+def lambda_source(function: object) -> ast.Lambda | None:
+    """The syntax of a lambda, if its source can be found."""
+    if not isinstance(function, types.FunctionType) or function.__name__ != "<lambda>":
+        return None
+    code = function.__code__
+    try:
+        found = _lambdas_in("".join(linecache.getlines(code.co_filename, function.__globals__)))
+    except (SyntaxError, ValueError):
+        return None
+    # Several can share a line. Ours is the smallest whose body holds all of its instructions.
+    spans = [((a, c), (b, d)) for a, b, c, d in code.co_positions() if a and b and c is not None and d]
+    around = [
+        node
+        for node in found
+        if node.lineno == code.co_firstlineno
+        and all(
+            (node.body.lineno, node.body.col_offset) <= start
+            and end <= (node.end_lineno or 0, node.end_col_offset or 0)
+            for start, end in spans
+        )
+    ]
+    return around[-1] if around and (spans or len(around) == 1) else None
+
+
+@functools.lru_cache(maxsize=8)
+def _lambdas_in(source: str) -> list[ast.Lambda]:
+    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Lambda)]
+
+
+def readable_name(function: object) -> str:
+    """A function's name, or a lambda's own expression."""
+    source = lambda_source(function)
+    return name_of(function) if source is None else ast.unparse(source.body)

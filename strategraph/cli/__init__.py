@@ -4,12 +4,13 @@ import sys
 
 import typer
 
-from strategraph.cli import compare, run
+from strategraph.cli import check, compare, diff, draw, eject, run
 from strategraph.cli.terminal import say
 from strategraph.errors import StrategraphError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(run.run)
+for command in (run.run, draw.draw, diff.diff, check.check, eject.eject):
+    app.command()(command)
 app.command(cls=compare.CompareCommand)(compare.compare)
 
 

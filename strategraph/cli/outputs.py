@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from strategraph._files import write_file
 from strategraph._text import well_formed
 from strategraph.cli.terminal import say
 from strategraph.errors import ConfigurationError
@@ -30,8 +31,5 @@ def write(path: Path, content: str | bytes, encoding: str = "utf-8") -> None:
     if path == STANDARD_OUTPUT and isinstance(content, str):
         sys.stdout.write(well_formed(content if content.endswith("\n") else f"{content}\n"))
         return
-    try:
-        path.write_bytes(content if isinstance(content, bytes) else well_formed(content).encode(encoding))
-    except OSError as error:
-        raise ConfigurationError(f"Cannot write {path}: {error.strerror}.") from error
+    write_file(path, content, encoding)
     say(f"Wrote {path}")

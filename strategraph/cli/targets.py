@@ -18,6 +18,11 @@ from strategraph.graph.strategy import Strategy
 
 
 def load_strategy(target: str) -> Strategy:
+    found = load_graph(target)
+    return found.strategy if isinstance(found, Agent) else found
+
+
+def load_graph(target: str) -> Strategy | Agent:
     """The target may be a Strategy, an Agent, or a function that returns either."""
     found = load_object(target)
     if callable(found) and accepts(found, 0):
@@ -25,9 +30,7 @@ def load_strategy(target: str) -> Strategy:
             found = found()
         except Exception as error:
             raise _failure(f"Calling {target}", error) from error
-    if isinstance(found, Agent):
-        return found.strategy
-    if not isinstance(found, Strategy):
+    if not isinstance(found, Strategy | Agent):
         raise ConfigurationError(
             f"{target} gives a {type(found).__name__}. Name a Strategy, an Agent, or a function "
             "without arguments that returns one."

@@ -1,9 +1,10 @@
 """When to compress: ready predicates on the history, which combine with | and &."""
 
+import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from strategraph._callables import check_count, name_of
+from strategraph._callables import check_count, lambda_source, name_of, readable_name
 from strategraph.errors import ConfigurationError
 from strategraph.runtime.history import History
 
@@ -25,13 +26,13 @@ class Trigger:
         return bool(self.test(history))
 
     def __or__(self, other: Predicate) -> "Trigger":
-        label, code = f"{self.label} or {label_of(other)}", f"({self!r} | {_code_of(other)})"
+        label, code = f"{self.label} or {label_of(other)}", f"({self!r} | {code_of(other)})"
         return Trigger(label, lambda history: self(history) or other(history), code)
 
     def __and__(self, other: Predicate) -> "Trigger":
         labels = (f"({label})" if " or " in label else label for label in (self.label, label_of(other)))
         return Trigger(
-            " and ".join(labels), lambda history: self(history) and other(history), f"{self!r} & {_code_of(other)}"
+            " and ".join(labels), lambda history: self(history) and other(history), f"{self!r} & {code_of(other)}"
         )
 
     def __ror__(self, other: Predicate) -> "Trigger":
@@ -47,10 +48,12 @@ class Trigger:
 def label_of(predicate: Predicate) -> str:
     if not callable(predicate):
         raise ConfigurationError(f"A trigger is a function of the history, not {predicate!r}.")
-    return predicate.label if isinstance(predicate, Trigger) else name_of(predicate)
+    return predicate.label if isinstance(predicate, Trigger) else readable_name(predicate)
 
 
-def _code_of(predicate: Predicate) -> str:
+def code_of(predicate: Predicate) -> str:
+    if source := lambda_source(predicate):
+        return f"({ast.unparse(source)})"
     return repr(predicate) if isinstance(predicate, Trigger) else name_of(predicate)
 
 

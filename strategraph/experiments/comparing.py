@@ -64,7 +64,8 @@ def compare(
     wanted = list(dict.fromkeys([facts] if isinstance(facts, str) else facts))
     if not all(isinstance(fact, str) and fact.strip() for fact in wanted):
         raise ConfigurationError("Each fact is a piece of text to look for, and none may be empty.")
-    usual = [*MODEL_FREE, *USUALLY_WRITTEN_BY_A_MODEL]
+    # In a sweep, "default" would only repeat each of the Ledger's rows.
+    usual = [name for name in (*MODEL_FREE, *USUALLY_WRITTEN_BY_A_MODEL) if not (sweep and name == "default")]
     strategies = swept(named_strategies(usual if variants is None else variants), sweep or {})
     if not strategies or not transcripts:
         raise ConfigurationError("compare needs at least one transcript and one variant.")

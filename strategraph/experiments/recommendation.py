@@ -4,9 +4,8 @@ import ast
 from collections.abc import Sequence
 
 from strategraph import compression
-from strategraph._callables import name_of
 from strategraph.compression.spelling import spell
-from strategraph.compression.triggers import DEFAULT_TRIGGER, Trigger
+from strategraph.compression.triggers import DEFAULT_TRIGGER, code_of
 from strategraph.experiments.results import Row
 from strategraph.graph.strategy import Strategy
 from strategraph.nodes import CheckHistory, Compress
@@ -64,7 +63,7 @@ def _shape(strategy: Strategy) -> object:
 def _arguments(node: object, retrieval_model: str | None) -> dict[str, str]:
     arguments = {}
     if isinstance(node, CheckHistory) and (trigger := node.is_history_too_big) is not DEFAULT_TRIGGER:
-        arguments["is_history_too_big"] = repr(trigger) if isinstance(trigger, Trigger) else name_of(trigger)
+        arguments["is_history_too_big"] = code_of(trigger)
     if isinstance(node, Compress):
         usual = Compress()
         if node.compression_strategy is not usual.compression_strategy:
@@ -76,7 +75,7 @@ def _arguments(node: object, retrieval_model: str | None) -> dict[str, str]:
             arguments["fallback"] = spell(node.fallback)
         if not node.tools:
             arguments["recall"] = "False"
-    # A lambda's source is not known, so its place is left for the user to fill.
+    # Where a lambda's source is not known, its place is left for the user to fill.
     return {key: "..." if value == "lambda" else value for key, value in arguments.items()}
 
 

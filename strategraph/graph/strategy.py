@@ -30,6 +30,11 @@ class Strategy:
     def __repr__(self) -> str:
         return f"<Strategy {self.name!r}: {len(self._nodes)} nodes, {len(self._edges)} edges>"
 
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        from strategraph.viz.drawing import notebook_display
+
+        return notebook_display(self)
+
     @property
     def nodes(self) -> Mapping[str, Node]:
         """The nodes by name, without START and FINISH."""

@@ -4,7 +4,7 @@ import inspect
 from typing import TypeVar
 
 from strategraph._callables import accepts
-from strategraph.compression.triggers import DEFAULT_TRIGGER, Predicate
+from strategraph.compression.triggers import DEFAULT_TRIGGER, Predicate, label_of
 from strategraph.errors import ConfigurationError
 from strategraph.runtime.context import Context
 
@@ -26,6 +26,9 @@ class CheckHistory:
             raise ConfigurationError(
                 f"is_history_too_big takes a function of the history, such as tokens_over(50_000), not {trigger!r}."
             )
+
+    def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
+        return "check", [label_of(self.is_history_too_big)]
 
     async def __call__(self, ctx: Context, value: T) -> T:
         ctx._too_big = bool(self.is_history_too_big(await ctx.measure(value)))

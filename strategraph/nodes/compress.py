@@ -6,6 +6,7 @@ from strategraph.compression.context import AnyCompressor, check_compressor
 from strategraph.compression.engine import compress
 from strategraph.compression.ledger import Ledger
 from strategraph.compression.recall import recall as recall_tool
+from strategraph.compression.spelling import spell
 from strategraph.llm.model import Model, as_model
 from strategraph.runtime.context import Context
 
@@ -39,6 +40,16 @@ class Compress:
         for compressor in (self.compression_strategy, fallback):
             if compressor is not None:
                 check_compressor(compressor)
+
+    def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
+        lines = [spell(self.compression_strategy, brief=True)]
+        # Of a user's compressor it is not known whether it calls a model, so only a named one is shown.
+        if self.retrieval_model or getattr(self.compression_strategy, "needs_model", False):
+            model = self.retrieval_model.name if self.retrieval_model else agent_model
+            lines.append(f"model: {model}" if model else "model: the agent's")
+        if self.fallback != _FALLBACK:
+            lines.append(f"fallback: {spell(self.fallback, brief=True)}")
+        return "compress", [*lines, *([] if self.tools else ["no recall"])]
 
     async def __call__(self, ctx: Context, value: T) -> T:
         model = ctx._plan.model_for(self.retrieval_model, aside=True)

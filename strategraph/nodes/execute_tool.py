@@ -26,6 +26,12 @@ class ExecuteTool:
         if not isinstance(self.parallel, bool):
             check_count(1, parallel=self.parallel)
 
+    def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
+        order = (
+            "in order" if not self.parallel else "in parallel" if self.parallel is True else f"{self.parallel} at once"
+        )
+        return "tools", [order, *([f"time-out: {self.timeout:g} s"] if self.timeout else [])]
+
     async def __call__(self, ctx: Context, value: Reply) -> ToolResults:
         if not isinstance(value, Reply):
             raise NodeError(

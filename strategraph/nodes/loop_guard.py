@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from strategraph._callables import check_count
 from strategraph.errors import LimitExceededError
+from strategraph.graph.description import setting_lines
 from strategraph.llm.messages import ToolCall
 from strategraph.runtime.context import Context
 from strategraph.runtime.values import Reply
@@ -35,6 +36,9 @@ class LoopGuard:
     def __post_init__(self) -> None:
         check_count(1, max_repeats=self.max_repeats)
         check_count(warnings=self.warnings)
+
+    def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
+        return "guard", setting_lines(vars(self))
 
     def __call__(self, ctx: Context, value: Reply) -> Reply:
         turns = _recent_turns(ctx, (self.max_repeats + 1) * _LONGEST_CYCLE + self.warnings + 1)

@@ -4,10 +4,12 @@ from types import MappingProxyType
 from typing import Any
 
 from strategraph.errors import ConfigurationError
+from strategraph.graph.description import setting_lines
 from strategraph.llm.model import Model, as_model, check_params
 from strategraph.runtime.context import Context
 from strategraph.runtime.plan import CallsModel
 from strategraph.runtime.toolbox import ToolChoice
+from strategraph.runtime.tools import as_tool
 from strategraph.runtime.values import Reply
 
 
@@ -26,6 +28,14 @@ class ModelNode(CallsModel):
         self.model = None if model is None else as_model(model)
         self.offered_tools = None if tools is None else tuple(tools)
         self.params = MappingProxyType(params)
+
+    def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
+        model = self.model.name if self.model else agent_model
+        lines = [f"model: {model}"] if model else []
+        if self.offered_tools is not None:
+            names = (item if isinstance(item, str) else as_tool(item).name for item in self.offered_tools)
+            lines.append(f"tools: {', '.join(names) or 'none'}")
+        return "model", [*lines, *setting_lines(self.params)]
 
     async def _ask(self, ctx: Context, with_tools: bool = True) -> Reply:
         return await ctx.call_model(model=self.model, tools=self.offered_tools if with_tools else (), **self.params)

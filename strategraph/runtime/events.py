@@ -16,6 +16,7 @@ class EventType(StrEnum):
     RUN_ENDED = "run_ended"
     STEP = "step"
     MESSAGE = "message"
+    GRAPH = "graph"
     TOOLS = "tools"
     MODEL_CALL = "model_call"
     OVERFLOW = "overflow"

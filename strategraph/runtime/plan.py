@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from strategraph._callables import AnyCallable, annotations_of, with_context
 from strategraph.errors import ConfigurationError
+from strategraph.graph.description import describe
 from strategraph.graph.edge import START, Condition, Edge
 from strategraph.graph.strategy import Node, Strategy
 from strategraph.llm.model import Model, as_model
@@ -67,6 +68,7 @@ class Plan:
         hints = [hint for function in functions for hint in annotations_of(function).values()]
         self.codec = Codec([*hints, *(function for function in functions if isinstance(function, type))])
         shape = repr([(edge.source, edge.target, edge.label) for edge in edges])
+        self.description = describe(self.name, nodes, edges, model.name)
         self.fingerprint = hashlib.sha256(shape.encode()).hexdigest()[:16]
 
     def model_for(self, asked: Model | str | None, aside: bool) -> Model:

@@ -104,7 +104,9 @@ class Runner:
                 self._loaded.pop(oldest, None)
 
     def _stage_setup(self, journal: Journal) -> None:
-        """The prompt and the tools are settings of the agent, logged whenever they differ."""
+        """The graph, the prompt and the tools are settings of the agent, logged whenever they differ."""
+        if self.plan.description != journal.session.graph:
+            journal.stage(EventType.GRAPH, self.plan.description)
         if well_formed(self.plan.system_prompt) != journal.session.conversation.prompt:
             journal.add_message(Message("system", self.plan.system_prompt, origin="prompt"))
         schemas = [tool.schema for tool in self.plan.toolbox.tools.values()]

@@ -48,6 +48,7 @@ class Session:
         self.conversation = Conversation()
         self.meter = Meter()
         self.run = Run()
+        self.graph: Data = {}
         self.tools: list[ToolSchema] = []
         self.call_progress: dict[str, str] = {}
         """For the latest reply's calls, by id, the last tool event."""
@@ -132,6 +133,8 @@ class Session:
             case EventType.OVERFLOW:
                 run.overflows_in_a_row += 1
                 self.meter.windows[data["model"]] = run.overflowed_window = data["window"]
+            case EventType.GRAPH:
+                self.graph = data
             case EventType.TOOLS:
                 self.tools = data["tools"]
             case EventType.RUN_STARTED:

@@ -1,1 +1,5 @@
 """Pictures and pages."""
+
+from strategraph.viz.drawing import Picture, diff, draw
+
+__all__ = ["Picture", "diff", "draw"]

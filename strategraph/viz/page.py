@@ -11,12 +11,13 @@ from importlib.resources import files
 from typing import Any
 
 _SHARED_ASSETS = ("style.css", "dom.js", "format.js", "shell.js", "chart.js")
+_NEEDS_SCRIPTS = "<noscript>This page needs JavaScript. It uses no network.</noscript>"
 # "<" could end the script element, and a lone surrogate cannot be saved as UTF-8.
 _UNSAFE_IN_DATA = re.compile("[<\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _UNSAFE_IN_TITLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def render_page(title: str, data: Any, assets: Sequence[str]) -> str:
+def render_page(title: str, data: Any, assets: Sequence[str], markup: str = "") -> str:
     """The page's HTML, to be saved as UTF-8.
 
     Args:
@@ -24,6 +25,7 @@ def render_page(title: str, data: Any, assets: Sequence[str]) -> str:
         data: Any JSON value. Scripts get it from `pageData()`, with null for NaN and infinity.
         assets: Names of .css and .js files in `assets/`, which follow the shared ones in this order.
             The scripts share one scope, and draw into `<main>`.
+        markup: HTML of our own making to put in `<main>`, such as a drawn graph. It is not escaped.
     """
     if unknown := [name for name in assets if not name.endswith((".css", ".js"))]:
         raise ValueError(f"An asset must be a .css or .js file, not {unknown[0]!r}.")
@@ -50,7 +52,7 @@ def render_page(title: str, data: Any, assets: Sequence[str]) -> str:
 <div><p class="brand">strategraph</p><h1>{heading}</h1></div>
 <button id="theme" type="button">Dark theme</button>
 </header>
-<main><noscript>This page needs JavaScript. It uses no network.</noscript></main>
+<main>{markup}{_NEEDS_SCRIPTS if data else ""}</main>
 <script id="data" type="application/json">{_embedded(data)}</script>
 <script>{script}</script>
 </body>

@@ -78,7 +78,7 @@ def test_an_error_edge_gets_the_input_and_the_error_and_the_failed_node_leaves_n
     s.edge("wrong", FINISH)
     result = run(s, "input")
     assert result.output == ["input", "KeyError('k')", 0, 0, None]
-    assert {event.type for event in result.events} == {"run_started", "step", "run_ended"}
+    assert {event.type for event in result.events} == {"run_started", "graph", "step", "run_ended"}
 
 
 def test_an_uncaught_error_names_the_node_and_carries_the_run_so_far():

@@ -1,0 +1,62 @@
+"""A strategy as plain data, with the words that a picture shows. The log stores it, for traces."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from strategraph._callables import AnyCallable, name_of, readable_name, snake_case
+from strategraph._text import well_formed
+from strategraph.graph.edge import FINISH, START, Condition, Edge, default_label
+
+_SECRET = re.compile(r"(?i)key|secret|password|credential|auth|token$|url|base$|dsn")
+
+
+def describe(name: str, nodes: Mapping[str, AnyCallable], edges: Sequence[Edge], model: str | None) -> dict[str, Any]:
+    """`model` is the agent's, if the strategy belongs to one."""
+    described = [{"name": each, **_describe_node(each, nodes.get(each), model)} for each in (START, *nodes, FINISH)]
+    links = []
+    for edge in edges:
+        rivals = [
+            other for other in edges if other.source == edge.source and bool(other.on_error) == bool(edge.on_error)
+        ]
+        order = next(n for n, other in enumerate(rivals, 1) if other is edge) if _order_matters(rivals) else None
+        label = _edge_label(edge, alone=len(rivals) == 1)
+        links.append(
+            {"source": edge.source, "target": edge.target, "label": label, "order": order, "error": bool(edge.on_error)}
+        )
+    return {"name": str(name), "nodes": described, "edges": links}
+
+
+def setting_lines(settings: Mapping[str, Any]) -> list[str]:
+    """Pictures get shared, so only simple values are shown, and nothing that is named like a secret."""
+    return [
+        f"{name}: {value if isinstance(value, str | int | float | None) and not _SECRET.search(name) else '…'}"
+        for name, value in settings.items()
+        if not name.startswith("_")
+    ]
+
+
+def _describe_node(name: str, node: Any, model: str | None) -> dict[str, Any]:
+    if node is None:
+        return {"kind": "end", "settings": []}
+    kind, settings = "custom", list[str]()
+    if hasattr(node, "_describe"):
+        kind, settings = node._describe(model)
+    elif dataclasses.is_dataclass(node):
+        settings = setting_lines({f.name: getattr(node, f.name) for f in dataclasses.fields(node) if f.repr})
+    made_from = [] if snake_case(name_of(node)) == name != "lambda" else [readable_name(node)]
+    return {"kind": kind, "settings": [well_formed(line) for line in (*made_from, *settings) if line != "lambda"]}
+
+
+def _edge_label(edge: Edge, alone: bool) -> str:
+    label = edge.label or ("always" if alone else "otherwise")
+    if edge.when and label == default_label(edge.when, edge.on_error) and name_of(edge.when) == "lambda":
+        label = label.removesuffix("condition") + readable_name(edge.when).replace("lambda", "condition")
+    return f"{label}, via {readable_name(edge.transform)}" if edge.transform else label
+
+
+def _order_matters(rivals: Sequence[Edge]) -> bool:
+    """Not where at most one could ever match, as with the built-in conditions on the kind of value."""
+    tested = [edge for edge in rivals if not edge.is_otherwise]
+    return len(tested) > 1 and not all(isinstance(e.when, Condition) and e.when.matches for e in tested)

@@ -1,0 +1,68 @@
+"""A diagram in Graphviz's DOT language. Each box and link has an id and classes, for pages to style."""
+
+import html
+import textwrap
+
+from strategraph.viz.diagram import COLOURS, LINE, MARKS, MUTED, TEXT, Box, Diagram, Link, shown
+
+_FONT = "Helvetica,Arial,sans-serif"
+
+
+def to_dot(diagram: Diagram) -> str:
+    ids, boxes = diagram.ids, diagram.in_flow_order()
+    rank = {box.name: position for position, box in enumerate(boxes)}
+    graph = f'fontname="{_FONT}", nodesep=0.45, ranksep=0.3, pad=0.25, bgcolor="white"'
+    if diagram.notes:
+        notes = "".join(f"{_lines(f'! {shown(note, 400)}', 90)}" for note in diagram.notes)
+        graph += f', labelloc=b, labeljust=l, fontsize=11, fontcolor="{MARKS["problem"][1]}", label=<<br/>{notes}>'
+    lines = [
+        "digraph strategy {",
+        f"graph [{graph}]",
+        f'node [fontname="{_FONT}", fontsize=13, fontcolor="{TEXT}", shape=box, margin="0.14,0.07"]',
+        f'edge [fontname="{_FONT}", fontsize=10.5, arrowsize=0.75]',
+        *(f"{ids[box.name]} [id={ids[box.name]}, {_box(box)}]" for box in boxes),
+    ]
+    for number, link in enumerate(diagram.links):
+        # A link that points back is laid out forward with its arrow reversed, which keeps the flow downward.
+        back = rank[link.target] < rank[link.source]
+        first, second = (link.target, link.source) if back else (link.source, link.target)
+        lines.append(
+            f"{ids[first]} -> {ids[second]} [id=e{number}, {_link(link)}{', dir=back' if back else ', weight=3'}]"
+        )
+    return "\n    ".join([*lines, f"{{rank=sink; {ids[boxes[-1].name]}}}"]) + "\n}"
+
+
+def _box(box: Box) -> str:
+    fill, outline = box.colours
+    rows = [f'<font point-size="8.5" color="{outline}">{_lines(box.caption.upper(), 99)}</font>'] if box.caption else []
+    rows.append(f"<b>{_lines(box.title, 34)}</b>")
+    rows += [f'<font point-size="10.5" color="{MUTED}">{_lines(line, 38)}</font>' for line in box.lines]
+    cells = "".join(f'<tr><td align="left">{row}</td></tr>' for row in rows)
+    label = f'<table border="0" cellspacing="0" cellpadding="1">{cells}</table>'
+    if not box.caption:
+        label = _escaped(box.title)
+    return (
+        f'class="kind-{box.kind if box.kind in COLOURS else "custom"} {box.mark}", '
+        f'fillcolor="{fill}", color="{outline}", '
+        f'style="filled,rounded{",dashed" * (box.mark == "removed")}", penwidth={2.4 if box.mark else 1.2}, '
+        f"{'shape=oval, height=0.4, ' * (box.kind == 'end')}label=<{label}>"
+    )
+
+
+def _link(link: Link) -> str:
+    style = "dotted" if link.mark == "removed" else "dashed" if link.error else "solid"
+    label = "<br/>".join(f" {_escaped(line)} " for line in textwrap.wrap(link.text, 24)) or " "
+    return (
+        f'class="{"error" * link.error} {link.mark}", color="{link.colour}", style={style}, '
+        f"penwidth={2 if link.mark else 1.1}, "
+        f'fontcolor="{MUTED if link.colour == LINE else link.colour}", label=<{label}>'
+    )
+
+
+def _lines(text: str, width: int) -> str:
+    return "".join(f'{_escaped(line)}<br align="left"/>' for line in textwrap.wrap(text, width) or [" "])
+
+
+def _escaped(text: str) -> str:
+    # Graphviz expands \N and its kin even here, and decodes entities once more than HTML does.
+    return html.escape(text, quote=False).replace("\\", "\\\\").replace("]", "&#93;")

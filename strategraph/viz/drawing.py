@@ -1,0 +1,128 @@
+"""draw and diff: a strategy, or the change between two, in any format."""
+
+import dataclasses
+import os
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from strategraph._files import write_file
+from strategraph._text import did_you_mean
+from strategraph.agent import Agent
+from strategraph.errors import ConfigurationError
+from strategraph.graph.description import describe
+from strategraph.graph.strategy import Strategy
+from strategraph.viz import graphviz
+from strategraph.viz.changes import merged
+from strategraph.viz.diagram import Diagram
+from strategraph.viz.dot import to_dot
+from strategraph.viz.graph_page import to_html
+from strategraph.viz.mermaid import to_mermaid
+from strategraph.viz.terminal import to_text
+
+Drawable = Strategy | Agent | Callable[[], Strategy | Agent]
+_TEXT_FORMATS = {"txt": to_text, "mmd": to_mermaid, "dot": to_dot, "svg": graphviz.to_svg, "html": to_html}
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Picture:
+    """A drawing. Print it for the terminal, leave it last in a notebook cell, or save it.
+
+    From `diff`, `changes` has a line for each difference, and is empty if there is none.
+    """
+
+    _diagram: Diagram
+    changes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return "\n".join([to_text(self._diagram), *([""] if self.changes else []), *self.changes])
+
+    __repr__ = __str__
+
+    def render(self, format: str) -> str:
+        """As "txt", "mmd", "dot", "svg" or "html"."""
+        if format not in _TEXT_FORMATS:
+            raise ConfigurationError(f"There is no text format {format!r}. {did_you_mean(format, _TEXT_FORMATS)}")
+        return _TEXT_FORMATS[format](self._diagram)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it in the format of the extension: .txt, .mmd, .dot, .svg, .png or .html."""
+        extension = Path(path).suffix.lower().removeprefix(".")
+        if extension not in (*_TEXT_FORMATS, "png"):
+            raise ConfigurationError(
+                f"Cannot tell a format from {path}. End it in .txt, .mmd, .dot, .svg, .png or .html."
+            )
+        write_file(path, graphviz.to_png(self._diagram) if extension == "png" else self.render(extension) + "\n")
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        picture = {"image/svg+xml": self.render("svg")} if graphviz.is_installed() else {}
+        return {"text/plain": str(self), **picture}
+
+
+def draw(target: Drawable, path: str | os.PathLike[str] | None = None) -> Picture:
+    """Draw a strategy or an agent, and save it if given a path. An invalid graph has its problems marked."""
+    return _saved(Picture(_diagram(*_resolve(target))), path)
+
+
+def diff(old: Drawable, new: Drawable, path: str | os.PathLike[str] | None = None) -> Picture:
+    """Draw both strategies as one, marking what was added, removed and replaced."""
+    (before, model_before), (after, model_after) = _resolve(old), _resolve(new)
+    if not (model_before and model_after):  # A bare strategy has no model to differ in.
+        model_before = model_after = None
+    rewritten = {n for n in before.nodes.keys() & after.nodes.keys() if not _alike(before.nodes[n], after.nodes[n])}
+    diagrams = _diagram(before, model_before, marked=False), _diagram(after, model_after, marked=False)
+    diagram, changes = merged(*diagrams, rewritten)
+    return _saved(Picture(diagram, tuple(changes)), path)
+
+
+def notebook_display(strategy: Strategy) -> dict[str, str]:
+    return draw(strategy)._repr_mimebundle_()
+
+
+def _saved(picture: Picture, path: str | os.PathLike[str] | None) -> Picture:
+    if path is not None:
+        picture.save(path)
+    return picture
+
+
+def _resolve(target: Drawable) -> tuple[Strategy, str | None]:
+    found = target() if callable(target) else target
+    if not isinstance(found, Strategy | Agent):
+        raise ConfigurationError(f"Draw a Strategy, an Agent, or a function that returns one, not {found!r}.")
+    return (found.strategy, found.model.name) if isinstance(found, Agent) else (found, None)
+
+
+def _diagram(strategy: Strategy, model: str | None, marked: bool = True) -> Diagram:
+    from strategraph.graph.validation import find_problems
+
+    edges = strategy.edges
+    diagram = Diagram.of(describe(strategy.name, strategy.nodes, edges, model))
+    for problem in find_problems(strategy.to_networkx(), edges):
+        diagram.notes.append(problem.text)
+        boxes = [box for box in diagram.boxes if box.name in problem.nodes]
+        links = [link for link, edge in zip(diagram.links, edges, strict=True) if edge is problem.edge]
+        for part in (*boxes, *links) if marked else ():
+            part.mark = "problem"  # type: ignore[attr-defined]
+    return diagram
+
+
+def _alike(a: Any, b: Any, depth: int = 6) -> bool:
+    """By code and settings, since two files that define the same node give two objects."""
+    if a is b or not depth:
+        return True
+    if type(a).__qualname__ != type(b).__qualname__:
+        return False
+    if isinstance(a, types.FunctionType):
+        a, b = ([f.__code__, f.__defaults__, [c.cell_contents for c in f.__closure__ or ()]] for f in (a, b))
+    elif isinstance(a, types.CodeType):
+        a, b = ([code.co_code, code.co_names, code.co_consts] for code in (a, b))
+    elif isinstance(a, dict | types.MappingProxyType):
+        a, b = (sorted(mapping.items(), key=lambda item: str(item[0])) for mapping in (a, b))
+    elif hasattr(a, "__dict__"):
+        return _alike(vars(a), vars(b), depth - 1)
+    if isinstance(a, list | tuple):
+        return len(a) == len(b) and all(
+            _alike(x, y, depth - (not isinstance(x, tuple))) for x, y in zip(a, b, strict=True)
+        )
+    return a == b if isinstance(a, str | bytes | int | float | frozenset) else True
