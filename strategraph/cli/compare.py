@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +11,7 @@ from typer.core import TyperCommand
 
 from strategraph._decoding import decode_text
 from strategraph.cli.outputs import STANDARD_OUTPUT, check_writable, write
-from strategraph.cli.targets import load_object
+from strategraph.cli.targets import load_object, printing_aside
 from strategraph.cli.terminal import errors, say
 from strategraph.errors import ConfigurationError
 from strategraph.llm.model import Model
@@ -75,7 +74,7 @@ def compare(
         check_writable(path, [*files, *filter(None, [facts])])
     if api_base and not retrieval_model:
         raise ConfigurationError("--api-base needs --retrieval-model too.")
-    with contextlib.redirect_stdout(sys.stderr), _progress_bar() as advance:  # A user's nodes may print.
+    with printing_aside(), _progress_bar() as advance:
         comparison = experiments.compare(
             *files,
             window=window,

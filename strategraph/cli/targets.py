@@ -1,10 +1,12 @@
 """Finding what a command-line argument names: a prebuilt, file.py:name or module:name."""
 
+import contextlib
 import importlib
 import importlib.util
 import os
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,6 +24,14 @@ def load_strategy(target: str) -> Strategy:
     return found.strategy if isinstance(found, Agent) else found
 
 
+@contextlib.contextmanager
+def printing_aside() -> Iterator[None]:
+    """What a user's code prints goes to standard error, so that standard output holds the result alone."""
+    with contextlib.redirect_stdout(sys.stderr):
+        yield
+
+
+@printing_aside()
 def load_graph(target: str) -> Strategy | Agent:
     """The target may be a Strategy, an Agent, or a function that returns either."""
     found = load_object(target)

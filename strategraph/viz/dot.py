@@ -51,7 +51,7 @@ def _box(box: Box) -> str:
 
 def _link(link: Link) -> str:
     style = "dotted" if link.mark == "removed" else "dashed" if link.error else "solid"
-    label = "<br/>".join(f" {_escaped(line)} " for line in textwrap.wrap(link.text, 24)) or " "
+    label = "<br/>".join(f" {_escaped(line)} " for line in textwrap.wrap(link.text, 18)) or " "
     return (
         f'class="{"error" * link.error} {link.mark}", color="{link.colour}", style={style}, '
         f"penwidth={2 if link.mark else 1.1}, "

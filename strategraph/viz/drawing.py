@@ -107,7 +107,7 @@ def _diagram(strategy: Strategy, model: str | None, marked: bool = True) -> Diag
     return diagram
 
 
-def _alike(a: Any, b: Any, depth: int = 6) -> bool:
+def _alike(a: Any, b: Any, depth: int = 12) -> bool:
     """By code and settings, since two files that define the same node give two objects."""
     if a is b or not depth:
         return True

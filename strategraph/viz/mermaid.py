@@ -12,7 +12,7 @@ _SHAPES = {
     "model": ("(", ")"),
 }
 # Mermaid reads HTML, Markdown, maths, icons and its own directives inside a quoted label.
-_SPECIAL = re.compile(r"""[#"&<>|`*\\$~\[\]{};]|%(?=%)|(?<![^\W_])_|_(?![^\W_])|:(?! )|^[-+]|(?<=\d)[.)](?= )""")
+_SPECIAL = re.compile(r"""[#"&<>|`*\\$~\[\]{};]|%(?=%)|(?<![^\W_])_|_(?![^\W_])|:(?! )|^[-+]|(?<=^\d)[.)]|(?<=^\d\d)[.)]""")
 
 
 def to_mermaid(diagram: Diagram) -> str:
@@ -40,4 +40,5 @@ def _style(box: Box) -> str:
 
 
 def _escaped(text: str) -> str:
-    return _SPECIAL.sub(lambda found: f"#{ord(found[0])};", text) or " "
+    unpaired = text.replace("$", "$\u2060") if "$$" in text else text  # Maths is found even through entities.
+    return _SPECIAL.sub(lambda found: f"#{ord(found[0])};", unpaired) or " "

@@ -21,11 +21,16 @@ class Store(ABC):
         """Add all the events and change the scratch entries, or do nothing.
 
         Raises `SessionError` unless the log's last sequence number is `expected_seq` (0 if it is new).
+        If the caller is cancelled, the write has either happened or never will by the time that this raises.
         """
 
     @abstractmethod
-    async def read(self, session: str, after: int = 0) -> list[Event]:
-        """The events whose sequence number is above `after`; none for an unknown session."""
+    async def read(self, session: str, after: int = 0, limit: int | None = None) -> list[Event]:
+        """The events whose sequence number is above `after`, up to `limit` of them; none for an unknown session."""
+
+    @abstractmethod
+    async def last_events(self) -> list[Event]:
+        """The last event of each session, the most recent first."""
 
     @abstractmethod
     async def read_scratch(self, session: str) -> dict[str, Data]:

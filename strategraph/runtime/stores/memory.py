@@ -31,8 +31,12 @@ class MemoryStore(Store):
                 else:
                     kept[key] = entry
 
-    async def read(self, session: str, after: int = 0) -> list[Event]:
-        return self._sessions.get(session, ([], {}))[0][after:]
+    async def read(self, session: str, after: int = 0, limit: int | None = None) -> list[Event]:
+        return self._sessions.get(session, ([], {}))[0][after : None if limit is None else after + limit]
+
+    async def last_events(self) -> list[Event]:
+        with self._lock:
+            return sorted((log[-1] for log, _ in self._sessions.values() if log), key=lambda event: -event.time)
 
     async def read_scratch(self, session: str) -> dict[str, Data]:
         return dict(self._sessions.get(session, ([], {}))[1])
