@@ -7,6 +7,7 @@ EXPECTED = {
     "critic_loop": ["draft -> critic -> draft", "Fresh bread, every morning"],
     "long_run": ["single_run died", "compressed", "All quiet.", "Finished after 31 calls."],
     "rewire": ["execute_tool -> redact -> check_history", "password=***"],
+    "trace_a_run": ["Wrote trace.html"],
 }
 
 

@@ -48,6 +48,7 @@ function axes({ left, right, top, bottom }, x, y) {
  * options.series: [{name, sizes, style, marks: [{turn, hollow, label, onPick}]}], with turns from 1.
  * options.window: the limit, or null. options.zoom: cut off what is far above the window.
  * options.onPick(turn): called on a click or Enter. options.turn: a turn to keep marked.
+ * options.height: in pixels, in place of one that follows the width.
  */
 function sizeChart(options) {
   const canvas = el("div");
@@ -59,7 +60,7 @@ function sizeChart(options) {
     const width = chart.clientWidth;
     if (!width) return;
     const { series, window: limit, zoom, onPick } = options;
-    const height = clamp(width * 0.38, 280, 400);
+    const height = options.height ?? clamp(width * 0.38, 280, 400);
     const box = { left: 46, right: width - 14, top: 30, bottom: height - 44 };
     const turns = largest(series.map((line) => line.sizes.length), 1);
     const peak = largest(series.map((line) => largest(line.sizes)), limit || 1);
@@ -77,7 +78,7 @@ function sizeChart(options) {
       }, svg("title", {}, mark.label)))));
 
     const cursor = svg("line", { class: "cursor", y1: box.top, y2: box.bottom, visibility: "hidden" });
-    let current = options.turn ?? null;
+    let current = null;
     function point(turn) {
       current = turn === null ? null : clamp(turn, 1, turns);
       cursor.setAttribute("visibility", current ? "visible" : "hidden");
@@ -93,7 +94,7 @@ function sizeChart(options) {
     const turnAt = (event) => clamp(Math.round(
       scale(x(1), x(turns), 1, turns)(event.clientX - chart.getBoundingClientRect().left)), 1, turns);
     function onkeydown(event) {
-      const from = current ?? 0;
+      const from = current ?? options.turn ?? 0;
       const to = { ArrowLeft: from - 1, ArrowRight: from + 1, PageUp: from - 10, PageDown: from + 10, Home: 1,
         End: turns, Escape: null }[event.key];
       if (event.key === "Enter" && current) onPick?.(current);
@@ -110,14 +111,15 @@ function sizeChart(options) {
       width, height, tabindex: 0, role: "application",
       "aria-label": "Context size by turn. The left and right arrow keys read out each turn.",
       onpointermove: (event) => point(turnAt(event)), onclick: (event) => onPick?.(turnAt(event)), onkeydown,
-      onpointerleave: () => point(options.turn ?? null), onblur: () => point(options.turn ?? null),
+      onpointerleave: () => point(null), onblur: () => point(null),
     },
       limit ? svg("rect", { class: "over", x: box.left, y: box.top, width: box.right - box.left,
         height: y(limit) - box.top }) : null,
       axes(box,
         { at: x, ticks: ticks(1, turns, width / 100, 1), format: formatNumber, title: "Turn" },
-        { at: y, ticks: ticks(0, ceiling, 5, 1), format: formatCompact, title: "Tokens" }),
+        { at: y, ticks: ticks(0, ceiling, Math.min(plotHeight / 36, 5), 1), format: formatCompact, title: "Tokens" }),
       limit ? svg("line", { class: "limit", x1: box.left, x2: box.right, y1: y(limit), y2: y(limit) }) : null,
+      options.turn && svg("line", { class: "kept", x1: x(options.turn), x2: x(options.turn), y1: box.top, y2: box.bottom }),
       cursor,
       // A nested svg clips the lines that leave the top.
       svg("svg", { y: box.top, width, height: plotHeight + 6, viewBox: `0 ${box.top} ${width} ${plotHeight + 6}` },
@@ -127,8 +129,8 @@ function sizeChart(options) {
       highest && svg("text", { class: "off-top", x: box.right, y: box.top - 8, "text-anchor": "end" },
         `↑ ${shorten(highest.name, Math.floor(width / 30))} reaches ${formatCompact(peak)}, `,
         `${(peak / limit).toFixed(1)}× the window`)));
-    if (hadFocus) canvas.firstChild.focus();
-    point(options.turn ?? null);
+    if (hadFocus) canvas.firstChild.focus({ preventScroll: true });
+    point(null);
   }
 
   onWidth(chart, draw);

@@ -1,0 +1,69 @@
+"""A run, or a whole session, as one HTML page."""
+
+import os
+from collections.abc import Iterable
+
+from strategraph._files import write_file
+from strategraph.errors import ConfigurationError
+from strategraph.runtime.events import Data, Event
+from strategraph.runtime.result import RunResult
+from strategraph.viz import graphviz, terminal
+from strategraph.viz.diagram import Diagram, shown
+from strategraph.viz.page import render_page
+from strategraph.viz.trace_steps import trace_data
+
+_ASSETS = (
+    "graph.css",
+    "trace.css",
+    "trace-data.js",
+    "trace-messages.js",
+    "trace-detail.js",
+    "trace-graph.js",
+    "trace-list.js",
+    "trace-totals.js",
+    "trace.js",
+)
+
+
+def trace(run: RunResult | Iterable[Event], path: str | os.PathLike[str] | None = None) -> str:
+    """The HTML of a page that steps through a run. It needs no network, and holds the whole conversation.
+
+    Args:
+        run: A result, such as `error.result`, for that run; or a session's events, for all of its runs.
+        path: Where to save the page, if anywhere.
+    """
+    if isinstance(run, RunResult):
+        events = list(run._log)
+        data = trace_data(events, first=len(events) - len(run.events))
+    else:
+        data = trace_data(_whole_log(run))
+    pictures = "".join(map(_picture, data["graphs"]))
+    title = f"Trace of {shown(data['runs'][-1]['strategy'])}"
+    page = render_page(title, data, _ASSETS, f'<div id="pictures" hidden>{pictures}</div>')
+    if path is not None:
+        write_file(path, page)
+    return page
+
+
+def _whole_log(given: Iterable[Event]) -> list[Event]:
+    events = list(given) if isinstance(given, Iterable) else None
+    if events is None or not all(isinstance(event, Event) for event in events):
+        raise ConfigurationError(f"trace takes a RunResult or a session's events, not {given!r:.80}.")
+    events = [event for event in events if event.seq]  # A stream also has events that are never stored.
+    if not events:
+        raise ConfigurationError("There are no events to trace. Check the session's name and store.")
+    if any((event.session, event.seq) != (events[0].session, seq) for seq, event in enumerate(events, 1)):
+        raise ConfigurationError(
+            "A trace needs one session's events from the first on, with none left out. "
+            "Pass the RunResult itself, or all that the store has of the session."
+        )
+    return events
+
+
+def _picture(graph: Data) -> str:
+    """The graph's markup. Without Graphviz it is empty, and the graph's data gets a drawing in text."""
+    if graph["nodes"] and graphviz.is_installed():
+        # A page may hold several graphs, whose ids would clash.
+        return "<div>" + graphviz.to_svg(Diagram.of(graph)).replace('<g id="', '<g data-id="') + "</div>"
+    graph["text"] = terminal.to_text(Diagram.of(graph)) if graph["nodes"] else ""
+    return "<div></div>"

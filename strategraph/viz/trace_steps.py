@@ -1,0 +1,197 @@
+"""A log as the steps of a trace. `Session` does the replaying, so the page cannot disagree with the runtime."""
+
+from collections.abc import Iterator, Sequence
+
+from strategraph.graph.edge import FINISH
+from strategraph.runtime.events import Data, Event, EventType
+from strategraph.runtime.session import Session
+from strategraph.runtime.stores.memory import MemoryStore
+from strategraph.viz.page import Pool
+from strategraph.viz.trace_views import Views
+
+_NO_GRAPH: Data = {"name": "", "nodes": [], "edges": []}
+
+
+def trace_data(events: Sequence[Event], first: int = 0) -> Data:
+    """What the page's scripts draw. The events before the position `first` only set the scene."""
+    reader = _Reader(events[0].session)
+    for event in events[:first]:
+        reader.replay(event)
+    for group in _by_step(events[first:]):
+        reader.read_step(group)
+    return {
+        "session": events[0].session,
+        "runs": reader.runs,
+        "steps": reader.steps,
+        "graphs": reader.graphs.values,
+        "schemas": reader.schemas.values,
+        "offers": reader.offers.values,
+        "texts": reader.views.texts.values,
+        "messages": reader.views.messages.values,
+        "views": reader.views.differences,
+    }
+
+
+def _by_step(events: Sequence[Event]) -> Iterator[list[Event]]:
+    """Each group ends with a step or a run's ending, unless the process died in it."""
+    group: list[Event] = []
+    for event in events:
+        if group and event.type in (EventType.RUN_STARTED, EventType.RUN_RESUMED):
+            yield group
+            group = []
+        group.append(event)
+        if event.type in (EventType.STEP, EventType.RUN_ENDED):
+            yield group
+            group = []
+    # A log that stops between two steps gets an empty one, which shows where the run stands.
+    if group or events[-1].type != EventType.RUN_ENDED:
+        yield group
+
+
+class _Reader:
+    def __init__(self, name: str) -> None:
+        self.session = Session(name, MemoryStore())
+        self.views = Views()
+        self.graphs, self.schemas, self.offers = Pool(), Pool(), Pool()
+        self.runs: list[Data] = []
+        self.steps: list[Data] = []
+        self._offered: list[str] = []
+        self._graph: int | None = None
+        self._offer_numbers: dict[tuple[str, ...], int] = {}
+        self._items: list[Data] = []
+        self._unplaced_calls: list[Data] = []
+        self._unanswered: dict[str, list[Data]] = {}
+        """By call id, the tool runs whose result is not in the history yet."""
+
+    def replay(self, event: Event) -> None:
+        self.session.replay([event])
+        if event.type == EventType.TOOLS:
+            self._offered, self._offer_numbers = event.data["offered"], {}
+        elif event.type == EventType.GRAPH:
+            self._graph = None
+
+    def read_step(self, group: list[Event]) -> None:
+        self._items = []
+        node = self.session.run.node
+        for event in group:
+            if event.type == EventType.RUN_STARTED:
+                self._start_run(event)
+                node = self.session.run.node
+            else:
+                self._read(event, group)
+        if self._graph is None:
+            self._graph = self.graphs.index(dict(self.session.graph or _NO_GRAPH))
+        step: Data = {"run": len(self.runs) - 1, "graph": self._graph, "node": node, "items": self._items}
+        last = group[-1] if group else None
+        if last and last.type == EventType.STEP:
+            step |= {key: last.data[key] for key in ("node", "next", "seconds", "error", "too_big") if key in last.data}
+            step["link"] = None if last.scope else self._link(last.data)
+        elif last and last.type == EventType.RUN_ENDED:
+            step |= self._ending(last.data)
+        else:
+            step["status"] = "unfinished"
+        if last and last.scope:
+            step["scope"] = last.scope
+        self.runs[-1]["status"] = step.get("status", "unfinished")
+        self.steps.append(step)
+
+    def _start_run(self, event: Event) -> None:
+        if not self.runs and self.session.conversation.messages:
+            self._items.append({"type": "history", "view": self._view()})
+        self.replay(event)
+        self.runs.append({"id": event.run, "time": event.time, **{k: event.data[k] for k in ("strategy", "model")}})
+
+    def _read(self, event: Event, group: list[Event]) -> None:
+        data = event.data
+        if event.type == EventType.MESSAGE:
+            self._place_calls(before_message=data["id"])
+        before = self._view() if event.type == EventType.COMPRESSION else None
+        self.replay(event)
+        match event.type:
+            case EventType.MESSAGE:
+                self._read_message(data)
+            case EventType.MODEL_CALL:
+                self._read_call(data, group)
+            case EventType.TOOL_STARTED | EventType.TOOL_FINISHED:
+                self._read_tool(data, finished=event.type == EventType.TOOL_FINISHED)
+            case EventType.COMPRESSION:
+                facts = {key: value for key, value in data.items() if key != "view"}
+                self._items.append({**facts, "type": "compression", "views": [before, self._view()]})
+            case EventType.STEP | EventType.RUN_ENDED | EventType.GRAPH | EventType.TOOLS:
+                pass
+            case _:
+                self._items.append({"type": "event", "name": event.type, "data": data})
+
+    def _read_message(self, data: Data) -> None:
+        conversation = self.session.conversation
+        item: Data = {"type": "message", "message": self.views.message(conversation.originals[data["id"]])}
+        if "shown" in data:
+            item["shown"] = data["shown"]
+        self._items.append(item)
+        for tool in self._unanswered.pop(data.get("tool_call_id", ""), ()):
+            tool["result"] = {key: item[key] for key in ("message", "shown") if key in item}
+        # A node that asks the model and runs the tools itself logs their runs before the reply.
+        for call in data.get("tool_calls", ()):
+            waiting = [tool for tool in self._unanswered.pop(call["id"], ()) if "arguments" not in tool]
+            for tool in waiting:
+                tool["arguments"] = call["arguments"]
+            self._unanswered[call["id"]] = waiting
+
+    def _read_tool(self, data: Data, finished: bool) -> None:
+        runs = self._unanswered.setdefault(data["call_id"], [])
+        if finished and runs:
+            runs[-1].update(is_error=data["is_error"], seconds=data["seconds"])
+            return
+        tool: Data = {"type": "tool", "name": data["name"]}
+        for call in self.session.conversation.open_calls:
+            if call.id == data["call_id"]:
+                tool["arguments"] = call.arguments_json
+        runs.append(tool)
+        self._items.append(tool)
+
+    def _read_call(self, data: Data, group: list[Event]) -> None:
+        call = {**data, "type": "call"}
+        if "estimate" not in data:
+            self._items.append(call)
+            return
+        call["tools"] = self._offer(tuple(data.get("tools", self._offered)))
+        # The call is logged before its step's messages. If they were taken back, their ids may be used again.
+        replied = "error" not in group[-1].data and any(
+            event.type == EventType.MESSAGE and event.data["id"] > data["last_message"] for event in group
+        )
+        if replied:
+            self._unplaced_calls.append(call)
+        else:
+            missing = max(data["last_message"] - self.session.conversation.last_id, 0)
+            self._items.append(call | {"view": self._view(), "missing": missing})
+
+    def _place_calls(self, before_message: int) -> None:
+        """A request is the view just before its reply, the first message past `last_message`."""
+        for call in self._unplaced_calls:
+            if call["last_message"] < before_message:
+                call["view"] = self._view()
+                self._items.append(call)
+        self._unplaced_calls = [call for call in self._unplaced_calls if "view" not in call]
+
+    def _view(self) -> int:
+        return self.views.view(self.session.conversation.messages)
+
+    def _offer(self, names: tuple[str, ...]) -> int:
+        if names not in self._offer_numbers:
+            schemas = {schema["name"]: schema for schema in self.session.tools}
+            offer = [self.schemas.index(schemas.get(name, {"name": name})) for name in names]
+            self._offer_numbers[names] = self.offers.index(offer)
+        return self._offer_numbers[names]
+
+    def _link(self, step: Data) -> int | None:
+        edges = self.session.graph.get("edges", ())
+        leaving = [number for number, edge in enumerate(edges) if edge["source"] == step["node"]]
+        return leaving[step["edge"]] if step.get("edge") in range(len(leaving)) else None
+
+    def _ending(self, data: Data) -> Data:
+        ending = {key: data[key] for key in ("status", "error", "output") if key in data}
+        if "output_message" in data:
+            ending["output_message"] = self.views.message(self.session.conversation.originals[data["output_message"]])
+        if rest := {key: value for key, value in data.items() if key not in ending}:
+            self._items.append({"type": "event", "name": data["status"], "data": rest})
+        return ending | ({"node": FINISH} if data["status"] == "finished" else {})

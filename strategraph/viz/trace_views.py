@@ -1,0 +1,57 @@
+"""The histories that a trace shows, stored so that the page grows only as fast as the log."""
+
+from strategraph.llm.messages import Message
+from strategraph.runtime.records import message_record
+from strategraph.viz.page import Pool
+
+Piece = int | list[int]
+"""A message's index, or the start and length of a stretch of the view before."""
+
+
+class Views:
+    """Holds each text and message once, and each view as its difference from the one before."""
+
+    def __init__(self) -> None:
+        self.texts = Pool()
+        self.messages = Pool()
+        self.differences: list[list[Piece]] = []
+        self._source: list[Message] | None = None
+        self._last: list[int] = []
+        self._seen: dict[int, tuple[Message, int]] = {}
+        """By identity. Holding the message keeps its address from being used again."""
+
+    def message(self, message: Message) -> int:
+        if id(message) not in self._seen:
+            record = message_record(message) | {"content": self.texts.index(message.content)}
+            if message.images:
+                record["images"] = [self.texts.index(image.url) for image in message.images]
+            self._seen[id(message)] = message, self.messages.index(record)
+        return self._seen[id(message)][1]
+
+    def view(self, messages: list[Message]) -> int:
+        """The number of this view. `messages` is a conversation's, so the same list can only have grown."""
+        pieces: list[Piece]
+        if messages is self._source:
+            added = [self.message(message) for message in messages[len(self._last) :]]
+            pieces = [[0, len(self._last)], *added]
+            self._last += added
+        else:
+            indexes = [self.message(message) for message in messages]
+            pieces = _difference(self._last, indexes)
+            self._source, self._last = messages, indexes
+        self.differences.append(pieces)
+        return len(self.differences) - 1
+
+
+def _difference(old: list[int], new: list[int]) -> list[Piece]:
+    places = {index: place for place, index in enumerate(old)}
+    pieces: list[Piece] = []
+    for index in new:
+        last = pieces[-1] if pieces else None
+        if index not in places:
+            pieces.append(index)
+        elif isinstance(last, list) and sum(last) == places[index]:
+            last[1] += 1
+        else:
+            pieces.append([places[index], 1])
+    return pieces
