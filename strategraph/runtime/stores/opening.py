@@ -1,0 +1,41 @@
+"""From what a user wrote for `store=` to a store."""
+
+import os
+import re
+
+from strategraph.errors import ConfigurationError
+from strategraph.runtime.stores.base import Store
+from strategraph.runtime.stores.memory import MemoryStore
+
+_FORMS = "Use a path, sqlite:///relative.db or sqlite:////absolute.db."
+
+
+def open_store(where: Store | str | os.PathLike[str] | None, *, create: bool = True) -> Store:
+    """A store in memory for None, and a SQLite store for a path or a URL. No file is touched until it is used."""
+    if where is None:
+        return MemoryStore()
+    if isinstance(where, Store):
+        return where
+    if not isinstance(where, str | os.PathLike):
+        raise ConfigurationError(f"store= takes a path, a URL or a store, not {where!r:.80}. {_FORMS}")
+    from strategraph.runtime.stores.sqlite import SQLiteStore
+
+    # Two letters or more, because one is a Windows drive.
+    url = re.match(r"(?is)(sqlite(?=:)|[a-z][a-z0-9+.-]+(?=://)):(.*)", where) if isinstance(where, str) else None
+    if url is None:
+        return SQLiteStore(where, create=create)
+    if url[1].lower() != "sqlite":  # The rest is not repeated: it may hold a password.
+        raise ConfigurationError(f"There is no store for {url[1]}:// URLs. {_FORMS}")
+    path, _, query = url[2].partition("?")
+    if not path.startswith("///"):
+        raise ConfigurationError(f"A SQLite URL has three slashes before its path. {_FORMS}")
+    if query not in ("", "sync=normal", "sync=full"):
+        raise ConfigurationError(f"Unknown store option {query!r}. Use ?sync=full or ?sync=normal.")
+    return SQLiteStore(path[3:], create=create, sync="full" if query == "sync=full" else "normal")
+
+
+def is_database(path: str | os.PathLike[str]) -> bool:
+    """Whether the file has a SQLite header. Using it as a store then says whether it is ours."""
+    from strategraph.runtime.stores.sqlite_file import has_header
+
+    return has_header(os.path.abspath(path))

@@ -1,0 +1,51 @@
+"""Events as rows, and back."""
+
+import itertools
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from strategraph.runtime.events import Event
+
+Row = tuple[int, int, str, str, int, str, int, str]
+COLUMNS = "seq, version, run, scope, step, type, time_ns, data"
+# Many rows as one, each column the inside of a JSON array. Fetching each row is slower, and gives up the GIL.
+GATHERED = """group_concat(seq), group_concat(version), group_concat(run, '","'), group_concat(scope, '","'),
+    group_concat(step), group_concat(type, '","'), group_concat(time_ns), group_concat(data)"""
+_BILLION = 10**9
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def to_json(value: Any) -> str:
+    text = _encode(value)
+    # A lone surrogate is not UTF-8, and its backslash form is also its JSON escape.
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def escaped(name: str) -> str:
+    """A name as it stands between JSON's quotes: an ordinary one is unchanged, and any can be stored."""
+    return to_json(name)[1:-1]
+
+
+def unescaped(stored: str) -> str:
+    return str(json.loads(f'"{stored}"'))
+
+
+def to_row(event: Event) -> Row:
+    # Whole nanoseconds give a clock's float back exactly, which SQLite's text form of a REAL does not.
+    seconds, fraction = divmod(event.time, 1)
+    time_ns = int(seconds) * _BILLION + round(fraction * _BILLION)
+    run, scope, kind = escaped(event.run), escaped(event.scope), escaped(event.type)
+    return event.seq, event.version, run, scope, event.step, kind, time_ns, to_json(event.data)
+
+
+def to_events(session: str, gathered: Sequence[Any]) -> list[Event]:
+    """Read one row of `GATHERED`, or of `COLUMNS`. Raises ValueError or TypeError if it is malformed."""
+    if gathered[0] is None:
+        return []
+    seqs, versions, steps, times, data = (json.loads(f"[{gathered[n]}]") for n in (0, 1, 4, 6, 7))
+    runs, scopes, kinds = (json.loads(f'["{gathered[n]}"]') for n in (2, 3, 5))
+    if len({*map(len, (seqs, versions, runs, scopes, steps, kinds, times, data))}) != 1 or {*map(type, data)} != {dict}:
+        raise ValueError("an event is malformed")
+    times = [time_ns / _BILLION for time_ns in times]
+    return list(map(Event, itertools.repeat(session), seqs, runs, scopes, steps, kinds, times, data, versions))
