@@ -22,6 +22,7 @@ from strategraph.llm.usage import Usage
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Event
 from strategraph.runtime.history import History
+from strategraph.runtime.questions import Question
 from strategraph.runtime.result import RunResult
 from strategraph.runtime.tools import tool
 from strategraph.runtime.values import Reply, ToolResult, ToolResults
@@ -43,6 +44,7 @@ __all__ = [
     "Model",
     "ModelError",
     "NodeError",
+    "Question",
     "Reply",
     "RunResult",
     "SessionError",

@@ -1,6 +1,7 @@
 """What the library needs to know about users' functions: names, arity and annotations."""
 
 import ast
+import copy
 import functools
 import inspect
 import linecache
@@ -118,7 +119,12 @@ def _lambdas_in(source: str) -> list[ast.Lambda]:
     return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Lambda)]
 
 
-def readable_name(function: object) -> str:
+def readable_name(function: object, with_strings: bool = True) -> str:
     """A function's name, or a lambda's own expression."""
-    source = lambda_source(function)
-    return name_of(function) if source is None else ast.unparse(source.body)
+    if (source := lambda_source(function)) is None:
+        return name_of(function)
+    body = copy.deepcopy(source.body)
+    for node in () if with_strings else ast.walk(body):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str | bytes):
+            node.value = "…"
+    return ast.unparse(body)

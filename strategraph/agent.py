@@ -1,5 +1,6 @@
 """Agent: a model, tools, a strategy and a store, put together."""
 
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,12 +9,17 @@ from strategraph._threads import run_blocking
 from strategraph.errors import ConfigurationError
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.model import Model, as_model
+from strategraph.nodes import Compress
+from strategraph.runtime import housekeeping
+from strategraph.runtime.events import Event
 from strategraph.runtime.limits import Limits
 from strategraph.runtime.plan import Plan
+from strategraph.runtime.questions import NO_ANSWER
 from strategraph.runtime.result import RunResult
+from strategraph.runtime.rollback import Rollback
 from strategraph.runtime.runner import Runner
 from strategraph.runtime.stores.base import Store
-from strategraph.runtime.stores.memory import MemoryStore
+from strategraph.runtime.stores.opening import open_store
 from strategraph.runtime.stream import RunStream
 from strategraph.strategies import single_run_with_history_compression
 
@@ -27,7 +33,8 @@ class Agent:
         system_prompt: Sent first in every request.
         strategy: The loop; by default `single_run_with_history_compression()`. It is validated and
             copied now, so later edits do not reach this agent.
-        store: Where sessions are kept; by default, in memory.
+        store: Where sessions are kept: a path, "sqlite:///agent.db", or another agent's `store`. By
+            default, in memory.
         max_steps: The most nodes that one `run` or `resume` may go through. None lifts a limit.
         max_tokens: No model is called once this many tokens, in and out, have been used.
         max_cost: No model is called once this many US dollars have been spent.
@@ -41,7 +48,7 @@ class Agent:
         *,
         system_prompt: str | None = None,
         strategy: Strategy | None = None,
-        store: Store | None = None,
+        store: Store | str | os.PathLike[str] | None = None,
         max_steps: int | None = 2_500,
         max_tokens: int | None = None,
         max_cost: float | None = None,
@@ -55,12 +62,10 @@ class Agent:
             raise ConfigurationError(f"tools= takes a list of functions, not {tools!r}.")
         if not isinstance(system_prompt, str | None):
             raise ConfigurationError(f"system_prompt= takes text, not {type(system_prompt).__name__}.")
-        if not isinstance(store, Store | None):
-            raise ConfigurationError(f"store= takes a store, such as another agent's `store`, not {store!r}.")
         self._strategy = strategy.copy()
         self._tools = list(tools)
         plan = Plan(self._strategy, as_model(model), self._tools, system_prompt or "")
-        self._runner = Runner(plan, store or MemoryStore(), Limits(max_steps, max_tokens, max_cost, max_seconds))
+        self._runner = Runner(plan, open_store(store), Limits(max_steps, max_tokens, max_cost, max_seconds))
 
     @property
     def model(self) -> Model:
@@ -89,15 +94,42 @@ class Agent:
         """`run`, giving each event as it happens and the model's text piece by piece."""
         return RunStream(lambda listener: self._runner.start(task, session, listener))
 
-    async def resume(self, session: str, *, allow_changed_graph: bool = False) -> RunResult:
-        """Continue a stopped run from its last finished step. A finished run just gives its result."""
-        return await self._runner.resume(session, allow_changed_graph)
+    async def resume(self, session: str, answer: Any = NO_ANSWER, *, allow_changed_graph: bool = False) -> RunResult:
+        """Continue from the last finished step, giving `answer` to a paused run's question.
+
+        A finished run just gives its result, and so does a paused one that gets no answer.
+        """
+        return await self._runner.resume(session, answer, allow_changed_graph)
+
+    def resume_sync(self, session: str, answer: Any = NO_ANSWER, *, allow_changed_graph: bool = False) -> RunResult:
+        """`resume` for code that is not async."""
+        return run_blocking(self.resume(session, answer, allow_changed_graph=allow_changed_graph))
 
     async def abandon(self, session: str) -> None:
         """Give up an unfinished run. The conversation stays, with open calls answered as interrupted."""
-        await self._runner.abandon(session)
+        await housekeeping.abandon(self.store, session)
 
-    def _with_strategy(self, strategy: Strategy) -> "Agent":
-        """The same model, tools, prompt, store and limits around another loop."""
-        prompt, limits = self._runner.plan.system_prompt, self._runner.limits.settings
-        return Agent(self.model, self._tools, system_prompt=prompt, strategy=strategy, store=self.store, **limits)
+    async def fork(self, session: str, at: str | int | None = None, *, name: str | None = None) -> str:
+        """Copy a session up to the exchange with the message `at`, such as "m12", and return the copy's name.
+
+        Any agent on the same store can continue the copy, with `resume` or with `run`.
+        """
+        return await housekeeping.fork(self.store, session, at, name)
+
+    async def roll_back(self, session: str, to: str | int) -> Rollback:
+        """Take a session back to the exchange with the message `to`, undoing later calls where tools say how."""
+        return await self._runner.roll_back(session, to)
+
+    def _resume_stream(self, session: str, answer: Any = NO_ANSWER, allow_changed_graph: bool = False) -> RunStream:
+        return RunStream(lambda listener: self._runner.resume(session, answer, allow_changed_graph, listener))
+
+    async def _compress_now(self, session: str) -> list[Event]:
+        own = (node for node in self._strategy.nodes.values() if isinstance(node, Compress))
+        return await self._runner.between_runs(session, next(own, None) or Compress())
+
+    def _changed(self, **changes: Any) -> "Agent":
+        """An agent like this one, but for the given arguments."""
+        same = {"model": self.model, "tools": self._tools, "strategy": self._strategy, "store": self.store}
+        return Agent(
+            **{**same, "system_prompt": self._runner.plan.system_prompt, **self._runner.limits.settings, **changes}
+        )

@@ -3,6 +3,7 @@ import pytest
 from tests.support.agents import ROOT, python
 
 EXPECTED = {
+    "approval": ["Paused: Run refund", "A person changed the arguments", "Refunded 20"],
     "compare_compressors": ["SlidingWindow", "keep_errors", "Best here", "Wrote comparison.html"],
     "critic_loop": ["draft -> critic -> draft", "Fresh bread, every morning"],
     "long_run": ["single_run died", "compressed", "All quiet.", "Finished after 31 calls."],

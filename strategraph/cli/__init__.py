@@ -4,14 +4,25 @@ import sys
 
 import typer
 
-from strategraph.cli import check, compare, diff, draw, eject, run
+from strategraph.cli import chat, check, compare, diff, draw, eject, fork, resume, run, sessions, trace
 from strategraph.cli.terminal import say
 from strategraph.errors import StrategraphError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (run.run, draw.draw, diff.diff, check.check, eject.eject):
+for command in (
+    run.run,
+    chat.chat,
+    resume.resume,
+    fork.fork,
+    trace.trace,
+    draw.draw,
+    diff.diff,
+    check.check,
+    eject.eject,
+):
     app.command()(command)
 app.command(cls=compare.CompareCommand)(compare.compare)
+app.add_typer(sessions.app, name="sessions")
 
 
 @app.callback()

@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from strategraph._decoding import decode_text
-from strategraph.cli.outputs import STANDARD_OUTPUT, check_writable, write
+from strategraph.cli.outputs import STANDARD_OUTPUT, check_writable, may_overwrite, write
 from strategraph.cli.targets import load_object, printing_aside
 from strategraph.cli.terminal import errors, say
 from strategraph.errors import ConfigurationError
@@ -26,23 +26,14 @@ class CompareCommand(TyperCommand):
         completed = []
         for argument, following in zip(args, [*args[1:], "--"], strict=False):
             completed.append(argument)
-            if argument in ("--json", "--csv") and following != "-" and not _is_output(following, argument):
+            if argument in ("--json", "--csv") and following != "-" and not _is_output(following):
                 completed.append("-")
         return super().parse_args(ctx, completed)
 
 
-def _is_output(name: str, option: str) -> bool:
+def _is_output(name: str) -> bool:
     """In `--json run.json`, an existing file is an input unless an earlier comparison wrote it."""
-    if name.startswith("-") or Path(name).is_dir():
-        return False
-    if option == "--csv" and name.lower().endswith(".csv"):
-        return True
-    try:
-        with open(name, "rb") as file:
-            start = file.read(40).removeprefix(b"\xef\xbb\xbf")
-    except OSError:
-        return True
-    return not start or start.startswith((b'{\n  "window"', b"variant,run,"))
+    return not name.startswith("-") and not Path(name).is_dir() and may_overwrite(Path(name))
 
 
 def compare(
@@ -68,10 +59,14 @@ def compare(
     """Replay recorded runs through each compressor, and show what it would have cost and lost."""
     from strategraph import experiments
 
-    if [json, csv, html].count(STANDARD_OUTPUT) > 1:
-        raise ConfigurationError("Only one of --json and --csv can go to standard output. Name a file for the other.")
+    outputs = [path.resolve() for path in (json, csv, html) if path]
+    if len(set(outputs)) < len(outputs):
+        raise ConfigurationError("Only one of --json, --csv and --html can go to one place. Name a file for each.")
     for path in (json, csv, html):
-        check_writable(path, [*files, *filter(None, [facts])])
+        check_writable(path)
+    swept: dict[str, list[Any]] = {}
+    for setting, values in map(_parse_sweep, sweep or ()):
+        swept.setdefault(setting, []).extend(values)
     if api_base and not retrieval_model:
         raise ConfigurationError("--api-base needs --retrieval-model too.")
     with printing_aside(), _progress_bar() as advance:
@@ -79,7 +74,7 @@ def compare(
             *files,
             window=window,
             variants={name: load_object(name) if _is_target(name) else name for name in variant} if variant else None,
-            sweep=dict(map(_parse_sweep, sweep or ())),
+            sweep=swept,
             retrieval_model=retrieval_model and Model(retrieval_model, api_base=api_base),
             facts=[*(fact or ()), *(_read_facts(facts) if facts else ())],
             prices=prices and _parse_prices(prices),

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
 from strategraph._files import write_file
@@ -11,10 +10,11 @@ from strategraph.cli.terminal import say
 from strategraph.errors import ConfigurationError
 
 STANDARD_OUTPUT = Path("-")
+_OUR_REPORTS = (b'{\n  "window"', b"variant,run,", b"<!doctype html>")
 
 
-def check_writable(path: Path | None, inputs: Iterable[Path] = ()) -> None:
-    """Before the work, so that none is lost to a mistyped path, and no input is overwritten."""
+def check_writable(path: Path | None) -> None:
+    """Before the work, so that none is lost to a mistyped path."""
     if path is None or path == STANDARD_OUTPUT:
         return
     if path.is_dir():
@@ -23,8 +23,20 @@ def check_writable(path: Path | None, inputs: Iterable[Path] = ()) -> None:
         raise ConfigurationError(f"Cannot write {path}: there is no folder {path.parent}. Create it first.")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise ConfigurationError(f"Cannot write {path}: permission denied. Choose another place.")
-    if path.exists() and any(given.exists() and path.samefile(given) for given in inputs):
-        raise ConfigurationError(f"{path} is one of the inputs. Name another file to write.")
+    if not may_overwrite(path):
+        raise ConfigurationError(f"{path} exists, and is not an earlier report. Name another file.")
+
+
+def may_overwrite(path: Path) -> bool:
+    """A mistyped option must not turn a transcript, a database or a source file into a report."""
+    try:
+        if not path.is_file():
+            return True
+        with path.open("rb") as file:
+            start = file.read(40).removeprefix(b"\xef\xbb\xbf")
+    except OSError:
+        return True
+    return not start or start.startswith(_OUR_REPORTS) or path.suffix.lower() in (".html", ".csv")
 
 
 def write(path: Path, content: str | bytes, encoding: str = "utf-8") -> None:

@@ -78,7 +78,11 @@ def compare(
     totals = [total_of(each, bench.baseline, len(bench.facts_met)) for each in rows.values()]
     undominated = frontier(totals)
     best = best_of(undominated)
-    unmet = [f"The fact {fact!r} is in none of the runs." for fact in wanted if fact not in bench.facts_met]
+    unmet = [
+        f"The fact {fact!r} was in no request, even without compression."
+        for fact in wanted
+        if fact not in bench.facts_met
+    ]
     return Comparison(
         window,
         [dataclasses.replace(row, on_frontier=row in undominated) for row in totals],

@@ -1,6 +1,7 @@
 """Which variants are worth considering, which one to take, and its code."""
 
 import ast
+import builtins
 from collections.abc import Sequence
 
 from strategraph import compression
@@ -15,8 +16,8 @@ _AS_GOOD = 0.005  # A difference in names missed that is not worth paying for.
 
 
 def frontier(rows: Sequence[Row]) -> list[Row]:
-    """Among those that ran to the end within the window, the rows that none beats on both counts."""
-    sound = [row for row in rows if not row.error and not row.overflows]
+    """Among those that finished within the window and rarely fell back, the rows that none beats on both counts."""
+    sound = [row for row in rows if not row.error and not row.overflows and row.fallbacks <= row.compressions / 10]
 
     def beats(a: Row, b: Row) -> bool:
         ours, theirs = ((r.cost, r.names_missed, -(r.facts_kept or 0)) for r in (a, b))
@@ -39,7 +40,8 @@ def code_for(strategy: Strategy, name: str, retrieval_model: str | None) -> str:
     calls = {node_name: _arguments(node, retrieval_model) for node_name, node in strategy.nodes.items()}
     given = {key: value for arguments in calls.values() for key, value in arguments.items()}
     prebuilt = single_run_with_history_compression
-    if _shape(strategy) == _shape(prebuilt()) and not given.keys() & {"fallback", "recall"}:
+    is_prebuilt = _shape(strategy) == _shape(prebuilt())
+    if is_prebuilt and not given.keys() & {"fallback", "recall"}:
         listed = "".join(f"\n    {key}={value}," for key, value in given.items())
         body = f"strategy = {prebuilt.__name__}({listed}{listed and chr(10)})"
         imports = [f"from strategraph.strategies import {prebuilt.__name__}"]
@@ -49,15 +51,23 @@ def code_for(strategy: Strategy, name: str, retrieval_model: str | None) -> str:
             f"strategy.replace({n!r}, {kind}({', '.join(f'{key}={value}' for key, value in calls[n].items())}))"
             for n, kind in edited.items()
         ]
-        body = "\n".join([f"# With `strategy` as your own {name!r}{':' if lines else ', unchanged.'}", *lines])
+        own = f"# With `strategy` as your own {name!r}{':' if lines else ', unchanged.'}"
+        body = "\n".join([f"strategy = {prebuilt.__name__}()" if is_prebuilt else own, *lines])
         imports = [f"from strategraph.nodes import {', '.join(sorted(set(edited.values())))}"] if edited else []
+        imports += [f"from strategraph.strategies import {prebuilt.__name__}"] * is_prebuilt
     used = _names_used(body) & set(compression.__all__)
+    if yours := _names_used(body) - {*used, *dir(builtins), "strategy", prebuilt.__name__, "CheckHistory", "Compress"}:
+        imports.append(f"# Import your own {', '.join(sorted(yours))} here.")
     imports[:0] = [f"from strategraph.compression import {', '.join(sorted(used))}"] if used else []
     return "\n".join([*imports, "", body]).lstrip()
 
 
 def _shape(strategy: Strategy) -> object:
-    return strategy.edges, [(name, type(node)) for name, node in strategy.nodes.items()]
+    """All but the settings that `_arguments` spells."""
+    nodes = strategy.nodes.items()
+    return strategy.edges, [
+        (n, type(node), isinstance(node, CheckHistory | Compress) or getattr(node, "__dict__", 0)) for n, node in nodes
+    ]
 
 
 def _arguments(node: object, retrieval_model: str | None) -> dict[str, str]:
@@ -81,6 +91,7 @@ def _arguments(node: object, retrieval_model: str | None) -> dict[str, str]:
 
 def _names_used(code: str) -> set[str]:
     try:
-        return {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
+        nodes = list(ast.walk(ast.parse(code)))
+        return {n.id for n in nodes if isinstance(n, ast.Name)} - {n.arg for n in nodes if isinstance(n, ast.arg)}
     except SyntaxError:  # A user's compressor may have settings that have no spelling.
         return set()

@@ -8,6 +8,7 @@ from strategraph.errors import ContextOverflowError, LimitExceededError, StoreEr
 from strategraph.experiments.recording import Recording
 from strategraph.experiments.tally import Tally
 from strategraph.graph.strategy import Strategy
+from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.model import Model
 from strategraph.llm.request import Completion, Request, ToolSchema
 from strategraph.llm.tokens import message_tokens
@@ -49,7 +50,7 @@ class _Player(Model):
         self._recovers = recovers
         self.played = 0
         self.run_began_at = 0
-        self._unplayed: list[Any] = []
+        self._unsaid: list[Message] = []
 
     async def _complete(self, request: Request) -> Completion:
         if self.played == len(self._turns):
@@ -64,26 +65,30 @@ class _Player(Model):
                 raise ContextOverflowError(f"{tokens:,} tokens do not fit the window.", self.context_window)
         self._tally.accept(request, tokens, self.played)
         self.played += 1
-        self._unplayed = list(turn.results)
+        self._unsaid = list(turn.interjections)
         return Completion(turn.reply, self.name, Usage(tokens, message_tokens(turn.reply), calls=1))
 
-    def tool(self, schema: ToolSchema) -> Tool[..., Any]:
-        async def play(ctx: Context, /, **arguments: Any) -> ToolResult:
-            if self.played == len(self._turns):
-                raise _EndOfRecording("")
-            if len(self._unplayed) == len((turn := self._turns[self.played - 1]).results):
-                for message in turn.interjections:
-                    ctx._journal.add_message(message)
-            same_tool = [pair for pair in self._unplayed if pair[0].name == schema["name"]]
-            if not same_tool:
-                raise _Departed(f"After reply {self.played} the strategy ran a call that the recording does not have.")
-            call, result = pair = next((p for p in same_tool if p[0].arguments == arguments), same_tool[0])
-            self._unplayed.remove(pair)
-            return ToolResult(call, result.content, result.is_error, result.images)
+    async def play(self, ctx: Context, call: ToolCall) -> ToolResult:
+        if self.played == len(self._turns):
+            raise _EndOfRecording("")
+        turn = self._turns[self.played - 1]
+        while self._unsaid:
+            ctx._journal.add_message(self._unsaid.pop(0))
+        for recorded, result in turn.results:
+            if recorded.id == call.id:
+                return ToolResult(call, result.content, result.is_error, result.images)
+        raise _Departed(f"After reply {self.played} the strategy ran a call that the recording does not have.")
 
-        played = Tool(play, schema["name"])
-        played.schema = schema
-        return played
+
+class _PlayedTool(Tool[..., Any]):
+    """Gives the recorded result whatever the arguments, even ones that are not JSON."""
+
+    def __init__(self, player: _Player, schema: ToolSchema) -> None:
+        super().__init__(player.play, schema["name"])
+        self.schema = schema
+
+    def _bind(self, call: ToolCall, ctx: object, cut_off: bool) -> tuple[list[Any], dict[str, Any]]:
+        return [ctx, call], {}
 
 
 class _ReplayPlan(Plan):
@@ -91,7 +96,12 @@ class _ReplayPlan(Plan):
 
     def __init__(self, strategy: Strategy, recording: Recording, player: _Player, side_models: SideModels) -> None:
         self._side_models = side_models
-        super().__init__(strategy, player, map(player.tool, recording.schemas.values()), recording.system_prompt)
+        super().__init__(
+            strategy,
+            player,
+            [_PlayedTool(player, schema) for schema in recording.schemas.values()],
+            recording.system_prompt,
+        )
 
     def model_for(self, asked: Model | str | None, aside: bool) -> Model:
         return self._side_models(None if asked is self.model else asked) if aside else self.model

@@ -40,8 +40,9 @@ class Row:
         names_missed: The share of those that the request for the call did not show.
         facts_kept: The share of the listed facts that the last request showed, of those that it would
             have shown without compression. None if there are none.
-        on_frontier: No other variant that ran without overflow is better on both cost and retention.
+        on_frontier: No other variant that fitted and rarely fell back is better on both cost and retention.
         error: Why a replay did not reach the end of the recording, if one did not.
+        fallback_reason: Why the first fallback was needed.
     """
 
     variant: str
@@ -60,6 +61,7 @@ class Row:
     facts_kept: float | None
     on_frontier: bool = False
     error: str | None = None
+    fallback_reason: str | None = None
     facts_lost: list[str] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list, repr=False)
     """For one run, the tokens of each request."""

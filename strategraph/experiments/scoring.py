@@ -47,6 +47,7 @@ def row_of(
         names_missed=tally.names_missed / max(tally.names_needed, 1),
         facts_kept=1 - len(lost) / len(facts) if facts else None,
         error=replayed.error,
+        fallback_reason=next((s["error"] for change in changes for s in change.steps if "error" in s), None),
         facts_lost=lost,
         sizes=tally.sizes,
         changes=changes,
@@ -76,6 +77,7 @@ def total_of(rows: Sequence[Row], baseline: float, facts: int) -> Row:
         error=f"{len(failed)} of {len(rows)} runs stopped early. {failed[0].run}: {failed[0].error}"
         if failed
         else None,
+        fallback_reason=next((row.fallback_reason for row in rows if row.fallback_reason), None),
         facts_lost=list(dict.fromkeys(lost)),
     )
 

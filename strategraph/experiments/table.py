@@ -59,9 +59,10 @@ def _notes(results: Results) -> list[str]:
         notes.append("Cost is input priced with a prompt cache, against no compression.")
         notes.append("Names missed is a proxy for what the agent lost, not a solve rate.")
     if any(row.on_frontier for row in results.results):
-        notes.append("* Fits the window, and no other that does beats it on both cost and retention.")
+        notes.append("* Fits the window, rarely falls back, and no other such beats it on both cost and retention.")
     if any(row.fallbacks for row in results.results):
         notes.append("Where a variant fell back, its figures are partly the fallback's.")
+    notes += [f"{row.variant} fell back: {row.fallback_reason}" for row in results.results if row.fallback_reason]
     if results.results and not any(row.compressions or row.overflows or row.error for row in results.results):
         notes.append("Nothing was compressed at this window. Try a smaller one.")
     notes += [f"! {row.variant}: {row.error}" for row in results.results if row.error]

@@ -64,7 +64,11 @@ def as_strategy(variant: Variant) -> Strategy:
             raise ConfigurationError(f"There is no variant {variant!r}. {did_you_mean(variant, NAMED)}")
         return as_strategy(folded[_folded(variant)]())
     if callable(variant) and accepts(variant, 0):
-        return as_strategy(variant())
+        try:
+            made = variant()
+        except Exception as error:
+            raise ConfigurationError(f"Calling {name_of(variant)} raised {type(error).__name__}: {error}") from error
+        return as_strategy(made)
     if isinstance(variant, Agent | Strategy):
         return variant.strategy if isinstance(variant, Agent) else variant
     strategy = single_run_with_history_compression()

@@ -40,12 +40,14 @@ def setting_lines(settings: Mapping[str, Any]) -> list[str]:
 def _describe_node(name: str, node: Any, model: str | None) -> dict[str, Any]:
     if node is None:
         return {"kind": "end", "settings": []}
+    # No text from inside a user's node is shown: one that redacts a secret may well spell it out.
     kind, settings = "custom", list[str]()
     if hasattr(node, "_describe"):
         kind, settings = node._describe(model)
     elif dataclasses.is_dataclass(node):
-        settings = setting_lines({f.name: getattr(node, f.name) for f in dataclasses.fields(node) if f.repr})
-    made_from = [] if snake_case(name_of(node)) == name != "lambda" else [readable_name(node)]
+        fields = {f.name: getattr(node, f.name) for f in dataclasses.fields(node) if f.repr}
+        settings = setting_lines({key: ... if isinstance(value, str) else value for key, value in fields.items()})
+    made_from = [] if snake_case(name_of(node)) == name != "lambda" else [readable_name(node, with_strings=False)]
     return {"kind": kind, "settings": [well_formed(line) for line in (*made_from, *settings) if line != "lambda"]}
 
 
@@ -53,7 +55,7 @@ def _edge_label(edge: Edge, alone: bool) -> str:
     label = edge.label or ("always" if alone else "otherwise")
     if edge.when and label == default_label(edge.when, edge.on_error) and name_of(edge.when) == "lambda":
         label = label.removesuffix("condition") + readable_name(edge.when).replace("lambda", "condition")
-    return f"{label}, via {readable_name(edge.transform)}" if edge.transform else label
+    return f"{label}, via {readable_name(edge.transform, with_strings=False)}" if edge.transform else label
 
 
 def _order_matters(rivals: Sequence[Edge]) -> bool:

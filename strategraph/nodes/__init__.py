@@ -1,5 +1,6 @@
 """The built-in nodes, and the conditions for the edges between them."""
 
+from strategraph.nodes.approve import Approve
 from strategraph.nodes.call_llm import CallLLM
 from strategraph.nodes.check_history import CheckHistory
 from strategraph.nodes.compress import Compress
@@ -9,6 +10,7 @@ from strategraph.nodes.loop_guard import LoopGuard
 from strategraph.nodes.send_tool_result import SendToolResult
 
 __all__ = [
+    "Approve",
     "CallLLM",
     "CheckHistory",
     "Compress",

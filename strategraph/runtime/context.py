@@ -19,6 +19,7 @@ from strategraph.runtime.journal import Journal
 from strategraph.runtime.limits import Allowance
 from strategraph.runtime.model_calls import ModelCalls
 from strategraph.runtime.plan import Plan
+from strategraph.runtime.questions import Pause
 from strategraph.runtime.toolbox import ToolChoice
 from strategraph.runtime.values import Reply, messages_in
 
@@ -37,7 +38,7 @@ class Context:
         self._models = ModelCalls(plan, journal, allowance, lambda: self.log)
         self._verbose = listening(logging.INFO)
         self._value: object = None
-        self._calls_this_step = 0
+        self._calls_this_step = self._asked_this_step = 0
         self._too_big = bool(self._run.last_step.get("too_big"))
         self._trigger: Callable[[History], object] | None = None
         self.error: Exception | None = None
@@ -108,13 +109,30 @@ class Context:
         asked = [Message("user", messages)] if isinstance(messages, str) else messages
         return await self._models.aside(self._plan.model_for(model, aside=True), asked, params)
 
+    def ask(self, text: str, data: Any = None, parse: Callable[[Any], Any] | None = None) -> Any:
+        """Pause the run with a question. On `resume(answer=...)` this node runs again, and this returns the answer.
+
+        `data` is JSON for whoever answers. `parse` converts the answer; if it raises ValueError, the run
+        stays paused. Ask before doing anything that must not happen twice.
+        """
+        if self._calls_this_step:
+            raise ConfigurationError("Only a node can ask a question. Put one, such as Approve, before ExecuteTool.")
+        question = {"position": self._asked_this_step, "text": well_formed(str(text)), "node": self.node}
+        question["data"] = _as_json(data, "A question's data")
+        self._asked_this_step += 1
+        # An answer holds only for the very question that it was given to.
+        for asked, given in reversed(self._run.answers):
+            if asked == question:
+                answer = self._plan.codec.decode(given["value"])
+                try:
+                    return parse(answer) if parse else answer
+                except (ValueError, TypeError) as error:
+                    raise Pause(question, str(error)) from None
+        raise Pause(question)
+
     def emit(self, type: str, /, **data: Any) -> None:
         """Record an event of your own with this step. It appears as "custom.<type>"; `data` must be JSON."""
-        try:
-            stored = json.loads(json.dumps(data, allow_nan=False))
-        except (TypeError, ValueError) as error:
-            raise ConfigurationError(f"The data of the event {type!r} must be JSON: {error}.") from None
-        self._journal.stage(f"{EventType.CUSTOM}.{type}", stored)
+        self._journal.stage(f"{EventType.CUSTOM}.{type}", _as_json(data, f"The data of the event {type!r}"))
 
     def _origin_of(self, message: Message) -> Origin | None:
         """The run's input is the first text that a node is handed and adds. The rest is the nodes' own."""
@@ -131,3 +149,10 @@ class Context:
         tokens = self._session.meter.tokens(raw + total_tokens(more) + self._models.schema_tokens)
         characters += sum(message.characters for message in more)
         return History(Snapshot(conversation.messages, more), characters, tokens, *self._models.window())
+
+
+def _as_json(data: Any, what: str) -> Any:
+    try:
+        return json.loads(json.dumps(data, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise ConfigurationError(f"{what} must be JSON: {error}.") from None

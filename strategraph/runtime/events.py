@@ -1,5 +1,6 @@
 """The events of a session's log. docs/log.md gives the data of each type."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -23,6 +24,12 @@ class EventType(StrEnum):
     TOOL_STARTED = "tool_started"
     TOOL_FINISHED = "tool_finished"
     COMPRESSION = "compression"
+    QUESTION = "question"
+    ANSWER = "answer"
+    FORKED = "forked"
+    UNDO_STARTED = "undo_started"
+    UNDO_FINISHED = "undo_finished"
+    ROLLED_BACK = "rolled_back"
     REPAIR = "repair"
     CUSTOM = "custom"
     """The prefix of the types that `Context.emit` writes."""
@@ -45,3 +52,13 @@ class Event:
     time: float
     data: Data
     version: int = FORMAT_VERSION
+
+
+def standing(events: Sequence[Event]) -> list[Event]:
+    """The log without what rollbacks have taken back."""
+    kept: list[Event] = []
+    for event in events:
+        if event.type == EventType.ROLLED_BACK:
+            kept = [earlier for earlier in kept if earlier.seq <= event.data["to_seq"]]
+        kept.append(event)
+    return kept

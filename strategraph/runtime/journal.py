@@ -30,6 +30,10 @@ class Journal:
         self._staged: list[Event] = []
         self._checkpoint: tuple[tuple[Conversation, int], tuple[int, int]] | None = None
 
+    @property
+    def has_staged(self) -> bool:
+        return bool(self._staged)
+
     def event(self, kind: str, data: Data) -> Event:
         return Event(self.session.name, 0, self.run, "", self.step, str(kind), time.time(), data)
 

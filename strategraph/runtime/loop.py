@@ -31,7 +31,8 @@ async def run_steps(ctx: Context, value: Any) -> Any:
     while run.node != FINISH:
         ctx._allowance.check_step()
         stop, began, caught = stops[run.node], time.perf_counter(), None
-        journal.step, ctx._value, ctx._calls_this_step = run.step, value, 0
+        journal.step, ctx._value = run.step, value
+        ctx._calls_this_step = ctx._asked_this_step = 0
         try:
             output = stop.node(ctx, value)
             value = await output if inspect.isawaitable(output) else output

@@ -67,9 +67,8 @@ class Plan:
         functions = [*nodes.values(), *(f for edge in edges for f in (edge.when, edge.transform) if f)]
         hints = [hint for function in functions for hint in annotations_of(function).values()]
         self.codec = Codec([*hints, *(function for function in functions if isinstance(function, type))])
-        shape = repr([(edge.source, edge.target, edge.label) for edge in edges])
         self.description = describe(self.name, nodes, edges, model.name)
-        self.fingerprint = hashlib.sha256(shape.encode()).hexdigest()[:16]
+        self.fingerprint = fingerprint_of(edges)
 
     def model_for(self, asked: Model | str | None, aside: bool) -> Model:
         """Every model call of a run gets its model here, so that a replay can stand in for them all."""
@@ -85,6 +84,11 @@ class Plan:
                 self.toolbox.offer(node.offered_tools)
             except ConfigurationError as error:
                 raise ConfigurationError(f"In the node {name!r}: {error}") from None
+
+
+def fingerprint_of(edges: Iterable[Edge]) -> str:
+    shape = ascii([(edge.source, edge.target, edge.label) for edge in edges])
+    return hashlib.sha256(shape.encode()).hexdigest()[:16]
 
 
 def _hand_on(ctx: object, value: T) -> T:

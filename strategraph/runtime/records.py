@@ -62,13 +62,22 @@ def reply_record(reply: Reply) -> Data:
         "denied": dict(reply._denied),
         "offered": None if reply._offered is None else list(reply._offered),
         "tools_withheld": reply._tools_withheld,
+        "notes": dict(reply._notes),
     }
 
 
 def read_reply(record: Data) -> Reply:
     offered = None if record["offered"] is None else tuple(record["offered"])
     calls = tuple(map(read_call, record["tool_calls"]))
-    return Reply(record["text"], calls, record["cut_off"], dict(record["denied"]), offered, record["tools_withheld"])
+    return Reply(
+        record["text"],
+        calls,
+        record["cut_off"],
+        dict(record["denied"]),
+        offered,
+        record["tools_withheld"],
+        dict(record["notes"]),
+    )
 
 
 def result_record(result: ToolResult) -> Data:

@@ -9,6 +9,7 @@ from strategraph.llm.usage import Usage
 from strategraph.runtime.events import Event
 from strategraph.runtime.history import Snapshot
 from strategraph.runtime.journal import stand_in_results
+from strategraph.runtime.questions import Question
 from strategraph.runtime.session import Session
 
 
@@ -18,13 +19,14 @@ class RunResult:
 
     Attributes:
         output: The value that reached FINISH; None if none did.
-        status: "finished", or why not: "failed", "limit" or "cancelled".
+        status: "finished", or why not: "paused", "failed", "limit" or "cancelled".
         session: Pass it to `run` to continue the conversation.
         run: This run's id.
         usage: Tokens and cost of this run's model calls, compression included.
         path: The names of the nodes that ran, in order.
         messages: The history as the model now sees it. It is always valid.
         events: This run's part of the log, which also has what compression removed.
+        question: What a paused run is waiting to be told.
     """
 
     output: Any
@@ -36,6 +38,7 @@ class RunResult:
     messages: list[Message] = field(repr=False)
     events: list[Event] = field(repr=False)
     _log: Sequence[Event] = field(repr=False, compare=False)
+    question: Question | None = None
 
     @property
     def cost(self) -> float | None:
@@ -55,4 +58,10 @@ def result_of(session: Session, output: Any = None, status: str | None = None) -
         [*conversation.messages, *stand_in_results(session), *conversation.held],
         session.events[run.first_seq - session.seq - 1 :],
         Snapshot(session.events),
+        question_of(session),
     )
+
+
+def question_of(session: Session) -> Question | None:
+    asked = session.run.question
+    return Question(asked["text"], asked["data"], asked["node"]) if session.run.status == "paused" else None

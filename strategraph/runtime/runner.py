@@ -14,14 +14,18 @@ from strategraph.errors import (
     StoreError,
     StrategraphError,
 )
+from strategraph.graph.strategy import Node
 from strategraph.llm.messages import Message
 from strategraph.runtime.context import Context
-from strategraph.runtime.events import EventType
+from strategraph.runtime.events import Data, Event, EventType
+from strategraph.runtime.housekeeping import check_name, must_exist
 from strategraph.runtime.journal import Journal, Listener
 from strategraph.runtime.limits import Allowance, Limits
 from strategraph.runtime.loop import VALUE_KEY, error_record, read_error, run_steps, unstorable
 from strategraph.runtime.plan import Plan
+from strategraph.runtime.questions import NO_ANSWER, Pause
 from strategraph.runtime.result import RunResult, result_of
+from strategraph.runtime.rollback import Rollback, roll_back
 from strategraph.runtime.session import Session
 from strategraph.runtime.stores.base import Store
 
@@ -36,68 +40,92 @@ class Runner:
         self._loaded: dict[str, Session] = {}
 
     async def start(self, task: Any, name: str | None, listener: Listener | None = None) -> RunResult:
-        try:
-            stored = self.plan.codec.encode(task)
-        except (TypeError, ValueError, RecursionError) as error:
-            raise ConfigurationError(f"The run's input is {unstorable(error)}") from None
+        stored = self._encode(task, "The run's input")
         async with self._open(secrets.token_hex(6) if name is None else name) as session:
-            if session.run.status == "running":
-                raise SessionError(
-                    f"The session {session.name!r} has an interrupted run. Continue it with "
-                    f"resume({session.name!r}), or give it up with abandon({session.name!r})."
-                )
-            journal = Journal(session, secrets.token_hex(4), listener)
-            about = {
-                "strategy": self.plan.name,
-                "graph": self.plan.fingerprint,
-                "model": self.plan.model.name,
-            }
-            journal.stage_view_change(EventType.RUN_STARTED, about)
-            journal.close_open_calls()
-            self._stage_setup(journal)
-            await journal.commit({**dict.fromkeys(session.scratch), VALUE_KEY: {"value": stored}})
-            return await self._drive(journal, task)
+            _check_at_rest(session)
+            return await self._begin(session, task, stored, listener)
 
-    async def resume(self, name: str, allow_changed_graph: bool, listener: Listener | None = None) -> RunResult:
+    async def resume(
+        self, name: str, answer: Any, allow_changed_graph: bool, listener: Listener | None = None
+    ) -> RunResult:
         async with self._open(name, existing=True) as session:
             run = session.run
+            if answer is not NO_ANSWER and run.status != "paused":
+                raise SessionError(f"The session {name!r} is not waiting for an answer. Resume it without one.")
             if run.status == "finished":
                 return result_of(session, self._output(session))
-            if run.status == "abandoned":
-                raise SessionError(f"The last run of {name!r} was abandoned. Start a new one with run().")
-            if run.graph != self.plan.fingerprint and not allow_changed_graph:
-                raise SessionError(
-                    f"The strategy has changed since the session {name!r} stopped. Resume with the "
-                    "original, or pass allow_changed_graph=True."
-                )
-            if run.node not in self.plan.stops:
-                raise SessionError(f"The session {name!r} stopped at {run.node!r}. Use a strategy with that node.")
+            if run.status == "paused" and answer is NO_ANSWER:
+                return result_of(session)
+            if run.status == "cut" and session.conversation.messages[-1].role != "assistant":
+                return await self._begin(session, None, None, listener)
+            self._check_resumable(session, allow_changed_graph)
             value = self.plan.codec.decode(session.scratch[VALUE_KEY]["value"])
             journal = Journal(session, run.id, listener)
             journal.step = run.step
-            journal.stage(EventType.RUN_RESUMED, {"graph": self.plan.fingerprint, "model": self.plan.model.name})
+            if answer is not NO_ANSWER:
+                journal.stage(EventType.ANSWER, {"value": self._encode(answer, "The answer")})
+            journal.stage(EventType.RUN_RESUMED, self._about())
             self._stage_setup(journal)
             await journal.commit()
             return await self._drive(journal, value)
 
-    async def abandon(self, name: str) -> None:
+    async def roll_back(self, name: str, to: str | int) -> Rollback:
         async with self._open(name, existing=True) as session:
-            if session.run.status not in ("finished", "abandoned"):
-                journal = Journal(session, session.run.id, None)
-                journal.step = session.run.step
-                journal.close_open_calls()
-                journal.stage(EventType.RUN_ENDED, {"status": "abandoned"})
-                await journal.commit(dict.fromkeys(session.scratch))
+            return await roll_back(session, to, self.plan.toolbox)
+
+    async def between_runs(self, name: str, node: Node) -> list[Event]:
+        """Let a node act on the history outside any run, as when a person asks for a compression."""
+        async with self._open(name, existing=True) as session:
+            _check_at_rest(session)
+            journal, seq = Journal(session, session.run.id, None), session.seq
+            journal.step = session.run.step
+            await node(Context(self.plan, journal, Allowance(self.limits, session.run)), None)
+            if journal.has_staged or session.seq > seq:
+                # The log's last event is what says how a session stands.
+                ending = session.run.ending or {"status": session.run.status}
+                journal.stage(EventType.RUN_ENDED, ending)
+                await journal.commit()
+            return [event for event in session.events if event.seq > seq]
+
+    async def _begin(self, session: Session, task: Any, stored: Any, listener: Listener | None) -> RunResult:
+        journal = Journal(session, secrets.token_hex(4), listener)
+        journal.stage_view_change(EventType.RUN_STARTED, {"strategy": self.plan.name, **self._about()})
+        journal.close_open_calls()
+        self._stage_setup(journal)
+        await journal.commit({**dict.fromkeys(session.scratch), VALUE_KEY: {"value": stored}})
+        return await self._drive(journal, task)
+
+    def _check_resumable(self, session: Session, allow_changed_graph: bool) -> None:
+        run, name = session.run, session.name
+        if run.status == "rolling back":
+            _check_at_rest(session)
+        if run.status in ("abandoned", "cut"):
+            why = "was abandoned" if run.status == "abandoned" else "has been answered"
+            raise SessionError(f"The last run of {name!r} {why}. Start a new one with run().")
+        if run.graph != self.plan.fingerprint and not allow_changed_graph:
+            raise SessionError(
+                f"The strategy has changed since the session {name!r} stopped. Resume with the "
+                "original, or pass allow_changed_graph=True."
+            )
+        if run.node not in self.plan.stops:
+            raise SessionError(f"The session {name!r} stopped at {run.node!r}. Use a strategy with that node.")
+
+    def _about(self) -> Data:
+        own_server = {"own_server": True} if "api_base" in self.plan.model._settings else {}
+        return {"graph": self.plan.fingerprint, "model": self.plan.model.name, **own_server}
+
+    def _encode(self, value: Any, what: str) -> Any:
+        try:
+            return self.plan.codec.encode(value)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise ConfigurationError(f"{what} is {unstorable(error)}") from None
 
     @contextlib.asynccontextmanager
     async def _open(self, name: str, existing: bool = False) -> AsyncIterator[Session]:
-        if not isinstance(name, str) or not name.strip() or not name.isprintable() or len(name) > 200:
-            raise ConfigurationError(f"A session's name is 1 to 200 printable characters, not {name!r:.80}.")
+        check_name(name)
         async with self.store.claim(name):
             session = await (self._loaded.pop(name, None) or Session(name, self.store)).refreshed()
-            if existing and not session.events:
-                raise SessionError(f"There is no session {name!r} in this store. Check the name and store=.")
-            yield session
+            yield must_exist(session) if existing else session
             # Only after a clean end: after any other, the log alone says where things stand.
             self._loaded[name] = session
             for oldest in list(self._loaded)[:-_SESSIONS_KEPT_LOADED]:
@@ -128,12 +156,26 @@ class Runner:
             ctx.log.info("run started", strategy=self.plan.name, model=self.plan.model.name)
         try:
             output = await self._within_time(ctx, value)
+        except Pause as pause:
+            return await self._pause(journal, pause)
         except BaseException as error:
             await self._stop(ctx, error)
             raise
         if ctx._verbose:
             ctx.log.info("run finished", steps=len(session.run.path), tokens=ctx.usage.total_tokens)
         return result_of(session, output)
+
+    async def _pause(self, journal: Journal, pause: Pause) -> RunResult:
+        journal.roll_back()
+        journal.stage(EventType.QUESTION, pause.question)
+        journal.stage(EventType.RUN_ENDED, {"status": "paused"})
+        await journal.commit()
+        result = result_of(journal.session)
+        if pause.refusal is not None:
+            error = ConfigurationError(f"That answer will not do: {pause.refusal}. The run is still paused.")
+            error.result = result
+            raise error
+        return result
 
     async def _within_time(self, ctx: Context, value: Any) -> Any:
         try:
@@ -155,3 +197,14 @@ class Runner:
                 await journal.write_now(EventType.RUN_ENDED, {"status": status, "error": error_record(error)})
         if isinstance(error, StrategraphError):
             error.result = result_of(journal.session, status=status)
+
+
+def _check_at_rest(session: Session) -> None:
+    name, status = repr(session.name), session.run.status
+    ways = {
+        "running": f"has an interrupted run. Continue it with resume({name})",
+        "paused": f"is waiting for an answer. Give it with resume({name}, answer=...)",
+        "rolling back": "is half rolled back. Call roll_back again",
+    }
+    if status in ways:
+        raise SessionError(f"The session {name} {ways[status]}, or give the run up with abandon({name}).")

@@ -10,7 +10,7 @@ from strategraph.graph.edge import START
 from strategraph.llm.request import ToolSchema
 from strategraph.llm.usage import Usage
 from strategraph.runtime.conversation import Conversation
-from strategraph.runtime.events import FORMAT_VERSION, Data, Event, EventType
+from strategraph.runtime.events import FORMAT_VERSION, Data, Event, EventType, standing
 from strategraph.runtime.meter import Meter
 from strategraph.runtime.records import read_message, read_usage
 from strategraph.runtime.stores.base import Scratch, Store
@@ -35,6 +35,9 @@ class Run:
     overflowed_window: int | None = None
     started_calls: set[int] = field(default_factory=set)
     """The positions of the calls that the current step has started."""
+    question: Data = field(default_factory=dict)
+    answers: list[tuple[Data, Data]] = field(default_factory=list)
+    """The current step's questions, each with the data of its `answer` event."""
 
 
 class Session:
@@ -81,14 +84,22 @@ class Session:
             last = self.seq
             for seq, event in enumerate(events, last + 1):
                 event.seq = seq
-            await self.store.append(self.name, last, events, scratch)
-            for event in events:
-                self.apply(event)
-            for key, entry in scratch.items() if scratch else ():
-                if entry is None:
-                    self.scratch.pop(key, None)
-                else:
-                    self.scratch[key] = entry
+            try:
+                await self.store.append(self.name, last, events, scratch)
+            except asyncio.CancelledError:
+                if await self.store.read(self.name, last, limit=1):  # It went through all the same.
+                    self._written(events, scratch)
+                raise
+            self._written(events, scratch)
+
+    def _written(self, events: list[Event], scratch: Scratch | None) -> None:
+        for event in events:
+            self.apply(event)
+        for key, entry in scratch.items() if scratch else ():
+            if entry is None:
+                self.scratch.pop(key, None)
+            else:
+                self.scratch[key] = entry
 
     def apply_to_view(self, event: Event) -> None:
         data, conversation = event.data, self.conversation
@@ -96,6 +107,12 @@ class Session:
             conversation.add(read_message(data, event.time), data.get("shown"))
         elif event.type == EventType.RUN_STARTED:
             conversation.run_input = None
+        elif event.type == EventType.ROLLED_BACK:
+            earlier = Session(self.name, self.store)
+            earlier.replay(e for e in standing([*self.events, event]) if e.type != EventType.ROLLED_BACK)
+            earlier.conversation.last_id = conversation.last_id  # A handle never comes to mean another message.
+            self.conversation = earlier.conversation
+            self.meter.drop_anchor()
         elif event.type == EventType.COMPRESSION:
             before = {message.id: message for message in conversation.messages}
             view = []
@@ -120,6 +137,7 @@ class Session:
                     run.visits[run.node] += 1
                 run.node, run.step, run.last_step = data["next"], event.step + 1, data
                 run.started_calls.clear()
+                run.answers.clear()
             case EventType.MESSAGE if data["role"] == "assistant":
                 self.call_progress.clear()
             case EventType.MODEL_CALL:
@@ -137,6 +155,14 @@ class Session:
                 self.graph = data
             case EventType.TOOLS:
                 self.tools = data["tools"]
+            case EventType.QUESTION:
+                run.question = data
+            case EventType.ANSWER:
+                run.answers.append((run.question, data))
+            case EventType.UNDO_STARTED:
+                run.status = "rolling back"
+            case EventType.FORKED | EventType.ROLLED_BACK:
+                run.status, run.ending = "cut", {}
             case EventType.RUN_STARTED:
                 self.run = Run(event.run, event.seq, data["graph"], status="running")
             case EventType.RUN_RESUMED:

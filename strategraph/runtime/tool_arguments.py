@@ -85,6 +85,12 @@ class Arguments:
                 named[parameter.name] = value
         return positional, named
 
+    def values(self, arguments_json: str) -> dict[str, Any]:
+        """The checked arguments by name, without the context."""
+        checked = self._model.model_validate_json(arguments_json)
+        named = {parameter.name: getattr(checked, field) for parameter, field in self._parameters if field}
+        return {**(checked.model_extra or {}), **named}
+
     def _explain(self, error: pydantic.ValidationError) -> str:
         lines = [f"Invalid arguments for {self._name}:"]
         for problem in error.errors()[:10]:

@@ -28,6 +28,8 @@ async def run_calls(ctx: Context, reply: Reply, at_once: int | None, timeout: fl
         results = await gather((_answer(ctx, reply, position, call, timeout) for position, call in calls), at_once)
     for result in results:
         result._tools_withheld = reply._tools_withheld
+        if note := reply._notes.get(result.call.id):
+            result.content = f"{note}\n{result.content}"
     return ToolResults(results)
 
 
@@ -37,13 +39,14 @@ async def _answer(ctx: Context, reply: Reply, position: int, call: ToolCall, tim
         return read_result(finished)
     try:
         tool = _find(ctx, reply, call)
-        arguments = tool._arguments.bind(call.arguments_json, ctx)
+        arguments = tool._bind(call, ctx, reply.cut_off)
     except Exception as error:  # A user's validator can raise anything.
         return ToolResult(call, _describe(error), is_error=True)
     if position in journal.session.run.started_calls and not tool.idempotent:
         return ToolResult(call, OUTCOME_UNKNOWN, is_error=True)
     about = {"position": position, "call_id": call.id, "name": tool.name}
-    await journal.write_now(EventType.TOOL_STARTED, about)
+    as_asked = call in journal.session.conversation.open_calls
+    await journal.write_now(EventType.TOOL_STARTED, about if as_asked else about | {"arguments": call.arguments_json})
     began = time.perf_counter()
     result = await _invoke(ctx, tool, call, arguments, tool.timeout or timeout)
     outcome = {"is_error": result.is_error, "seconds": round(time.perf_counter() - began, 4)}
@@ -62,12 +65,6 @@ def _find(ctx: Context, reply: Reply, call: ToolCall) -> Tool[..., Any]:
         hint = did_you_mean(call.name, offered)
         listed = f" The tools are: {', '.join(offered)}." if hint.startswith("Did") else ""
         raise ToolError(f"Unknown tool {one_line(call.name, 80)!r}. {hint}{listed}")
-    if call.problem:
-        cause = "were cut off by the output limit" if reply.cut_off else f"are not valid JSON ({call.problem})"
-        raise ToolError(
-            f"The arguments for {call.name} {cause}. Call it again with one complete JSON object. "
-            f"You wrote: {one_line(call.arguments_json, 300)}"
-        )
     return toolbox.tools[call.name]
 
 

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from strategraph._callables import check_positive, name_of
-from strategraph.errors import ConfigurationError
+from strategraph._text import one_line
+from strategraph.errors import ConfigurationError, ToolError
+from strategraph.llm.messages import ToolCall
 
 if TYPE_CHECKING:
     from strategraph.runtime.tool_arguments import Arguments
@@ -28,6 +30,7 @@ class Tool(Generic[P, R]):
         description: str | None = None,
         timeout: float | None = None,
         idempotent: bool = False,
+        undo: Callable[..., Any] | None = None,
     ) -> None:
         if not callable(function):
             raise ConfigurationError(f"A tool is a function, not {function!r}. To name one, use @tool(name=...).")
@@ -38,6 +41,9 @@ class Tool(Generic[P, R]):
         self.description = description
         self.timeout = timeout
         self.idempotent = idempotent
+        self.undo = undo
+        if undo is not None and not callable(undo):
+            raise ConfigurationError(f"undo= takes a function, not {undo!r}.")
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name) or self.name == "lambda":
             raise ConfigurationError(
                 f"{self.name!r} cannot be a tool's name. Use tool(function, name=...) with up to 64 "
@@ -53,10 +59,22 @@ class Tool(Generic[P, R]):
         if instance is None or not inspect.isfunction(self.function):
             return self
         method = self.function.__get__(instance, owner)
-        return Tool(method, self.name, self.description, self.timeout, self.idempotent)
+        is_sibling = any(self.undo is member for kind in type(instance).__mro__ for member in vars(kind).values())
+        undo = self.undo.__get__(instance, owner) if is_sibling and inspect.isfunction(self.undo) else self.undo
+        return Tool(method, self.name, self.description, self.timeout, self.idempotent, undo)
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
+
+    def _bind(self, call: ToolCall, ctx: object, cut_off: bool) -> tuple[list[Any], dict[str, Any]]:
+        """The function's arguments, or a ToolError that tells the model what to correct."""
+        if call.problem:
+            cause = "were cut off by the output limit" if cut_off else f"are not valid JSON ({call.problem})"
+            raise ToolError(
+                f"The arguments for {call.name} {cause}. Call it again with one complete JSON object. "
+                f"You wrote: {one_line(call.arguments_json, 300)}"
+            )
+        return self._arguments.bind(call.arguments_json, ctx)
 
     @functools.cached_property
     def _arguments(self) -> "Arguments":
@@ -80,6 +98,7 @@ def tool(
     description: str | None = None,
     timeout: float | None = None,
     idempotent: bool = False,
+    undo: Callable[..., Any] | None = None,
 ) -> Tool[P, R]: ...
 @overload
 def tool(
@@ -88,6 +107,7 @@ def tool(
     description: str | None = None,
     timeout: float | None = None,
     idempotent: bool = False,
+    undo: Callable[..., Any] | None = None,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Any = None, /, **options: Any) -> Any:
     """Give a tool options. A plain typed function needs no decorator.
@@ -97,6 +117,8 @@ def tool(function: Any = None, /, **options: Any) -> Any:
         description: By default, from the docstring.
         timeout: Seconds after which the model is told that the call timed out.
         idempotent: Whether a call that was interrupted may be run again on resume.
+        undo: Reverses a call, for `Agent.roll_back`. It gets those of the call's arguments that it names,
+            and the result's text if it has a parameter `result`.
     """
     return functools.partial(Tool, **options) if function is None else Tool(function, **options)
 

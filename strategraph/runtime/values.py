@@ -18,6 +18,8 @@ class Reply:
     _denied: dict[str, str] = field(default_factory=dict, repr=False)
     _offered: tuple[str, ...] | None = field(default=None, repr=False)
     _tools_withheld: bool = field(default=False, repr=False)
+    _notes: dict[str, str] = field(default_factory=dict, repr=False)
+    """By call, what the model is told ahead of the result."""
 
     def deny(self, call: ToolCall, reason: str) -> "Reply":
         """Have `ExecuteTool` answer this call with the reason and not run it. Returns this reply."""

@@ -12,7 +12,9 @@ _SHAPES = {
     "model": ("(", ")"),
 }
 # Mermaid reads HTML, Markdown, maths, icons and its own directives inside a quoted label.
-_SPECIAL = re.compile(r"""[#"&<>|`*\\$~\[\]{};]|%(?=%)|(?<![^\W_])_|_(?![^\W_])|:(?! )|^[-+]|(?<=^\d)[.)]|(?<=^\d\d)[.)]""")
+_SPECIAL = re.compile(
+    r"""[#"&<>|`*\\$~\[\]{};]|%(?=%)|(?<![^\W_])_|_(?![^\W_])|:(?! )|^[-+]|(?<=^\d)[.)]|(?<=^\d\d)[.)]"""
+)
 
 
 def to_mermaid(diagram: Diagram) -> str:
@@ -40,5 +42,6 @@ def _style(box: Box) -> str:
 
 
 def _escaped(text: str) -> str:
-    unpaired = text.replace("$", "$\u2060") if "$$" in text else text  # Maths is found even through entities.
+    # Maths and icons are found even through entities, so an invisible joiner breaks them up.
+    unpaired = re.sub(r"(?<=\$)(?=\$)|(?<=:)(?=fa-)", "\u2060", text)
     return _SPECIAL.sub(lambda found: f"#{ord(found[0])};", unpaired) or " "

@@ -53,7 +53,7 @@ def test_a_file_saved_another_way_gives_the_same_figures(command, encoding):
     ("arguments", "message"),
     [
         (["missing.json"], "missing.json"),
-        (["--html", "run.json"], "one of the inputs"),
+        (["--html", "run.json"], "not an earlier report"),
         (["--html", "nowhere/out.html"], "no folder nowhere"),
         (["--json", "--csv"], "Only one"),
         (["--sweep", "threshold"], "SETTING=VALUE"),

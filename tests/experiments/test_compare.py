@@ -39,7 +39,7 @@ def test_by_default_the_model_free_variants_run_and_the_others_are_listed_as_ski
     assert (default.overflows, default.names_needed, default.names_missed) == (0, 1, 0)
     assert default.peak_tokens <= 3_200 < none.peak_tokens
     assert (sliding.names_missed, sliding.facts_kept, sliding.facts_lost) == (1, 0, ["the VAULT opens  at noon"])
-    assert comparison.warnings == ["The fact 'never said' is in none of the runs."]
+    assert comparison.warnings == ["The fact 'never said' was in no request, even without compression."]
     assert not none.on_frontier
 
 
@@ -224,3 +224,25 @@ def test_the_default_meets_its_targets_on_the_six_long_runs(transcripts):
     assert row.names_needed > 2_000
     assert row.names_missed <= 0.015
     assert row.cost_ratio <= 0.5
+
+
+def test_a_compressor_that_keeps_failing_is_not_recommended_on_its_fallbacks_figures():
+    comparison = compared(lambda exchanges: 1 / 0, "SlidingWindow")
+    assert comparison.best == "SlidingWindow"
+    assert "fell back: ZeroDivisionError" in str(comparison)
+
+
+def test_a_call_with_broken_arguments_gets_its_recorded_result():
+    run = [said("user", "go"), *exchange("f", "see src/a_file.py"), said("user", "and other_file.py")]
+    run[1]["tool_calls"][0]["function"]["arguments"] = '{"a":'
+    row = compared("none", run=[*run, *exchange("f", "ok", a="src/a_file.py other_file.py")])["none"]
+    assert (row.names_needed, row.names_missed) == (2, 0)
+
+
+def test_the_code_never_claims_that_a_changed_graph_is_the_prebuilt():
+    strategy = single_run_with_history_compression()
+    strategy.replace("send_tool_result", SendToolResult(temperature=0))
+    assert "your own" in compared(strategy).best_code
+    pasted = {}
+    exec(compared(Compress(fallback=None)).best_code, pasted)
+    assert pasted["strategy"].nodes["compress"].fallback is None

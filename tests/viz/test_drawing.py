@@ -92,22 +92,22 @@ def test_edges_say_their_condition_their_order_where_it_matters_and_their_transf
     s.edge("call_llm", FINISH, when=bool)
     s.edge("call_llm", FINISH, on_error=KeyError)
     labels = re.findall(r"│ +(.*) → ", str(draw(s)))
-    assert labels == ["always", "(1) r.cut_off, via 'Go on'", "(2) bool", "(3) otherwise", "error: KeyError"]
+    assert labels == ["always", "(1) r.cut_off, via '…'", "(2) bool", "(3) otherwise", "error: KeyError"]
     assert "(1)" not in str(draw(single_run))
 
 
 def test_nodes_show_their_settings_but_no_secret():
     @dataclasses.dataclass
     class Notify:
-        channel: str
-        webhook_url: str
+        tries: int
+        word: str
 
         def __call__(self, ctx, value): ...
 
     facts = RetrieveFactsFromHistory(Concept("goal", "What is it?"))
     nodes = CheckHistory(tokens_over(9_000)), Compress(facts), CallLLM(tools=[], max_tokens=5, api_key="SECRET")
-    text = str(draw(Agent("openai/big", strategy=chain(*nodes, Notify("ops", "SECRET")))))
-    wanted = ["over 9,000 tokens", "RetrieveFactsFromHistory(goal)", "tools: none", "max_tokens: 5", "channel: ops"]
+    text = str(draw(Agent("openai/big", strategy=chain(*nodes, Notify(3, "SECRET")))))
+    wanted = ["over 9,000 tokens", "RetrieveFactsFromHistory(goal)", "tools: none", "max_tokens: 5", "tries: 3"]
     assert [setting for setting in wanted if setting not in text] == []
     assert (text.count("model: openai/big"), text.count("SECRET")) == (2, 0)
 

@@ -10,6 +10,7 @@ from strategraph.compression.context import check_compressor
 from strategraph.errors import ConfigurationError, GraphError
 from strategraph.experiments.variants import with_compressor
 from strategraph.graph.strategy import Strategy
+from strategraph.nodes import Compress
 
 Variant = Agent | Strategy | AnyCallable
 Maker = Callable[[Any], Awaitable[Agent]]
@@ -37,6 +38,10 @@ def _maker(variant: Variant, base: Agent | AnyCallable | None) -> Maker:
         if not (isinstance(variant, Agent) or _is_factory(variant)):
             raise ConfigurationError(f"{name_of(variant)} is not an Agent or a function that makes one. {_NEEDS_AGENT}")
         return lambda task: _make(variant, task)
+    if isinstance(variant, Compress):
+        raise ConfigurationError("A variant is a compressor or a Strategy. Put a Compress node in one with replace().")
+    if callable(variant) and not isinstance(variant, type) and accepts(variant, 0):
+        return _maker(variant(), base)
     if isinstance(variant, Strategy):
         variant.validate()
         variant = variant.copy()
@@ -56,7 +61,7 @@ def _is_factory(value: object) -> bool:
 
 
 def _changed(agent: Agent, change: Strategy | AnyCallable) -> Agent:
-    return agent._with_strategy(change if isinstance(change, Strategy) else with_compressor(agent.strategy, change))
+    return agent._changed(strategy=change if isinstance(change, Strategy) else with_compressor(agent.strategy, change))
 
 
 async def _make(source: Any, task: Any) -> Agent:

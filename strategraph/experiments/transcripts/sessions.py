@@ -1,5 +1,6 @@
 """Our own log: the messages as they were first written, whatever compression did to the view."""
 
+import bisect
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -26,6 +27,7 @@ def by_session(entries: list[Entry]) -> dict[str, list[Entry]]:
 def read(entries: list[Entry]) -> Recording:
     recording = Recording("strategraph")
     prompt = None
+    seqs: list[int] = []
     for place, event in entries:
         with at(place):
             if optional(event, "version", int) > FORMAT_VERSION:
@@ -35,6 +37,9 @@ def read(entries: list[Entry]) -> Recording:
                 continue
             if kind == EventType.TOOLS:
                 recording.add_tools(peek(event, "data", "tools"))
+            elif kind == EventType.ROLLED_BACK:
+                kept = bisect.bisect_right(seqs, required(required(event, "data", dict), "to_seq", int))
+                del recording.messages[kept:], seqs[kept:]
             elif kind == EventType.MESSAGE:
                 message = _message(required(event, "data", dict))
                 if message.origin == "prompt" and prompt is None:
@@ -43,6 +48,7 @@ def read(entries: list[Entry]) -> Recording:
                     recording.repairs["changed system prompt dropped"] += 1
                 elif message.origin != "summary":
                     recording.messages.append(message)
+                    seqs.append(optional(event, "seq", int))
     if prompt and prompt.content:
         recording.messages.insert(0, prompt)
     return recording

@@ -55,7 +55,7 @@ def from_events(events: Iterable[Event], name: str | None = None) -> Transcript:
     name = name or (log[0].session if log else "session")
     with reported(name):
         entries = [
-            (f"event {event.seq}", {key: getattr(event, key) for key in ("version", "scope", "type", "data")})
+            (f"event {event.seq}", {key: getattr(event, key) for key in ("version", "seq", "scope", "type", "data")})
             for event in log
         ]
         return _finished([("", sessions.read(entries))], name)[0]

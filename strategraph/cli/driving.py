@@ -1,0 +1,101 @@
+"""Watching a run from the terminal, and putting its questions to whoever is there."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from strategraph._threads import run_blocking
+from strategraph.agent import Agent
+from strategraph.cli.outputs import write
+from strategraph.cli.progress import Progress
+from strategraph.cli.targets import printing_aside
+from strategraph.cli.terminal import answer, say
+from strategraph.errors import ConfigurationError, StrategraphError
+from strategraph.nodes import Approve
+from strategraph.runtime.questions import Question
+from strategraph.runtime.result import RunResult
+from strategraph.runtime.stores.memory import MemoryStore
+from strategraph.runtime.stream import RunStream
+
+PAUSED_EXIT_CODE = 3
+
+
+def drive(agent: Agent, stream: RunStream, progress: Progress, interactive: bool) -> RunResult:
+    """To the end, or to a question that nobody is there to answer."""
+    with printing_aside():
+        result = run_blocking(progress.follow(stream))
+        while result.question and interactive:
+            say(result.question.text, "bold")
+            try:
+                given = _typed_answer(result.question)
+            except EOFError:
+                break
+            try:
+                result = run_blocking(progress.follow(agent._resume_stream(result.session, given)))
+            except ConfigurationError as error:
+                if not (error.result and error.result.question):
+                    raise
+                say(str(error), "yellow")
+    return result
+
+
+def drive_command(agent: Agent, stream: RunStream, trace: Path | None) -> None:
+    """What `run` and `resume` do once they have a run."""
+    progress, stored = Progress(), not isinstance(agent.store, MemoryStore)
+    try:
+        result = drive(agent, stream, progress, interactive=sys.stdin.isatty())
+    except (StrategraphError, KeyboardInterrupt):
+        if stored and progress.has_progressed:
+            say(f"To go on: strategraph resume {shlex.quote(progress.session)}", "dim")
+        raise
+    finally:
+        if trace and progress.session:
+            from strategraph import viz
+
+            write(trace, viz.trace(run_blocking(agent.store.read(progress.session))))
+    if result.question:
+        say(f"Paused: {result.question.text}", "bold")
+        how = f"strategraph resume {shlex.quote(result.session)} --answer TEXT, with the same options"
+        say(f"To answer: {how}" if stored else "With --no-store it cannot be resumed.")
+        raise typer.Exit(PAUSED_EXIT_CODE)
+    progress.summarise(result, stored)
+    answer(as_text(result.output))
+
+
+def as_text(output: Any) -> str:
+    if isinstance(output, str):
+        return output
+    import pydantic_core
+
+    return pydantic_core.to_json(output, fallback=str).decode()
+
+
+def parsed_answer(question: Question, text: str) -> Any:
+    """Text as it is, except that `edit: {...}` edits a call that awaits approval."""
+    word, _, rest = text.partition(":")
+    if not _is_approval(question) or word.strip().lower() not in ("e", "edit"):
+        return text
+    try:
+        arguments, end = json.JSONDecoder().raw_decode(rest.strip())
+        return Approve.edit(arguments, rest.strip()[end:].strip())
+    except (ValueError, TypeError):
+        raise ConfigurationError('To edit, write: edit: {"name": "value"} and then any reason.') from None
+
+
+def _is_approval(question: Question) -> bool:
+    return isinstance(question.data, dict) and "approve" in question.data
+
+
+def _typed_answer(question: Question) -> Any:
+    while True:
+        say("yes | no: REASON | edit: {ARGUMENTS} REASON > " if _is_approval(question) else "> ", end="")
+        if not (line := sys.stdin.readline()):
+            raise EOFError
+        try:
+            return parsed_answer(question, line.strip())
+        except ConfigurationError as error:
+            say(str(error), "yellow")

@@ -1,0 +1,47 @@
+"""strategraph resume"""
+
+from typing import Annotated
+
+import typer
+
+from strategraph._threads import run_blocking
+from strategraph.cli import options
+from strategraph.cli.driving import drive_command, parsed_answer
+from strategraph.cli.outputs import check_writable
+from strategraph.cli.setup import Setup
+from strategraph.cli.storage import existing_store, load_session
+from strategraph.cli.terminal import say
+from strategraph.runtime.housekeeping import abandon as abandon_run
+from strategraph.runtime.questions import NO_ANSWER
+from strategraph.runtime.result import question_of
+
+
+def resume(
+    session: options.SessionName,
+    answer: Annotated[str | None, typer.Option(help="To a paused run's question: text, yes, 'no: REASON'.")] = None,
+    abandon: Annotated[bool, typer.Option("--abandon", help="Give the run up and keep the conversation.")] = False,
+    allow_changed_graph: Annotated[bool, typer.Option("--allow-changed-graph", help="Use another strategy.")] = False,
+    model: options.Model = None,
+    api_base: options.ApiBase = None,
+    strategy: options.Strategy = None,
+    agent: options.OwnAgent = None,
+    context_window: options.ContextWindow = None,
+    max_steps: options.MaxSteps = None,
+    max_cost: options.MaxCost = None,
+    store: options.Store = None,
+    trace: options.Trace = None,
+) -> None:
+    """Continue a session after a crash, Ctrl-C, a limit, an error, a pause or a fork."""
+    check_writable(trace)
+    if not agent:
+        stored = load_session(existing_store(store), session)
+        if abandon:
+            run_blocking(abandon_run(stored.store, session))
+            return say(f"The session {session} has no unfinished run now.")
+    setup = Setup(model, api_base, strategy, agent, context_window, max_steps, max_cost, store)
+    built = setup.build(session, must_exist=True)
+    if abandon:
+        return run_blocking(built.abandon(session))
+    question = None if answer is None else question_of(load_session(built.store, session))
+    given = NO_ANSWER if answer is None else parsed_answer(question, answer) if question else answer
+    drive_command(built, built._resume_stream(session, given, allow_changed_graph), trace)

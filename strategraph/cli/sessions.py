@@ -1,0 +1,106 @@
+"""strategraph sessions list | show | export | delete"""
+
+import dataclasses
+import json
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.cells import cell_len, set_cell_size
+
+from strategraph._text import counted, one_line, printable
+from strategraph._threads import run_blocking
+from strategraph.cli import options
+from strategraph.cli.outputs import STANDARD_OUTPUT, check_writable, write
+from strategraph.cli.storage import DEFAULT_STORE, existing_store, load_session
+from strategraph.cli.terminal import say
+from strategraph.compression.exchange import message_text
+from strategraph.runtime.events import Event, EventType
+from strategraph.runtime.result import question_of
+
+app = typer.Typer(no_args_is_help=True, help="List, read, export and delete stored sessions.")
+_EVENTS_TO_A_TASK = 30
+_STATUS = {EventType.FORKED: "forked", EventType.ROLLED_BACK: "rolled back"}
+
+
+class Format(StrEnum):
+    events = "events"
+    openai = "openai"
+
+
+@app.command("list")
+def list_sessions(store: options.Store = None) -> None:
+    """One line a session, the most recent first."""
+    opened = existing_store(store) if store or DEFAULT_STORE.exists() else None
+    last_events = run_blocking(opened.last_events()) if opened else []
+    if not opened or not last_events:
+        return say("No sessions are stored here.")
+    width = max(cell_len(event.session) for event in last_events)
+    for last in last_events:
+        opening = run_blocking(opened.read(last.session, limit=_EVENTS_TO_A_TASK))
+        task = next(
+            (e.data["content"] for e in opening if e.type == EventType.MESSAGE and e.data["role"] == "user"), ""
+        )
+        when = datetime.fromtimestamp(last.time).strftime("%Y-%m-%d %H:%M")
+        print(printable(f"{set_cell_size(last.session, width)}  {when}  {_status(last):11}  {one_line(task, 60)}"))
+
+
+def _status(last: Event) -> str:
+    """An unfinished run may be going on in another process, or may have been killed."""
+    if last.type == EventType.RUN_ENDED:
+        return str(last.data["status"])
+    return next((status for kind, status in _STATUS.items() if kind == last.type), "unfinished")
+
+
+@app.command()
+def show(
+    session: options.SessionName,
+    full: Annotated[bool, typer.Option("--full", help="Whole messages, not one line each.")] = False,
+    store: options.Store = None,
+) -> None:
+    """Every message under its handle, with those that compression removed."""
+    loaded = load_session(existing_store(store), session)
+    messages = loaded.conversation.originals.values()
+    print(printable(f"{session}: {_status(loaded.events[-1])}, {counted(len(messages), 'message')}"))
+    for message in messages:
+        speaker, text = "note" if message.origin == "summary" else message.role, message_text(message)
+        shown = "".join(f"\n    {line}" for line in text.splitlines()) if full else one_line(text, 100)
+        print(printable(f"{message.handle:>6} {speaker:9} {shown}"))
+    if question := question_of(loaded):
+        print(printable(f"Waiting for an answer: {question.text}"))
+    elif "error" in loaded.run.ending and (message_of_error := loaded.run.ending["error"]["message"]):
+        print(printable(f"Stopped by: {message_of_error}"))
+
+
+@app.command()
+def export(
+    session: options.SessionName,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE")] = STANDARD_OUTPUT,
+    format: Annotated[Format, typer.Option(help="The whole log as JSON Lines, or OpenAI chat.")] = Format.events,
+    store: options.Store = None,
+) -> None:
+    """Write a session out. `strategraph compare` reads both formats."""
+    check_writable(output)
+    events = load_session(existing_store(store), session).events
+    if format == Format.events:
+        return write(output, "".join(f"{json.dumps(dataclasses.asdict(event))}\n" for event in events))
+    from strategraph.experiments import load_transcripts
+
+    write(output, json.dumps(load_transcripts(events)[0].to_openai(), indent=1) + "\n")
+
+
+@app.command()
+def delete(
+    sessions: Annotated[list[str], typer.Argument(metavar="SESSION...")],
+    store: options.Store = None,
+) -> None:
+    """Remove sessions for good."""
+    opened = existing_store(store)
+    for name in sessions:  # All are checked first, so that a mistyped name deletes nothing.
+        if not run_blocking(opened.read(name, limit=1)):
+            load_session(opened, name)
+    for name in sessions:
+        run_blocking(opened.delete(name))
+        say(f"Deleted {name}")

@@ -1,0 +1,119 @@
+"""From command-line options to an Agent."""
+
+import os
+from dataclasses import dataclass
+
+from strategraph import strategies
+from strategraph._threads import run_blocking
+from strategraph.agent import Agent
+from strategraph.cli.storage import existing_store, store_for_writing
+from strategraph.cli.targets import load_graph, load_strategy
+from strategraph.cli.terminal import say
+from strategraph.errors import ConfigurationError
+from strategraph.graph.strategy import Strategy
+from strategraph.llm import local
+from strategraph.llm.model import Model
+from strategraph.nodes import Compress, LoopGuard
+from strategraph.runtime.events import Data, EventType
+from strategraph.runtime.plan import fingerprint_of
+from strategraph.runtime.stores.base import Store
+from strategraph.runtime.stores.memory import MemoryStore
+from strategraph.toolkits import read_only_file_tools
+
+SYSTEM_PROMPT = (
+    "You answer questions about the files in the working folder. Use the tools to look at the files, "
+    "then answer briefly from what they contain."
+)
+# Without an example in its own call format, SmolLM invents absolute paths.
+_SMOLLM_PROMPT = (
+    "You answer questions about files. Always read the file first. For a question about a.txt, reply:\n"
+    '<tool_call>[{"name": "read_file", "arguments": {"path": "a.txt"}}]</tool_call>'
+)
+
+
+@dataclass(frozen=True)
+class Setup:
+    model: str | None
+    api_base: str | None
+    strategy: str | None
+    agent: str | None
+    context_window: int | None
+    max_steps: int | None
+    max_cost: float | None
+    store: str | None
+    no_store: bool = False
+
+    def build(self, session: str | None, must_exist: bool = False) -> Agent:
+        """A stored session supplies its model and its prebuilt. It never names a file to run or a URL to call."""
+        limits = {key: value for key in ("max_steps", "max_cost") if (value := getattr(self, key)) is not None}
+        graph = {"strategy": load_strategy(self.strategy)} if self.strategy else {}
+        if self.agent:
+            own = load_graph(self.agent)
+            if not isinstance(own, Agent):
+                raise ConfigurationError(f"{self.agent} is a Strategy. Pass it as --strategy.")
+            keeps_its_store = not (self.store or self.no_store or isinstance(own.store, MemoryStore))
+            model = {"model": self._model({})} if self.model or self.api_base else {}
+            store = own.store if keeps_its_store else self._store(must_exist)
+            return own._changed(store=store, **model, **graph, **limits)
+        store = self._store(must_exist)
+        earlier = _latest_start(store, session)
+        chosen = self._model(earlier)
+        tiny = chosen.name.startswith("local/") and "smollm" in chosen.name.lower()
+        return Agent(
+            chosen,
+            read_only_file_tools(),
+            system_prompt=_SMOLLM_PROMPT if tiny else SYSTEM_PROMPT,
+            strategy=graph.get("strategy") or _built_in(earlier, tiny),
+            store=store,
+            **limits,
+        )
+
+    def _store(self, must_exist: bool) -> Store:
+        if self.no_store:
+            return MemoryStore()
+        return existing_store(self.store) if must_exist else store_for_writing(self.store)
+
+    def _model(self, earlier: Data) -> Model:
+        if earlier.get("own_server") and not (self.model or self.api_base):
+            raise ConfigurationError(
+                f"This session used {earlier['model']} on a server of your own. Pass --api-base again, or --model."
+            )
+        name = self.model or earlier.get("model") or os.environ.get("STRATEGRAPH_MODEL") or self._default_model()
+        return Model(name, api_base=self.api_base, context_window=self.context_window)
+
+    def _default_model(self) -> str:
+        if self.api_base:
+            raise ConfigurationError("--api-base needs a model too, such as --model openai/my-model.")
+        local.require_extra()
+        say(
+            f"Using {local.DEFAULT_MODEL}, a small model for trying things out. "
+            "For real work, pass --model or set STRATEGRAPH_MODEL.",
+            "yellow",
+        )
+        return local.DEFAULT_MODEL
+
+
+def _latest_start(store: Store, session: str | None) -> Data:
+    events = run_blocking(store.read(session)) if session else []
+    return next((e.data for e in reversed(events) if e.type in (EventType.RUN_STARTED, EventType.RUN_RESUMED)), {})
+
+
+def _built_in(earlier: Data, tiny_model: bool) -> Strategy:
+    usual = default_strategy(tiny_model)
+    if not earlier:
+        return usual
+    for strategy in (usual, *(getattr(strategies, name)() for name in strategies.__all__)):
+        if fingerprint_of(strategy.edges) == earlier["graph"]:
+            return strategy
+    # Going on with another graph could drop a node that the user relies on, such as an approval.
+    raise ConfigurationError("This session ran a strategy of your own. Pass --strategy or --agent again.")
+
+
+def default_strategy(tiny_model: bool) -> Strategy:
+    strategy = strategies.single_run_with_history_compression()
+    strategy.insert(LoopGuard(), before="execute_tool")
+    if tiny_model:
+        # Once it repeats itself it never stops, and it takes `recall` for a way to read files.
+        strategy.replace("loop_guard", LoopGuard(max_repeats=1, warnings=0))
+        strategy.replace("compress", Compress(recall=False))
+    return strategy

@@ -1,0 +1,102 @@
+"""Approve."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from strategraph._callables import readable_name
+from strategraph._text import did_you_mean
+from strategraph.errors import ConfigurationError
+from strategraph.llm.messages import ToolCall
+from strategraph.runtime.context import Context
+from strategraph.runtime.tools import as_tool
+from strategraph.runtime.values import Reply
+
+Decision = dict[str, Any]
+_WORDS = {"y": "allow", "yes": "allow", "allow": "allow", "n": "deny", "no": "deny", "deny": "deny"}
+
+
+class Approve:
+    """Pauses for a person to allow, edit or deny each call. Insert it before `ExecuteTool`.
+
+    Answer with `Approve.allow()`, `Approve.edit(arguments)` or `Approve.deny(reason)`, or just True or False.
+
+    Args:
+        tools: The tools that need approval, as names or functions. By default, all but `recall`.
+        when: A further test of each `ToolCall`. A call that fails it runs unasked.
+    """
+
+    def __init__(
+        self,
+        tools: Iterable[str | Callable[..., Any]] | None = None,
+        *,
+        when: Callable[[ToolCall], object] | None = None,
+    ) -> None:
+        if isinstance(tools, str) or callable(tools):
+            raise ConfigurationError(f"Approve takes a list of tools: write [{tools!r}].")
+        self.guarded = None if tools is None else [t if isinstance(t, str) else as_tool(t).name for t in tools]
+        self.when = when
+
+    @staticmethod
+    def allow(reason: str = "") -> Decision:
+        """Run the call. The model sees any reason with the result."""
+        return {"decision": "allow", "reason": reason}
+
+    @staticmethod
+    def edit(arguments: Mapping[str, Any], reason: str = "") -> Decision:
+        """Run the call with these arguments in place of the model's, and tell the model so."""
+        return {"decision": "edit", "arguments": dict(arguments), "reason": reason}
+
+    @staticmethod
+    def deny(reason: str = "") -> Decision:
+        """Do not run the call. The model gets the reason as its result."""
+        return {"decision": "deny", "reason": reason}
+
+    def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
+        which = "every call" if self.guarded is None else ", ".join(self.guarded)
+        return "guard", [f"asks about {which}", *([f"when {readable_name(self.when)}"] if self.when else [])]
+
+    def __call__(self, ctx: Context, value: Reply) -> Reply:
+        tools = ctx._plan.toolbox.tools
+        for name in self.guarded or ():
+            if name not in tools:  # A mistyped name would let the real tool run unasked.
+                raise ConfigurationError(f"{ctx.node!r} guards {name!r}, which is no tool. {did_you_mean(name, tools)}")
+        calls = list(value.tool_calls)
+        for position, call in enumerate(calls):
+            will_not_run = call.id in value._denied or call.problem or call.name not in tools
+            if will_not_run or not self._guards(call, tools[call.name]._reads_removed):
+                continue
+            about = {"approve": call.name, "arguments": call.arguments}
+            answer = ctx.ask(
+                f"Run {call.name} with {json.dumps(call.arguments, ensure_ascii=False)}?", about, _decision
+            )
+            reason = f" They said: {answer['reason']}" if answer["reason"] else ""
+            if answer["decision"] == "deny":
+                value.deny(call, f"a person denied it.{reason}")
+            elif answer["decision"] == "edit":
+                arguments = json.dumps(answer["arguments"], ensure_ascii=False)
+                calls[position] = dataclasses.replace(call, arguments_json=arguments)
+                value._notes[call.id] = f"[A person changed the arguments to {arguments}.{reason}]"
+            elif reason:
+                value._notes[call.id] = f"[A person allowed this call.{reason}]"
+        value.tool_calls = tuple(calls)
+        return value
+
+    def _guards(self, call: ToolCall, is_recall: bool) -> bool:
+        listed = not is_recall if self.guarded is None else call.name in self.guarded
+        return listed and (self.when is None or bool(self.when(call)))
+
+
+def _decision(answer: Any) -> Decision:
+    """Anything unclear is refused, and never taken for a yes."""
+    if isinstance(answer, bool):
+        answer = {"decision": "allow" if answer else "deny"}
+    elif isinstance(answer, str):
+        word, _, reason = answer.partition(":")
+        answer = {"decision": _WORDS.get(word.strip().lower()), "reason": reason.strip()}
+    decision = answer.get("decision") if isinstance(answer, dict) else None
+    if decision not in ("allow", "edit", "deny") or (decision == "edit") != isinstance(answer.get("arguments"), dict):
+        raise ValueError('answer "yes", "no" or "no: the reason", or use Approve.allow, edit or deny')
+    json.dumps(answer.get("arguments"), allow_nan=False)
+    return {"reason": "", **answer}

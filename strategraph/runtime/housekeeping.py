@@ -1,0 +1,50 @@
+"""What can be done to a stored session with no model and no strategy."""
+
+import secrets
+
+from strategraph.errors import ConfigurationError, SessionError
+from strategraph.runtime.boundaries import copied, split_at
+from strategraph.runtime.events import EventType
+from strategraph.runtime.journal import Journal
+from strategraph.runtime.session import Session
+from strategraph.runtime.stores.base import Store
+
+
+def check_name(name: str) -> None:
+    if not isinstance(name, str) or not name.strip() or not name.isprintable() or len(name) > 200:
+        raise ConfigurationError(f"A session's name is 1 to 200 printable characters, not {name!r:.80}.")
+
+
+def must_exist(session: Session) -> Session:
+    if not session.events:
+        raise SessionError(f"There is no session {session.name!r} in this store. Check the name and store=.")
+    return session
+
+
+async def abandon(store: Store, name: str) -> None:
+    check_name(name)
+    async with store.claim(name):
+        session = must_exist(await Session(name, store).refreshed())
+        if session.run.status not in ("finished", "abandoned", "cut"):
+            journal = Journal(session, session.run.id, None)
+            journal.step = session.run.step
+            journal.close_open_calls()
+            journal.stage(EventType.RUN_ENDED, {"status": "abandoned"})
+            await journal.commit(dict.fromkeys(session.scratch))
+
+
+async def fork(store: Store, name: str, at: str | int | None, new_name: str | None) -> str:
+    """The original is only read, so it can be forked while it runs."""
+    new_name = secrets.token_hex(6) if new_name is None else new_name
+    check_name(name)
+    check_name(new_name)
+    events = copied(split_at(must_exist(await Session(name, store).refreshed()), at)[0], new_name)
+    async with store.claim(new_name):
+        if await store.read(new_name, limit=1):
+            raise SessionError(f"There is already a session {new_name!r}. Choose another name for the fork.")
+        journal = Journal(Session(new_name, store), events[-1].run, None)
+        journal.step = events[-1].step
+        await journal.session.write(
+            [*events, journal.event(EventType.FORKED, {"from": name, "at": events[-1].data["id"]})]
+        )
+    return new_name

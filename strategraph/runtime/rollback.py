@@ -1,0 +1,111 @@
+"""Taking a session back to an earlier exchange, and undoing what its tools did since."""
+
+import inspect
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from strategraph._threads import in_thread
+from strategraph.errors import SessionError
+from strategraph.llm.messages import ToolCall
+from strategraph.runtime.boundaries import split_at
+from strategraph.runtime.events import Event, EventType
+from strategraph.runtime.journal import Journal
+from strategraph.runtime.records import read_call
+from strategraph.runtime.session import Session
+from strategraph.runtime.toolbox import Toolbox
+from strategraph.runtime.tools import Tool
+
+
+@dataclass(frozen=True)
+class Rollback:
+    """The calls that were undone, the latest first, and those whose effects may remain, each with the reason."""
+
+    undone: list[ToolCall] = field(default_factory=list)
+    not_undone: list[tuple[ToolCall, str]] = field(default_factory=list)
+
+
+@dataclass
+class _Ran:
+    seq: int
+    call: ToolCall
+    is_error: bool | None = None
+    """None if it never finished."""
+    result: str | None = None
+
+
+async def roll_back(session: Session, to: str | int, toolbox: Toolbox) -> Rollback:
+    kept, dropped = split_at(session, to)
+    journal, report = Journal(session, session.run.id, None), Rollback()
+    journal.step = session.run.step
+    attempts = {
+        e.data["started_seq"]: e for e in dropped if e.type in (EventType.UNDO_STARTED, EventType.UNDO_FINISHED)
+    }
+    for ran in reversed(list(_calls_that_ran(dropped))):
+        tool, attempt = toolbox.tools.get(ran.call.name), attempts.get(ran.seq)
+        if reason := _obstacle(ran, tool, attempt):
+            report.not_undone.append((ran.call, reason))
+            continue
+        if tool and (attempt is None or attempt.data["is_error"]):
+            await _undo(journal, tool, ran)
+        report.undone.append(ran.call)
+    journal.stage_view_change(EventType.ROLLED_BACK, {"to_seq": kept[-1].seq, "to": kept[-1].data["id"]})
+    await journal.commit(dict.fromkeys(session.scratch))
+    return report
+
+
+def _obstacle(ran: _Ran, tool: Tool[..., Any] | None, attempt: Event | None) -> str | None:
+    if attempt and attempt.type == EventType.UNDO_STARTED:
+        return "its undo was interrupted, with the outcome unknown"
+    if attempt and not attempt.data["is_error"]:
+        return None
+    if tool is None or tool.undo is None:
+        return "its tool declares no undo" if tool else "the agent no longer has its tool"
+    if ran.is_error is None:
+        return "it was interrupted, with the outcome unknown"
+    if ran.result is None and "result" in inspect.signature(tool.undo).parameters:
+        return "its undo needs the result, which was never delivered"
+    return "it failed, perhaps after taking effect" if ran.is_error else None
+
+
+async def _undo(journal: Journal, tool: Tool[..., Any], ran: _Ran) -> None:
+    about = {"started_seq": ran.seq, "name": tool.name}
+    await journal.write_now(EventType.UNDO_STARTED, about)
+    undo = tool.undo
+    assert undo
+    try:
+        parameters = inspect.signature(undo).parameters
+        takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        given = tool._arguments.values(ran.call.arguments_json)
+        given = {"result": ran.result, **given} if "result" in parameters else given
+        outcome = await in_thread(lambda: undo(**{k: v for k, v in given.items() if takes_all or k in parameters}))
+        if inspect.isawaitable(outcome):
+            await outcome
+    except Exception as error:
+        await journal.write_now(EventType.UNDO_FINISHED, about | {"is_error": True})
+        raise SessionError(
+            f"Undoing a call to {tool.name} raised {type(error).__name__}: {error}. Mend the cause and call "
+            "roll_back again, which undoes nothing twice; or abandon() the session's run."
+        ) from error
+    await journal.write_now(EventType.UNDO_FINISHED, about | {"is_error": False})
+
+
+def _calls_that_ran(events: list[Event]) -> Iterator[_Ran]:
+    asked: dict[str, ToolCall] = {}
+    running: dict[str, _Ran] = {}
+    for event in events:
+        data = event.data
+        if event.type == EventType.MESSAGE and data["role"] == "assistant":
+            yield from running.values()
+            asked, running = {call["id"]: read_call(call) for call in data.get("tool_calls", ())}, {}
+        elif event.type == EventType.TOOL_STARTED:
+            arguments = data["arguments"] if "arguments" in data else asked[data["call_id"]].arguments_json
+            earlier = running.pop(data["call_id"], None)
+            if earlier and earlier.is_error is not None:  # Not a retry after an interruption: it ran twice.
+                yield earlier
+            running[data["call_id"]] = _Ran(event.seq, ToolCall(data["call_id"], data["name"], arguments))
+        elif event.type == EventType.TOOL_FINISHED and data["call_id"] in running:
+            running[data["call_id"]].is_error = data["is_error"]
+        elif event.type == EventType.MESSAGE and data.get("tool_call_id") in running and data["origin"] == "tool":
+            running[data["tool_call_id"]].result = data["content"]
+    yield from running.values()

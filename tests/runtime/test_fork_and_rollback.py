@@ -1,0 +1,123 @@
+import pytest
+
+from strategraph import Agent, LimitExceededError, SessionError, tool
+from strategraph.compression import messages_over
+from strategraph.experiments import load_transcripts
+from strategraph.strategies import single_run
+from strategraph.testing import ScriptedModel, call
+from strategraph.viz import trace
+from tests.support.agents import assert_valid, read, results_in, text_of
+from tests.support.compressing import TASK, compressing
+
+
+def continuing(agent, *script, tools=(read,)):
+    model = ScriptedModel(script)
+    return Agent(model, tools, system_prompt="You are careful.", strategy=single_run(), store=agent.store)
+
+
+async def test_a_fork_at_any_exchange_continues_from_what_the_model_saw_then():
+    script = [*([call("read", i=i), call("read", i=-i)] for i in range(5)), "Done."]
+    agent = compressing(script, lambda exchanges: ["a note"], trigger=messages_over(9))
+    await agent.run(TASK, session="s")
+    before = await agent.store.read("s")
+    assert any(event.type == "compression" for event in before)
+    for turn, request in enumerate(agent.model.requests):
+        # Any message of the exchange names the same boundary.
+        for message in request.messages[-3:] if turn else request.messages[-1:]:
+            other = continuing(agent, "Another end.")
+            result = await other.resume(await agent.fork("s", message.handle))
+            assert other.model.requests[0].messages == request.messages
+            assert (result.output, result.usage.calls) == ("Another end.", 1)
+    assert await agent.store.read("s") == before
+
+
+async def test_a_fork_of_an_answered_or_stopped_session():
+    agent = Agent(ScriptedModel(["a", call("read", i=1)]), [read], strategy=single_run(), max_steps=1)
+    await agent.run("1", session="s")
+    assert await agent.fork("s", name="t") == "t"
+    with pytest.raises(SessionError, match="has been answered"):
+        await agent.resume("t")
+    with pytest.raises(LimitExceededError):
+        await agent.run("2", session="s")
+    other = continuing(agent, "b")
+    await other.resume(await agent.fork("s"))
+    assert text_of(other.model.requests[0]).endswith("1\na\n2")
+    for arguments, message in [
+        (("s", "m4"), "no results yet"),
+        (("s", 99), "no such message"),
+        (("s", "x"), "not a message"),
+        (("z",), "no session"),
+    ]:
+        with pytest.raises(SessionError, match=message):
+            await agent.fork(*arguments)
+    with pytest.raises(SessionError, match="already a session"):
+        await agent.fork("s", name="t")
+
+
+class Shop:
+    def __init__(self):
+        self.booked, self.cancelled, self.refuse = [], [], set()
+
+    async def cancel(self, seat, result):
+        if seat in self.refuse:
+            raise OSError("line busy")
+        self.cancelled.append((seat, result))
+
+    @tool(undo=cancel)
+    def book(self, seat: int, note: str = ""):
+        if seat < 0:
+            raise ValueError("no such seat")
+        self.booked.append(seat)
+        return f"ticket {seat}"
+
+
+async def booked(tmp_path):
+    shop = Shop()
+    script = [
+        call("book", seat=1),
+        [call("book", seat=2), call("read", i=1)],
+        call("book", seat=-1),
+        call("book", seat="3"),
+    ]
+    agent = Agent(ScriptedModel([*script, "Done."]), [shop.book, read], store=tmp_path / "a.db")
+    await agent.run("Book.", session="s")
+    return shop, agent
+
+
+async def test_a_rollback_undoes_later_calls_in_reverse_and_says_what_it_could_not(tmp_path):
+    shop, agent = await booked(tmp_path)
+    report = await agent.roll_back("s", to="m2")
+    assert shop.cancelled == [(3, "ticket 3"), (2, "ticket 2")]
+    assert [each.arguments for each in report.undone] == [{"seat": "3"}, {"seat": 2}]
+    assert [(each.name, why[:9]) for each, why in report.not_undone] == [("book", "it failed"), ("read", "its tool ")]
+
+    later = Agent(
+        ScriptedModel([call("recall", query="ticket 3"), call("book", seat=4), "Again."]),
+        [shop.book],
+        store=tmp_path / "a.db",
+    )
+    result = await later.resume("s")
+    assert_valid(result.messages)
+    assert [text[:8] for text in results_in(result.messages)] == ["ticket 1", "No match", "ticket 4"]
+    assert len({event.data["id"] for event in await agent.store.read("s") if event.type == "message"}) == 16
+    assert "ticket 2" not in text_of(load_transcripts(result)[0])
+    assert "ticket 4" in trace(await agent.store.read("s"))
+
+    await later.roll_back("s", to=1)
+    assert [seat for seat, _ in shop.cancelled] == [3, 2, 4, 1]
+    other = continuing(agent, "End.")
+    await other.resume(await agent.fork("s"))
+    assert text_of(other.model.requests[0]) == "You are careful.\nBook."
+
+
+async def test_an_undo_that_fails_blocks_the_session_and_a_retry_undoes_nothing_twice(tmp_path):
+    shop, agent = await booked(tmp_path)
+    shop.refuse = {2}
+    with pytest.raises(SessionError, match="OSError: line busy"):
+        await agent.roll_back("s", to="m1")
+    for going_on in (lambda: agent.run("more", session="s"), lambda: agent.resume("s")):
+        with pytest.raises(SessionError, match="half rolled back"):
+            await going_on()
+    shop.refuse = set()
+    assert len((await agent.roll_back("s", to="m1")).undone) == 3
+    assert [seat for seat, _ in shop.cancelled] == [3, 2, 1]
