@@ -15,13 +15,15 @@ from strategraph.runtime.stores import sqlite_rows as rows
 from strategraph.runtime.stores import sqlite_schema as schema
 from strategraph.runtime.stores.base import Scratch, Store, busy, overtaken
 from strategraph.runtime.stores.file_lock import FileLock
+from strategraph.runtime.stores.garbage import collection_paused
 from strategraph.runtime.stores.sqlite_connection import Connection, Work
 from strategraph.runtime.stores.sqlite_errors import code_of, damaged, explain
 
 T = TypeVar("T")
-_EVENTS_A_READ = 4_000  # Parsing holds the GIL, so a long log is read in pieces.
+_EVENTS_A_READ = 500  # Parsing holds the GIL, so a long log is read in pieces.
 _BYTES_A_CHECKPOINT = 8_000_000
 _BYTES_A_COMMIT = 16_000  # Roughly the pages that the smallest commit adds to the WAL.
+_MOST_BYTES_TO_REBUILD = 256_000_000  # A rebuild keeps every other writer waiting.
 _SESSION = "(SELECT id FROM sessions WHERE name = ?)"
 _HEAD = "SELECT id, (SELECT max(seq) FROM events WHERE session = sessions.id) FROM sessions WHERE name = ?"
 _INSERT = f"INSERT INTO events (session, {rows.COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
@@ -150,18 +152,34 @@ class SQLiteStore(Store):
         finally:
             lock.release()
             if self._since_checkpoint and not abandoned:
+                with contextlib.suppress(StoreError):
+                    await self._writer.run(self._wipe_scratch, quick=self.sync == "normal", patience=0.1)
                 await self._checkpoint("TRUNCATE")
 
     async def delete(self, session: str) -> None:
-        def remove(db: sqlite3.Connection) -> None:
+        def remove(db: sqlite3.Connection) -> int:
             self._begin(db, "BEGIN IMMEDIATE")
             for table in ("scratch", "events"):
                 db.execute(f"DELETE FROM {table} WHERE session = {_SESSION}", (rows.escaped(session),))
-            db.execute("DELETE FROM sessions WHERE name = ?", (rows.escaped(session),))
+            return db.execute("DELETE FROM sessions WHERE name = ?", (rows.escaped(session),)).rowcount
 
         async with self.claim(session):
-            await self._writer.run(remove)
+            if not await self._writer.run(remove):
+                return
             self._since_checkpoint += _BYTES_A_COMMIT
+            with contextlib.suppress(StoreError):  # The session is deleted either way.
+                await self._writer.run(self._rebuild)
+
+    # secure_delete zeroes a row where it is, but not a copy left behind when SQLite moved it to another page.
+
+    def _rebuild(self, db: sqlite3.Connection) -> None:
+        if os.path.getsize(self.path) <= _MOST_BYTES_TO_REBUILD:
+            db.execute("VACUUM")
+
+    def _wipe_scratch(self, db: sqlite3.Connection) -> None:
+        self._begin(db, "BEGIN IMMEDIATE")
+        if not db.execute("SELECT 1 FROM scratch LIMIT 1").fetchall():
+            db.execute("DELETE FROM scratch")  # With no WHERE, this zeroes whole pages.
 
     def _begin(self, db: sqlite3.Connection, statement: str) -> None:
         db.execute(statement)
@@ -171,7 +189,8 @@ class SQLiteStore(Store):
         def in_one_snapshot(db: sqlite3.Connection) -> T:
             self._begin(db, "BEGIN")
             try:
-                return fetch(db)
+                with collection_paused():
+                    return fetch(db)
             except (ValueError, TypeError, RecursionError) as error:
                 raise damaged(self.path, str(error)) from error
 

@@ -22,6 +22,15 @@ def to_json(value: Any) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
+def _parse(text: str) -> Any:
+    import pydantic_core
+
+    try:
+        return pydantic_core.from_json(text)  # Twice as fast, and equal short strings share memory.
+    except ValueError:  # It refuses lone surrogates and deep nesting.
+        return json.loads(text)
+
+
 def escaped(name: str) -> str:
     """A name as it stands between JSON's quotes: an ordinary one is unchanged, and any can be stored."""
     return to_json(name)[1:-1]
@@ -35,6 +44,8 @@ def to_row(event: Event) -> Row:
     # Whole nanoseconds give a clock's float back exactly, which SQLite's text form of a REAL does not.
     seconds, fraction = divmod(event.time, 1)
     time_ns = int(seconds) * _BILLION + round(fraction * _BILLION)
+    if max(abs(time_ns), abs(event.step), abs(event.version)) >= 2**63:
+        raise ValueError("an event's time, step or version is out of range")
     run, scope, kind = escaped(event.run), escaped(event.scope), escaped(event.type)
     return event.seq, event.version, run, scope, event.step, kind, time_ns, to_json(event.data)
 
@@ -43,8 +54,8 @@ def to_events(session: str, gathered: Sequence[Any]) -> list[Event]:
     """Read one row of `GATHERED`, or of `COLUMNS`. Raises ValueError or TypeError if it is malformed."""
     if gathered[0] is None:
         return []
-    seqs, versions, steps, times, data = (json.loads(f"[{gathered[n]}]") for n in (0, 1, 4, 6, 7))
-    runs, scopes, kinds = (json.loads(f'["{gathered[n]}"]') for n in (2, 3, 5))
+    seqs, versions, steps, times, data = (_parse(f"[{gathered[n]}]") for n in (0, 1, 4, 6, 7))
+    runs, scopes, kinds = (_parse(f'["{gathered[n]}"]') for n in (2, 3, 5))
     if len({*map(len, (seqs, versions, runs, scopes, steps, kinds, times, data))}) != 1 or {*map(type, data)} != {dict}:
         raise ValueError("an event is malformed")
     times = [time_ns / _BILLION for time_ns in times]
