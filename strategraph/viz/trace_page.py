@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from strategraph._files import write_file
 from strategraph.errors import ConfigurationError
-from strategraph.runtime.events import Data, Event
+from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.result import RunResult
 from strategraph.viz import graphviz, terminal
 from strategraph.viz.diagram import Diagram, shown
@@ -50,8 +50,8 @@ def _whole_log(given: Iterable[Event]) -> list[Event]:
     if events is None or not all(isinstance(event, Event) for event in events):
         raise ConfigurationError(f"trace takes a RunResult or a session's events, not {given!r:.80}.")
     events = [event for event in events if event.seq]  # A stream also has events that are never stored.
-    if not events:
-        raise ConfigurationError("There are no events to trace. Check the session's name and store.")
+    if not any(event.type == EventType.RUN_STARTED for event in events):
+        raise ConfigurationError("These events hold no run to trace. Check the session's name and store.")
     if any((event.session, event.seq) != (events[0].session, seq) for seq, event in enumerate(events, 1)):
         raise ConfigurationError(
             "A trace needs one session's events from the first on, with none left out. "

@@ -10,6 +10,8 @@ from strategraph.viz.page import Pool
 from strategraph.viz.trace_views import Views
 
 _NO_GRAPH: Data = {"name": "", "nodes": [], "edges": []}
+_BEGINNINGS = (EventType.RUN_STARTED, EventType.RUN_RESUMED)
+_CUTS = ("forked", "rolled_back")
 
 
 def trace_data(events: Sequence[Event], first: int = 0) -> Data:
@@ -33,18 +35,21 @@ def trace_data(events: Sequence[Event], first: int = 0) -> Data:
 
 
 def _by_step(events: Sequence[Event]) -> Iterator[list[Event]]:
-    """Each group ends with a step or a run's ending, unless the process died in it."""
+    """Each group ends with a step, an ending or a cut, unless the process died in it or it follows the last run."""
     group: list[Event] = []
+    running = False
     for event in events:
-        if group and event.type in (EventType.RUN_STARTED, EventType.RUN_RESUMED):
-            yield group
-            group = []
+        if event.type in _BEGINNINGS:
+            if group and running:
+                yield group
+                group = []
+            running = True
         group.append(event)
-        if event.type in (EventType.STEP, EventType.RUN_ENDED):
+        if event.type in (EventType.STEP, EventType.RUN_ENDED, *_CUTS):
             yield group
-            group = []
+            group, running = [], event.type == EventType.STEP
     # A log that stops between two steps gets an empty one, which shows where the run stands.
-    if group or events[-1].type != EventType.RUN_ENDED:
+    if group or running:
         yield group
 
 
@@ -62,6 +67,8 @@ class _Reader:
         self._unplaced_calls: list[Data] = []
         self._unanswered: dict[str, list[Data]] = {}
         """By call id, the tool runs whose result is not in the history yet."""
+        self._early_tools: dict[int, dict[str, list[Data]]] = {}
+        """By reply, those logged ahead of it, as when one node both calls the model and runs the tools."""
 
     def replay(self, event: Event) -> None:
         self.session.replay([event])
@@ -73,6 +80,7 @@ class _Reader:
     def read_step(self, group: list[Event]) -> None:
         self._items = []
         node = self.session.run.node
+        in_a_run = self.session.run.status == "running" or any(event.type in _BEGINNINGS for event in group)
         for event in group:
             if event.type == EventType.RUN_STARTED:
                 self._start_run(event)
@@ -88,8 +96,16 @@ class _Reader:
             step["link"] = None if last.scope else self._link(last.data)
         elif last and last.type == EventType.RUN_ENDED:
             step |= self._ending(last.data)
+        elif last and last.type in _CUTS:
+            step["status"] = last.type.replace("_", " ")
+            self._items.append({"type": "history", "view": self._view(), "cut": True})
+        elif not in_a_run:
+            self.steps[-1]["items"] += self._items  # Written after the run's end, so not a step.
+            return
         else:
             step["status"] = "unfinished"
+        if not in_a_run and step["status"] != "abandoned":
+            step["node"] = "between runs"
         if last and last.scope:
             step["scope"] = last.scope
         self.runs[-1]["status"] = step.get("status", "unfinished")
@@ -130,22 +146,24 @@ class _Reader:
         self._items.append(item)
         for tool in self._unanswered.pop(data.get("tool_call_id", ""), ()):
             tool["result"] = {key: item[key] for key in ("message", "shown") if key in item}
-        # A node that asks the model and runs the tools itself logs their runs before the reply.
         for call in data.get("tool_calls", ()):
-            waiting = [tool for tool in self._unanswered.pop(call["id"], ()) if "arguments" not in tool]
-            for tool in waiting:
-                tool["arguments"] = call["arguments"]
-            self._unanswered[call["id"]] = waiting
+            self._unanswered[call["id"]] = self._early_tools.get(data["id"], {}).pop(call["id"], [])
+            for tool in self._unanswered[call["id"]]:
+                tool.setdefault("arguments", call["arguments"])
 
     def _read_tool(self, data: Data, finished: bool) -> None:
-        runs = self._unanswered.setdefault(data["call_id"], [])
+        early = bool(self._unplaced_calls)
+        waiting = self._unanswered
+        if early:
+            waiting = self._early_tools.setdefault(self._unplaced_calls[-1]["last_message"] + 1, {})
+        runs = waiting.setdefault(data["call_id"], [])
         if finished and runs:
             runs[-1].update(is_error=data["is_error"], seconds=data["seconds"])
             return
-        tool: Data = {"type": "tool", "name": data["name"]}
+        tool: Data = {"type": "tool", **{key: data[key] for key in ("name", "arguments") if key in data}}
         for call in self.session.conversation.open_calls:
-            if call.id == data["call_id"]:
-                tool["arguments"] = call.arguments_json
+            if call.id == data["call_id"] and not early:
+                tool.setdefault("arguments", call.arguments_json)
         runs.append(tool)
         self._items.append(tool)
 
@@ -157,7 +175,9 @@ class _Reader:
         call["tools"] = self._offer(tuple(data.get("tools", self._offered)))
         # The call is logged before its step's messages. If they were taken back, their ids may be used again.
         replied = "error" not in group[-1].data and any(
-            event.type == EventType.MESSAGE and event.data["id"] > data["last_message"] for event in group
+            event.data["role"] == "assistant" and event.data["id"] > data["last_message"]
+            for event in group
+            if event.type == EventType.MESSAGE
         )
         if replied:
             self._unplaced_calls.append(call)

@@ -67,7 +67,7 @@ function compressionItem(item) {
       el("div", { class: "before" }, el("p", { class: "label" }, `Before: ${plural(before.length, "message")}`),
         comparedRows(before, after, () => badge("removed", "bad"))),
       el("div", { class: "after" }, el("p", { class: "label" }, `After: ${plural(after.length, "message")}`),
-        comparedRows(after, before, () => badge("written", "solid")))));
+        comparedRows(after, before, () => badge("new", "solid")))));
 }
 
 function eventItem({ name, data }) {
@@ -76,6 +76,10 @@ function eventItem({ name, data }) {
       facts(data.model, `about ${formatNumber(data.tokens)} tokens`, data.sent ? "refused by the model" : "never sent",
         `the window is now taken as ${formatNumber(data.window)}`));
   }
+  if (name === "question" && typeof data.text === "string") {
+    return block("event", "Question", textBlock(data.text), !isAbsent(data.data) && jsonDetails("Its data", () => data.data));
+  }
+  if (name === "answer" && "value" in data) return block("event", "Answer", textBlock(asJson(data.value)));
   if (name === "run_resumed") return block("event", "The run was resumed here", facts(data.model));
   return block("event", ["Event ", el("code", {}, name)], textBlock(asJson(data)));
 }
@@ -90,17 +94,20 @@ function messageItem({ message, shown }, query) {
 
 const ITEMS = {
   call: callItem, tool: toolItem, compression: compressionItem, event: eventItem, message: messageItem,
-  history: (item) => block("history", "The history before this run", messageRows(viewAt(item.view))),
+  history: (item) => block("history", item.cut ? "The history from here on" : "The history before this run",
+    messageRows(viewAt(item.view))),
 };
 
 const ENDINGS = {
-  unfinished: "The log stops here: the process died, or the run is still going.",
+  unfinished: "This step has no end in the log: the process died, or the run is still going.",
   paused: "The run paused here.",
   limit: "The run reached a limit here.",
   failed: "The run failed here.",
   cancelled: "The run was cancelled here.",
   abandoned: "The run was abandoned here.",
   finished: "The run finished.",
+  forked: "The session was forked from another here.",
+  "rolled back": "The session was rolled back.",
 };
 
 function stepDetail(index, query) {

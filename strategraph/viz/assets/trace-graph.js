@@ -32,7 +32,7 @@ function drawnGraph(graph, picture, onNode) {
       if (!counter) continue;
       const { x, y, width } = box.querySelector("path, polygon").getBBox();
       const text = visitsText(path, name);
-      const across = text.length * 6.4 + 10;
+      const across = text.length * 7 + 12;
       fill(counter, svg("rect", { x: x + width - across + 5, y: y - 7, width: across, height: 16, rx: 8 }),
         svg("text", { x: x + width - across / 2 + 5, y: y + 5, "text-anchor": "middle" }, text));
     }
@@ -48,6 +48,7 @@ function textGraph(graph, onNode) {
   const list = el("div", { class: "node-list" });
   const names = new Set([...graph.nodes.filter((node) => node.kind !== "end").map((node) => node.name),
     ...trace.steps.filter((step) => step.next && trace.graphs[step.graph] === graph).map(stepName)]);
+  names.delete("start");
   const rows = [...names].map((name) => ({ name, button: list.appendChild(
     el("button", { type: "button", onclick: () => onNode(name) })) }));
   function show(step, path) {

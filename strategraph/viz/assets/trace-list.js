@@ -8,6 +8,7 @@ function gist(step) {
   const tools = itemsOf(step, "tool");
   const said = step.output_message ?? itemsOf(step, "message").at(-1)?.message;
   if (step.error) return `${step.error.type}: ${step.error.message}`;
+  if (step.status === "paused") return itemsOf(step, "event").findLast((item) => item.data.text)?.data.text ?? "";
   if (compression) return shrinkage(compression);
   if (tools.length) return tools.map(callText).join(", ");
   if (!isAbsent(said)) return messageText(messageAt(said));
@@ -23,12 +24,13 @@ function stepRow({ index, snippet }, position, attributes) {
   return el("div", { ...attributes, id: `step-${index + 1}`, role: "option", class: `row kind-${kind}`,
     "aria-posinset": position + 1, style: { top: `${position * ROW_HEIGHT}px`, height: `${ROW_HEIGHT}px` } },
     el("span", { class: "number" }, index + 1),
-    el("span", { class: "name" }, el("b", {}, stepName(step)),
+    el("span", { class: "name" }, el("b", {}, stepName(step))),
+    el("span", { class: "gist" },
       startsRun && badge(`run ${step.run + 1}`, "accent"),
       step.items.some((item) => item.name === "run_resumed") && badge("resumed", "accent"),
       step.status && step.status !== "finished" ? badge(step.status, hasFailed(step) ? "bad" : "accent")
-        : (step.error || step.items.some((item) => item.is_error)) && badge("error", "bad")),
-    el("span", { class: "preview" }, snippet ?? cut(gist(step), 120)));
+        : (step.error || step.items.some((item) => item.is_error)) && badge("error", "bad"),
+      el("span", { class: "preview" }, snippet ?? cut(gist(step), 120))));
 }
 
 /** Returns the list, with `show(rows, currentStepIndex)`. A row is {index, snippet}. */
@@ -55,6 +57,8 @@ function stepList(onPick, onDrawn) {
       [rows, current] = [shownRows, index];
       canvas.style.height = `${rows.length * ROW_HEIGHT}px`;
       const top = Math.max(rows.findIndex((row) => row.index === index), 0) * ROW_HEIGHT;
+      const distance = Math.abs(top - list.scrollTop - list.clientHeight / 2);
+      if (distance > list.clientHeight / 2 + ROW_HEIGHT) list.scrollTop = top - list.clientHeight / 2;
       // A row's worth of margin shows what comes next.
       list.scrollTop = clamp(list.scrollTop, top + 2 * ROW_HEIGHT - list.clientHeight, top - ROW_HEIGHT);
       draw();

@@ -39,10 +39,11 @@ function contextSection(onPick) {
     mark(item.step, item.turn, `Compressed ${shrinkage(item)}`, item.reason === "overflow"));
   const chart = turns.length > 0 && sizeChart({
     series: [{ name: "Tokens sent", sizes: turns.map((call) => call.input_tokens), style: seriesStyle(0), marks }],
-    height: 190, onPick: (turn) => onPick(turns[turn - 1].step),
+    height: 200, onPick: (turn) => onPick(turns[turn - 1].step),
   });
   const node = section("context", "Context size",
-    chart && `Tokens sent at each turn.${marks.length ? " A dot is a compression; a hollow one followed an overflow." : ""}`,
+    marks.length > 0 &&
+      `A dot is a compression${marks.some((each) => each.hollow) ? "; a hollow one followed an overflow" : ""}.`,
     chart || note("No call with the history was answered."));
   return Object.assign(node, {
     show(index) {
@@ -60,7 +61,7 @@ const table = (headings, rows, foot) => el("div", { class: "scroll" }, el("table
 
 function nodesSection() {
   const working = trace.steps.filter((step) =>
-    step.status !== "finished" && (step.node !== "start" || itemsOf(step, "call").length));
+    itemsOf(step, "call").length || !["start", "finish", "between runs"].includes(step.node));
   const row = (name, total) => el("tr", {}, el("th", { scope: "row" }, name), [
     formatNumber(total.visits), formatSeconds(total.seconds),
     ...[total.calls, total.input, total.cached, total.output].map((count) => formatNumber(total.calls ? count : null)),

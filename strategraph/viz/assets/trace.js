@@ -24,8 +24,7 @@
     el("div", { class: "controls" }, box,
       el("button", { type: "button", "aria-label": "Previous step", onclick: () => move(-1) }, "←"),
       el("button", { type: "button", "aria-label": "Next step", onclick: () => move(1) }, "→"), position,
-      el("span", { class: "keys muted" }, key("←"), key("→"), " step ", key("t"), " turn ", key("c"), " compression ",
-        key("/"), " search")),
+      el("span", { class: "keys muted" }, key("t"), " turn ", key("c"), " compression ", key("/"), " search")),
     list, detail);
 
   function go(index) {
