@@ -209,7 +209,7 @@ class _Reader:
         return leaving[step["edge"]] if step.get("edge") in range(len(leaving)) else None
 
     def _ending(self, data: Data) -> Data:
-        ending = {key: data[key] for key in ("status", "error", "output") if key in data}
+        ending: Data = {key: data[key] for key in ("status", "error", "output") if key in data}
         if "output_message" in data:
             ending["output_message"] = self.views.message(self.session.conversation.originals[data["output_message"]])
         if rest := {key: value for key, value in data.items() if key not in ending}:
