@@ -5,7 +5,6 @@ import asyncio
 import contextlib
 import itertools
 import json
-import statistics
 import subprocess
 import sys
 import sysconfig
@@ -37,7 +36,7 @@ def pages() -> Iterator[str]:
                 yield text[start : start + RESULT_BYTES]
 
 
-def make_agent(store: Store, results: list[str], requested: list[float] | None = None) -> Agent:
+def make_agent(store: Store, results: list[str], requested: list[tuple[float, float]] | None = None) -> Agent:
     """Reads every result in turn, and then fails, which leaves the run there to be resumed."""
     numbers = itertools.count()
 
@@ -48,7 +47,7 @@ def make_agent(store: Store, results: list[str], requested: list[float] | None =
     def script(request: Request) -> str | ToolCall | Exception:
         model.requests.clear()
         if requested is not None:
-            requested.append(time.perf_counter())
+            requested.append((time.process_time(), time.perf_counter()))
         if not request.tools:
             return "The pages so far are Python source."
         if (number := next(numbers)) == len(results):
@@ -68,35 +67,39 @@ async def run(store: Store, results: list[str]) -> tuple[float, float]:
     return (time.process_time() - cpu) * 1000 / len(results), (time.perf_counter() - clock) * 1000 / len(results)
 
 
-async def seconds_to_resume(path: str) -> float:
+async def seconds_to_resume(path: str) -> tuple[float, float]:
+    """CPU and clock, from building the agent to its first request."""
     make_agent(MemoryStore(), [])  # The first agent of a process pays for imports.
-    requested: list[float] = []
-    began = time.perf_counter()
+    requested: list[tuple[float, float]] = []
+    cpu, clock = time.process_time(), time.perf_counter()
     with contextlib.suppress(ModelError):
         await make_agent(SQLiteStore(path), [], requested).resume("s")
-    return requested[0] - began
+    return requested[0][0] - cpu, requested[0][1] - clock
+
+
+async def report_turns(folder: Path) -> None:
+    results = list(itertools.islice(pages(), 1_000))
+    await run(MemoryStore(), results[:200])
+    normal, full = SQLiteStore(folder / "normal.db"), SQLiteStore(folder / "full.db", sync="full")
+    for name, store in {"in memory": MemoryStore(), "sync=normal": normal, "sync=full": full}.items():
+        cpu, clock = await run(store, results)
+        print(f"A turn, {name}: {cpu:.2f} ms of CPU, {clock:.2f} ms on the clock")
+    size = sum(file.stat().st_size for file in folder.glob("normal.db*"))
+    print(f"1,000 turns: {size:,} bytes on disk, {size / (1_000 * RESULT_BYTES):.2f} times the results")
+
+
+def report_resume(path: str) -> None:
+    command = [sys.executable, __file__, "--resume", path]
+    cpu, clock = map(min, zip(*(json.loads(subprocess.check_output(command)) for _ in range(3)), strict=True))
+    print(f"Resuming 10,000 turns, best of 3: {cpu:.2f} s of CPU, {clock:.2f} s on the clock")
 
 
 async def main(folder: Path) -> None:
-    results = list(itertools.islice(pages(), 10_000))
-    await run(MemoryStore(), results[:100])
-    for kind in ("memory", "normal", "full"):
-        stores = [
-            MemoryStore() if kind == "memory" else SQLiteStore(folder / f"{kind}{n}.db", sync=kind) for n in range(3)
-        ]
-        cpu, clock = map(statistics.median, zip(*[await run(store, results[:1_000]) for store in stores], strict=True))
-        print(f"A turn, {kind}: {cpu:.2f} ms of CPU, {clock:.2f} ms on the clock")
-        if kind == "normal":
-            size = sum(file.stat().st_size for file in folder.glob("normal0.db*"))
-            print(f"1,000 turns: {size:,} bytes on disk, {size / (1_000 * RESULT_BYTES):.2f} times the results")
-
+    await report_turns(folder)
     store = SQLiteStore(folder / "long.db")
-    await run(store, results)
-    events = (await store.last_events())[0].seq
+    await run(store, list(itertools.islice(pages(), 10_000)))
     store.close()
-    command = [sys.executable, __file__, "--resume", store.path]
-    times = sorted(float(subprocess.check_output(command)) for _ in range(5))
-    print(f"Resuming 10,000 turns ({events:,} events): {times[2]:.2f} s ({times[0]:.2f} to {times[-1]:.2f})")
+    report_resume(store.path)
 
 
 if __name__ == "__main__":
@@ -105,7 +108,7 @@ if __name__ == "__main__":
     parser.add_argument("--resume", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.resume:
-        print(asyncio.run(seconds_to_resume(options.resume)))
+        print(json.dumps(asyncio.run(seconds_to_resume(options.resume))))
     else:
         with tempfile.TemporaryDirectory(dir=options.folder) as name:
             asyncio.run(main(Path(name)))

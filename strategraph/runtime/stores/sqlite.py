@@ -27,8 +27,7 @@ _MOST_BYTES_TO_REBUILD = 256_000_000  # A rebuild keeps every other writer waiti
 _SESSION = "(SELECT id FROM sessions WHERE name = ?)"
 _HEAD = "SELECT id, (SELECT max(seq) FROM events WHERE session = sessions.id) FROM sessions WHERE name = ?"
 _INSERT = f"INSERT INTO events (session, {rows.COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-_READ = f"""SELECT {rows.GATHERED} FROM
-    (SELECT {rows.COLUMNS} FROM events WHERE session = {_SESSION} AND seq > ? ORDER BY seq LIMIT ?)"""
+_READ = f"SELECT {rows.GATHERED} FROM events INDEXED BY events_in_order WHERE session = ? AND seq > ? AND seq <= ?"
 _LAST = f"""SELECT name, {rows.COLUMNS} FROM sessions CROSS JOIN events
     ON events.id = (SELECT id FROM events WHERE session = sessions.id ORDER BY seq DESC LIMIT 1)
     ORDER BY time_ns DESC, sessions.id"""
@@ -78,8 +77,8 @@ class SQLiteStore(Store):
 
         def write(db: sqlite3.Connection) -> None:
             self._begin(db, "BEGIN IMMEDIATE")
-            owner, last = db.execute(_HEAD, (name,)).fetchone() or (None, 0)
-            if (last or 0) != expected_seq:
+            owner, last = _head(db, session)
+            if last != expected_seq:
                 raise overtaken(session)
             if owner is None:
                 owner = db.execute("INSERT INTO sessions (name) VALUES (?)", (name,)).lastrowid
@@ -99,22 +98,23 @@ class SQLiteStore(Store):
 
     async def read(self, session: str, after: int = 0, limit: int | None = None) -> list[Event]:
         def fetch(db: sqlite3.Connection) -> list[Event]:
+            owner, last = _head(db, session)
+            last = last if limit is None else min(last, after + limit)
             events: list[Event] = []
-            piece = _EVENTS_A_READ
-            while wanted := piece if limit is None else min(piece, limit - len(events)):
+            start, piece = after, _EVENTS_A_READ
+            while start < last:
+                end = min(start + piece, last)
                 try:
-                    found = db.execute(_READ, (rows.escaped(session), events[-1].seq if events else after, wanted))
-                    more = rows.to_events(session, found.fetchone())
+                    more = rows.to_events(session, db.execute(_READ, (owner, start, end)).fetchone())
                 except sqlite3.Error as error:
-                    if code_of(error) != sqlite3.SQLITE_TOOBIG or wanted == 1:
+                    if code_of(error) != sqlite3.SQLITE_TOOBIG or piece == 1:
                         raise
-                    piece = wanted // 2
+                    piece //= 2
                     continue
+                if [event.seq for event in more] != list(range(start + 1, end + 1)):
+                    raise ValueError(f"the session {session!r} has events missing")
                 events += more
-                if len(more) < wanted:
-                    break
-            if any(event.seq != seq for seq, event in enumerate(events, after + 1)):
-                raise ValueError(f"the session {session!r} has events missing")
+                start = end
             return events
 
         return await self._read(fetch)
@@ -210,3 +210,9 @@ class SQLiteStore(Store):
         self._since_checkpoint = 0
         with contextlib.suppress(StoreError):
             await self._writer.run(move, patience=0.1)
+
+
+def _head(db: sqlite3.Connection, session: str) -> tuple[int | None, int]:
+    """The session's id, if it has one, and its last sequence number."""
+    owner, last = db.execute(_HEAD, (rows.escaped(session),)).fetchone() or (None, 0)
+    return owner, last or 0

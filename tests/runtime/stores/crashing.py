@@ -153,7 +153,18 @@ def one_run(chance, most_kills):
         return {"runs": 1, "kills": kills, **json.loads((folder / "counts").read_text())}
 
 
+def warm_up():
+    """Import here, once, what every child would otherwise import."""
+
+    async def job(job: str) -> str:
+        return result_of(job)
+
+    model = ScriptedModel([ToolCall("1", "job", '{"job": "1"}'), "done"])
+    asyncio.run(Agent(model, [job]).run("Do the job."))
+
+
 def soak(kills, seed):
+    warm_up()
     chance, totals = random.Random(seed), Counter()
     while totals["kills"] < kills:
         totals.update(one_run(chance, min(MOST_KILLS_A_RUN, kills - totals["kills"])))

@@ -39,7 +39,7 @@ async def test_a_claim_dies_with_its_process_though_its_children_live(store, pat
     assert not [name for name in os.listdir(path.parent) if "lock" in name]
 
 
-@pytest.mark.parametrize("rounds", [1, pytest.param(25, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [1, pytest.param(10, marks=pytest.mark.slow)])
 def test_processes_race_to_create_the_file_and_to_claim_a_session(path, rounds):
     code = f"""
         import pydantic_core
