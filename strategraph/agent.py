@@ -94,16 +94,21 @@ class Agent:
         """`run`, giving each event as it happens and the model's text piece by piece."""
         return RunStream(lambda listener: self._runner.start(task, session, listener))
 
-    async def resume(self, session: str, answer: Any = NO_ANSWER, *, allow_changed_graph: bool = False) -> RunResult:
+    async def resume(
+        self, session: str, answer: Any = NO_ANSWER, *, question: int | None = None, allow_changed_graph: bool = False
+    ) -> RunResult:
         """Continue from the last finished step, giving `answer` to a paused run's question.
 
-        A finished run just gives its result, and so does a paused one that gets no answer.
+        A finished run just gives its result, and so does a paused one that gets no answer. With
+        `question`, the id of the one that was seen, an answer sent twice cannot go to the next.
         """
-        return await self._runner.resume(session, answer, allow_changed_graph)
+        return await self._runner.resume(session, answer, question, allow_changed_graph)
 
-    def resume_sync(self, session: str, answer: Any = NO_ANSWER, *, allow_changed_graph: bool = False) -> RunResult:
+    def resume_sync(
+        self, session: str, answer: Any = NO_ANSWER, *, question: int | None = None, allow_changed_graph: bool = False
+    ) -> RunResult:
         """`resume` for code that is not async."""
-        return run_blocking(self.resume(session, answer, allow_changed_graph=allow_changed_graph))
+        return run_blocking(self.resume(session, answer, question=question, allow_changed_graph=allow_changed_graph))
 
     async def abandon(self, session: str) -> None:
         """Give up an unfinished run. The conversation stays, with open calls answered as interrupted."""
@@ -120,8 +125,10 @@ class Agent:
         """Take a session back to the exchange with the message `to`, undoing later calls where tools say how."""
         return await self._runner.roll_back(session, to)
 
-    def _resume_stream(self, session: str, answer: Any = NO_ANSWER, allow_changed_graph: bool = False) -> RunStream:
-        return RunStream(lambda listener: self._runner.resume(session, answer, allow_changed_graph, listener))
+    def _resume_stream(
+        self, session: str, answer: Any = NO_ANSWER, question: int | None = None, allow_changed_graph: bool = False
+    ) -> RunStream:
+        return RunStream(lambda listener: self._runner.resume(session, answer, question, allow_changed_graph, listener))
 
     async def _compress_now(self, session: str) -> list[Event]:
         own = (node for node in self._strategy.nodes.values() if isinstance(node, Compress))

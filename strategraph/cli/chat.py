@@ -49,6 +49,8 @@ def chat(
             say("")
         except StrategraphError as error:
             say(f"Error: {error}", "red")
+            if isinstance(error, SessionError) and "abandon(" in str(error):
+                say("Here, type /resume or /abandon.")
 
 
 def _obey(agent: Agent, session: str, line: str) -> None:

@@ -1,7 +1,6 @@
 """Watching a run from the terminal, and putting its questions to whoever is there."""
 
 import json
-import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from strategraph._threads import run_blocking
 from strategraph.agent import Agent
 from strategraph.cli.outputs import write
 from strategraph.cli.progress import Progress
+from strategraph.cli.setup import Setup
 from strategraph.cli.targets import printing_aside
 from strategraph.cli.terminal import answer, say
 from strategraph.errors import ConfigurationError, StrategraphError
@@ -35,22 +35,23 @@ def drive(agent: Agent, stream: RunStream, progress: Progress, interactive: bool
             except EOFError:
                 break
             try:
-                result = run_blocking(progress.follow(agent._resume_stream(result.session, given)))
+                result = run_blocking(progress.follow(agent._resume_stream(result.session, given, result.question.id)))
             except ConfigurationError as error:
                 if not (error.result and error.result.question):
                     raise
                 say(str(error), "yellow")
+                result = error.result
     return result
 
 
-def drive_command(agent: Agent, stream: RunStream, trace: Path | None) -> None:
+def drive_command(agent: Agent, stream: RunStream, trace: Path | None, setup: Setup) -> None:
     """What `run` and `resume` do once they have a run."""
     progress, stored = Progress(), not isinstance(agent.store, MemoryStore)
     try:
         result = drive(agent, stream, progress, interactive=sys.stdin.isatty())
     except (StrategraphError, KeyboardInterrupt):
         if stored and progress.has_progressed:
-            say(f"To go on: strategraph resume {shlex.quote(progress.session)}", "dim")
+            say(f"To go on: {setup.resume_command(progress.session)}", "dim")
         raise
     finally:
         if trace and progress.session:
@@ -59,7 +60,7 @@ def drive_command(agent: Agent, stream: RunStream, trace: Path | None) -> None:
             write(trace, viz.trace(run_blocking(agent.store.read(progress.session))))
     if result.question:
         say(f"Paused: {result.question.text}", "bold")
-        how = f"strategraph resume {shlex.quote(result.session)} --answer TEXT, with the same options"
+        how = f"{setup.resume_command(result.session)} --question {result.question.id} --answer TEXT"
         say(f"To answer: {how}" if stored else "With --no-store it cannot be resumed.")
         raise typer.Exit(PAUSED_EXIT_CODE)
     progress.summarise(result, stored)

@@ -19,6 +19,9 @@ from strategraph.runtime.result import question_of
 def resume(
     session: options.SessionName,
     answer: Annotated[str | None, typer.Option(help="To a paused run's question: text, yes, 'no: REASON'.")] = None,
+    question: Annotated[
+        int | None, typer.Option(metavar="ID", help="Refuse the answer for any other question.")
+    ] = None,
     abandon: Annotated[bool, typer.Option("--abandon", help="Give the run up and keep the conversation.")] = False,
     allow_changed_graph: Annotated[bool, typer.Option("--allow-changed-graph", help="Use another strategy.")] = False,
     model: options.Model = None,
@@ -42,6 +45,6 @@ def resume(
     built = setup.build(session, must_exist=True)
     if abandon:
         return run_blocking(built.abandon(session))
-    question = None if answer is None else question_of(load_session(built.store, session))
-    given = NO_ANSWER if answer is None else parsed_answer(question, answer) if question else answer
-    drive_command(built, built._resume_stream(session, given, allow_changed_graph), trace)
+    asked = None if answer is None else question_of(load_session(built.store, session))
+    given = NO_ANSWER if answer is None else parsed_answer(asked, answer) if asked else answer
+    drive_command(built, built._resume_stream(session, given, question, allow_changed_graph), trace, setup)

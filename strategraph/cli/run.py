@@ -29,5 +29,6 @@ def run(
     if not task.strip():
         raise ConfigurationError('The task is empty. Try: strategraph run "What is in README.md?"')
     check_writable(trace)
-    built = Setup(model, api_base, strategy, agent, context_window, max_steps, max_cost, store, no_store).build(session)
-    drive_command(built, built.stream(task, session=session), trace)
+    setup = Setup(model, api_base, strategy, agent, context_window, max_steps, max_cost, store, no_store)
+    built = setup.build(session)
+    drive_command(built, built.stream(task, session=session), trace, setup)

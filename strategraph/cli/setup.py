@@ -1,6 +1,7 @@
 """From command-line options to an Agent."""
 
 import os
+import shlex
 from dataclasses import dataclass
 
 from strategraph import strategies
@@ -68,6 +69,11 @@ class Setup:
             **limits,
         )
 
+    def resume_command(self, session: str) -> str:
+        needed = ("agent", "strategy", "api_base", "context_window", "store")
+        given = [(f"--{key.replace('_', '-')}", str(getattr(self, key))) for key in needed if getattr(self, key)]
+        return shlex.join(["strategraph", "resume", session, *(word for option in given for word in option)])
+
     def _store(self, must_exist: bool) -> Store:
         if self.no_store:
             return MemoryStore()
@@ -95,6 +101,9 @@ class Setup:
 
 def _latest_start(store: Store, session: str | None) -> Data:
     events = run_blocking(store.read(session)) if session else []
+    tools: list[str] = next((e.data["offered"] for e in reversed(events) if e.type == EventType.TOOLS), [])
+    if events and not {"list_directory", "read_file"} <= set(tools):
+        raise ConfigurationError(f"The session {session!r} belongs to an agent of your own. Pass it with --agent.")
     return next((e.data for e in reversed(events) if e.type in (EventType.RUN_STARTED, EventType.RUN_RESUMED)), {})
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from strategraph._callables import readable_name
 from strategraph._text import did_you_mean
-from strategraph.errors import ConfigurationError
+from strategraph.errors import ConfigurationError, ToolError
 from strategraph.llm.messages import ToolCall
 from strategraph.runtime.context import Context
-from strategraph.runtime.tools import as_tool
+from strategraph.runtime.tools import Tool, as_tool
 from strategraph.runtime.values import Reply
 
 Decision = dict[str, Any]
@@ -24,7 +24,8 @@ class Approve:
 
     Args:
         tools: The tools that need approval, as names or functions. By default, all but `recall`.
-        when: A further test of each `ToolCall`. A call that fails it runs unasked.
+        when: A further test of each `ToolCall`, with its arguments as the tool would get them. A call
+            that fails it runs unasked.
     """
 
     def __init__(
@@ -57,17 +58,21 @@ class Approve:
         which = "every call" if self.guarded is None else ", ".join(self.guarded)
         return "guard", [f"asks about {which}", *([f"when {readable_name(self.when)}"] if self.when else [])]
 
-    def __call__(self, ctx: Context, value: Reply) -> Reply:
-        tools = ctx._plan.toolbox.tools
+    def _check_tools(self, tools: Mapping[str, object]) -> None:
         for name in self.guarded or ():
             if name not in tools:  # A mistyped name would let the real tool run unasked.
-                raise ConfigurationError(f"{ctx.node!r} guards {name!r}, which is no tool. {did_you_mean(name, tools)}")
-        calls = list(value.tool_calls)
+                raise ConfigurationError(f"Approve guards {name!r}, which is no tool. {did_you_mean(name, tools)}")
+
+    def __call__(self, ctx: Context, value: Reply) -> Reply:
+        tools, calls = ctx._plan.toolbox.tools, list(value.tool_calls)
         for position, call in enumerate(calls):
-            will_not_run = call.id in value._denied or call.problem or call.name not in tools
-            if will_not_run or not self._guards(call, tools[call.name]._reads_removed):
-                continue
+            if call.id in value._denied or call.problem or call.name not in tools:
+                continue  # It will not run anyway.
             about = {"approve": call.name, "arguments": call.arguments}
+            # A decision that was made stands, even if the call would no longer be asked about.
+            decided = any(asked["data"] == about for asked, _ in ctx._run.answers)
+            if not (decided or self._guards(value, call, tools[call.name])):
+                continue
             answer = ctx.ask(
                 f"Run {call.name} with {json.dumps(call.arguments, ensure_ascii=False)}?", about, _decision
             )
@@ -77,15 +82,26 @@ class Approve:
             elif answer["decision"] == "edit":
                 arguments = json.dumps(answer["arguments"], ensure_ascii=False)
                 calls[position] = dataclasses.replace(call, arguments_json=arguments)
-                value._notes[call.id] = f"[A person changed the arguments to {arguments}.{reason}]"
+                _tell(value, call, f"[A person changed the arguments to {arguments}.{reason}]")
             elif reason:
-                value._notes[call.id] = f"[A person allowed this call.{reason}]"
+                _tell(value, call, f"[A person allowed this call.{reason}]")
         value.tool_calls = tuple(calls)
         return value
 
-    def _guards(self, call: ToolCall, is_recall: bool) -> bool:
-        listed = not is_recall if self.guarded is None else call.name in self.guarded
-        return listed and (self.when is None or bool(self.when(call)))
+    def _guards(self, reply: Reply, call: ToolCall, tool: Tool[..., Any]) -> bool:
+        listed = not tool._reads_removed if self.guarded is None else call.name in self.guarded
+        if not listed or self.when is None:
+            return listed
+        try:  # `when` must judge what the tool would get: "true" arrives there as True.
+            as_run = dataclasses.replace(call, arguments_json=tool._arguments.normalised(call.arguments_json))
+        except ToolError as error:
+            reply.deny(call, str(error))
+            return False
+        return bool(self.when(as_run))
+
+
+def _tell(reply: Reply, call: ToolCall, note: str) -> None:
+    reply._notes[call.id] = f"{reply._notes.get(call.id, '')} {note}".strip()
 
 
 def _decision(answer: Any) -> Decision:

@@ -27,7 +27,9 @@ def split_at(session: Session, handle: str | int | None) -> tuple[list[Event], l
             if reached:
                 break
     if end is None:
-        problem = f"the exchange of m{wanted} has no results yet" if reached else "it has no such message"
+        problem = (
+            f"the exchange of m{wanted} has no results yet" if reached else "it has no such message, other than a note"
+        )
         raise SessionError(
             f"Cannot cut the session {session.name!r} at {handle or 'its end'}: {problem}. Give the handle of a "
             "message in a finished exchange; `strategraph sessions show` lists them."

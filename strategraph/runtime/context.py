@@ -38,7 +38,8 @@ class Context:
         self._models = ModelCalls(plan, journal, allowance, lambda: self.log)
         self._verbose = listening(logging.INFO)
         self._value: object = None
-        self._calls_this_step = self._asked_this_step = 0
+        self._calls_this_step = 0
+        self._asked_this_step: list[dict[str, Any]] = []
         self._too_big = bool(self._run.last_step.get("too_big"))
         self._trigger: Callable[[History], object] | None = None
         self.error: Exception | None = None
@@ -117,9 +118,9 @@ class Context:
         """
         if self._calls_this_step:
             raise ConfigurationError("Only a node can ask a question. Put one, such as Approve, before ExecuteTool.")
-        question = {"position": self._asked_this_step, "text": well_formed(str(text)), "node": self.node}
-        question["data"] = _as_json(data, "A question's data")
-        self._asked_this_step += 1
+        content = {"text": well_formed(str(text)), "node": self.node, "data": _as_json(data, "A question's data")}
+        question = {**content, "repeat": self._asked_this_step.count(content)}
+        self._asked_this_step.append(content)
         # An answer holds only for the very question that it was given to.
         for asked, given in reversed(self._run.answers):
             if asked == question:

@@ -3,6 +3,7 @@
 import secrets
 
 from strategraph.errors import ConfigurationError, SessionError
+from strategraph.llm.messages import Message
 from strategraph.runtime.boundaries import copied, split_at
 from strategraph.runtime.events import EventType
 from strategraph.runtime.journal import Journal
@@ -29,6 +30,9 @@ async def abandon(store: Store, name: str) -> None:
             journal = Journal(session, session.run.id, None)
             journal.step = session.run.step
             journal.close_open_calls()
+            if session.run.status == "rolling back":
+                warning = "[A rollback stopped halfway. Some of the calls above were undone; check before going on.]"
+                journal.add_message(Message("user", warning, origin="node"))
             journal.stage(EventType.RUN_ENDED, {"status": "abandoned"})
             await journal.commit(dict.fromkeys(session.scratch))
 

@@ -9,7 +9,7 @@ from strategraph.runtime.conversation import Conversation
 from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.excerpts import what_fits
 from strategraph.runtime.records import message_record
-from strategraph.runtime.session import Session
+from strategraph.runtime.session import VALUE_KEY, Session
 from strategraph.runtime.stores.base import Scratch
 
 Listener = Callable[[Event], None]
@@ -106,7 +106,17 @@ class Journal:
 
 def stand_in_results(session: Session) -> list[Message]:
     """What to tell the model of calls left open. Never the raw output: the user's nodes have not seen it."""
-    return [
-        Message("tool", _UNANSWERED[session.call_progress.get(call.id)], (), call.id, True, origin="repair")
-        for call in session.conversation.open_calls
-    ]
+    calls = session.conversation.open_calls
+    return [Message("tool", _fate(session, call.id), (), call.id, True, origin="repair") for call in calls]
+
+
+def _fate(session: Session, call_id: str) -> str:
+    if progress := session.call_progress.get(call_id):
+        return f"{progress.data.get('note', '')} {_UNANSWERED[progress.type]}".strip()
+    # A call that never started has no output of a tool, so why it was refused can be passed on.
+    in_flight = session.scratch.get(VALUE_KEY, {}).get("value")
+    tag, value = (in_flight.get("$"), in_flight.get("value")) if isinstance(in_flight, dict) else (None, None)
+    if tag == "reply" and value and call_id in value["denied"]:
+        return f"This call was not run: {value['denied'][call_id]}"
+    results = (result["value"] for result in value or ()) if tag == "tool_results" else ()
+    return next((str(result["content"]) for result in results if result["call"]["id"] == call_id), _UNANSWERED[None])

@@ -18,9 +18,9 @@ from strategraph.graph.edge import FINISH, START
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Data, EventType
 from strategraph.runtime.plan import Route
+from strategraph.runtime.session import VALUE_KEY, is_retry
 from strategraph.runtime.values import Reply, is_results, messages_in
 
-VALUE_KEY = "value"
 _PAST_ERROR_EDGES = (LimitExceededError, SessionError, StoreError)
 _STEPS_BETWEEN_BREATHS = 64
 
@@ -32,7 +32,7 @@ async def run_steps(ctx: Context, value: Any) -> Any:
         ctx._allowance.check_step()
         stop, began, caught = stops[run.node], time.perf_counter(), None
         journal.step, ctx._value = run.step, value
-        ctx._calls_this_step = ctx._asked_this_step = 0
+        ctx._calls_this_step, ctx._asked_this_step = 0, []
         try:
             output = stop.node(ctx, value)
             value = await output if inspect.isawaitable(output) else output
@@ -88,7 +88,8 @@ async def _commit(ctx: Context, route: Route, value: Any, caught: Exception | No
         step["too_big"] = True
     if ctx._verbose:
         ctx.log.debug("step", next=target, step=journal.step, error=caught and type(caught).__name__)
-    scratch: dict[str, Data | None] = dict.fromkeys(journal.session.scratch)
+    # A node that is tried again after an error keeps what its tools gave, so that none runs twice.
+    scratch: dict[str, Data | None] = {} if is_retry(step) else dict.fromkeys(journal.session.scratch)
     if target == FINISH:
         value = value.text if isinstance(value, Reply) else value
         for message in messages_in(value) if is_results(value) else ():

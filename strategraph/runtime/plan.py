@@ -61,6 +61,9 @@ class Plan:
         self.toolbox = Toolbox([*((tool, "the agent") for tool in tools), *brought])
         callers: dict[str, Any] = {name: node for name, node in nodes.items() if isinstance(node, CallsModel)}
         self._register_overrides(callers)
+        for node in nodes.values():
+            if check := getattr(node, "_check_tools", None):
+                check(self.toolbox.tools)
         self.readers = [(self.model_for(node.model, False), node.params) for node in callers.values()] or [(model, {})]
         """The models that are sent the history. It must fit the smallest of their windows."""
 

@@ -13,6 +13,8 @@ class Question:
     text: str
     data: Any = None
     node: str = ""
+    id: int = field(default=0, compare=False)
+    """Pass it to `resume` with the answer, and that answer can go to no other question."""
 
 
 @dataclass

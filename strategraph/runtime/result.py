@@ -64,4 +64,8 @@ def result_of(session: Session, output: Any = None, status: str | None = None) -
 
 def question_of(session: Session) -> Question | None:
     asked = session.run.question
-    return Question(asked["text"], asked["data"], asked["node"]) if session.run.status == "paused" else None
+    return (
+        Question(asked["text"], asked["data"], asked["node"], session.run.question_id)
+        if session.run.status == "paused"
+        else None
+    )

@@ -16,6 +16,8 @@ from strategraph.runtime.session import Session
 from strategraph.runtime.toolbox import Toolbox
 from strategraph.runtime.tools import Tool
 
+_UNDO_EVENTS = (EventType.UNDO_STARTED, EventType.UNDO_FINISHED)
+
 
 @dataclass(frozen=True)
 class Rollback:
@@ -32,15 +34,16 @@ class _Ran:
     is_error: bool | None = None
     """None if it never finished."""
     result: str | None = None
+    note: str = ""
 
 
 async def roll_back(session: Session, to: str | int, toolbox: Toolbox) -> Rollback:
     kept, dropped = split_at(session, to)
     journal, report = Journal(session, session.run.id, None), Rollback()
     journal.step = session.run.step
-    attempts = {
-        e.data["started_seq"]: e for e in dropped if e.type in (EventType.UNDO_STARTED, EventType.UNDO_FINISHED)
-    }
+    attempts = {e.data["started_seq"]: e for e in session.events if e.type in _UNDO_EVENTS}
+    if any(event.seq in attempts for event in kept):
+        raise SessionError(f"An unfinished rollback has undone calls before {to}. Roll back at least as far again.")
     for ran in reversed(list(_calls_that_ran(dropped))):
         tool, attempt = toolbox.tools.get(ran.call.name), attempts.get(ran.seq)
         if reason := _obstacle(ran, tool, attempt):
@@ -106,6 +109,8 @@ def _calls_that_ran(events: list[Event]) -> Iterator[_Ran]:
             running[data["call_id"]] = _Ran(event.seq, ToolCall(data["call_id"], data["name"], arguments))
         elif event.type == EventType.TOOL_FINISHED and data["call_id"] in running:
             running[data["call_id"]].is_error = data["is_error"]
+            running[data["call_id"]].note = f"{data['note']}\n" if "note" in data else ""
         elif event.type == EventType.MESSAGE and data.get("tool_call_id") in running and data["origin"] == "tool":
-            running[data["tool_call_id"]].result = data["content"]
+            ran = running[data["tool_call_id"]]
+            ran.result = data["content"].removeprefix(ran.note)
     yield from running.values()

@@ -21,12 +21,12 @@ from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.housekeeping import check_name, must_exist
 from strategraph.runtime.journal import Journal, Listener
 from strategraph.runtime.limits import Allowance, Limits
-from strategraph.runtime.loop import VALUE_KEY, error_record, read_error, run_steps, unstorable
+from strategraph.runtime.loop import error_record, read_error, run_steps, unstorable
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.questions import NO_ANSWER, Pause
 from strategraph.runtime.result import RunResult, result_of
 from strategraph.runtime.rollback import Rollback, roll_back
-from strategraph.runtime.session import Session
+from strategraph.runtime.session import VALUE_KEY, Session
 from strategraph.runtime.stores.base import Store
 
 _SESSIONS_KEPT_LOADED = 32
@@ -46,12 +46,14 @@ class Runner:
             return await self._begin(session, task, stored, listener)
 
     async def resume(
-        self, name: str, answer: Any, allow_changed_graph: bool, listener: Listener | None = None
+        self, name: str, answer: Any, question: int | None, allow_changed_graph: bool, listener: Listener | None = None
     ) -> RunResult:
         async with self._open(name, existing=True) as session:
             run = session.run
             if answer is not NO_ANSWER and run.status != "paused":
                 raise SessionError(f"The session {name!r} is not waiting for an answer. Resume it without one.")
+            if question is not None and question != run.question_id:
+                raise SessionError(f"The session {name!r} is now asking another question. Read it, then answer that.")
             if run.status == "finished":
                 return result_of(session, self._output(session))
             if run.status == "paused" and answer is NO_ANSWER:

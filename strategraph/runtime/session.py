@@ -15,6 +15,9 @@ from strategraph.runtime.meter import Meter
 from strategraph.runtime.records import read_message, read_usage
 from strategraph.runtime.stores.base import Scratch, Store
 
+VALUE_KEY = "value"
+"""The scratch entry that holds the value in flight."""
+
 
 @dataclass
 class Run:
@@ -36,8 +39,13 @@ class Run:
     started_calls: set[int] = field(default_factory=set)
     """The positions of the calls that the current step has started."""
     question: Data = field(default_factory=dict)
+    question_id: int = 0
     answers: list[tuple[Data, Data]] = field(default_factory=list)
     """The current step's questions, each with the data of its `answer` event."""
+
+
+def is_retry(step: Data) -> bool:
+    return "error" in step and step["next"] == step["node"]
 
 
 class Session:
@@ -53,7 +61,7 @@ class Session:
         self.run = Run()
         self.graph: Data = {}
         self.tools: list[ToolSchema] = []
-        self.call_progress: dict[str, str] = {}
+        self.call_progress: dict[str, Event] = {}
         """For the latest reply's calls, by id, the last tool event."""
         self._writing = asyncio.Lock()
 
@@ -136,7 +144,8 @@ class Session:
                     run.path.append(run.node)
                     run.visits[run.node] += 1
                 run.node, run.step, run.last_step = data["next"], event.step + 1, data
-                run.started_calls.clear()
+                if not is_retry(data):
+                    run.started_calls.clear()
                 run.answers.clear()
             case EventType.MESSAGE if data["role"] == "assistant":
                 self.call_progress.clear()
@@ -147,7 +156,7 @@ class Session:
                     run.overflows_in_a_row = 0
             case EventType.TOOL_STARTED | EventType.TOOL_FINISHED:
                 run.started_calls.add(data["position"])
-                self.call_progress[data["call_id"]] = event.type
+                self.call_progress[data["call_id"]] = event
             case EventType.OVERFLOW:
                 run.overflows_in_a_row += 1
                 self.meter.windows[data["model"]] = run.overflowed_window = data["window"]
@@ -156,7 +165,7 @@ class Session:
             case EventType.TOOLS:
                 self.tools = data["tools"]
             case EventType.QUESTION:
-                run.question = data
+                run.question, run.question_id = data, event.seq
             case EventType.ANSWER:
                 run.answers.append((run.question, data))
             case EventType.UNDO_STARTED:

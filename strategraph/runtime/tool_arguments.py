@@ -72,10 +72,7 @@ class Arguments:
 
     def bind(self, arguments_json: str, ctx: object) -> tuple[list[Any], dict[str, Any]]:
         """Raises a ToolError that tells the model what to correct."""
-        try:
-            checked = self._model.model_validate_json(arguments_json)
-        except pydantic.ValidationError as error:
-            raise ToolError(self._explain(error)) from None
+        checked = self._checked(arguments_json)
         positional, named = [], dict(checked.model_extra or {})
         for parameter, field in self._parameters:
             value = ctx if field is None else getattr(checked, field)
@@ -87,9 +84,20 @@ class Arguments:
 
     def values(self, arguments_json: str) -> dict[str, Any]:
         """The checked arguments by name, without the context."""
-        checked = self._model.model_validate_json(arguments_json)
+        checked = self._checked(arguments_json)
         named = {parameter.name: getattr(checked, field) for parameter, field in self._parameters if field}
         return {**(checked.model_extra or {}), **named}
+
+    def normalised(self, arguments_json: str) -> str:
+        """As JSON again, once converted and with the defaults filled in."""
+        return self._checked(arguments_json).model_dump_json(by_alias=True, warnings=False, fallback=str)
+
+    def _checked(self, arguments_json: str) -> pydantic.BaseModel:
+        try:
+            checked: pydantic.BaseModel = self._model.model_validate_json(arguments_json)
+        except pydantic.ValidationError as error:
+            raise ToolError(self._explain(error)) from None
+        return checked
 
     def _explain(self, error: pydantic.ValidationError) -> str:
         lines = [f"Invalid arguments for {self._name}:"]

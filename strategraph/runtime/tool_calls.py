@@ -45,6 +45,8 @@ async def _answer(ctx: Context, reply: Reply, position: int, call: ToolCall, tim
     if position in journal.session.run.started_calls and not tool.idempotent:
         return ToolResult(call, OUTCOME_UNKNOWN, is_error=True)
     about = {"position": position, "call_id": call.id, "name": tool.name}
+    if note := reply._notes.get(call.id):
+        about["note"] = note
     as_asked = call in journal.session.conversation.open_calls
     await journal.write_now(EventType.TOOL_STARTED, about if as_asked else about | {"arguments": call.arguments_json})
     began = time.perf_counter()

@@ -81,8 +81,9 @@ def test_a_pause_with_nobody_there_is_answered_by_a_later_command(command):
     own = "--agent", "own_agent.py:agent"
     paused = command("run", "Pay", "--session", "s", *own)
     assert (paused.code, paused.out, 'Paused: Run pay with {"amount": 9}?' in paused.err) == (3, "", True)
+    assert "strategraph resume s --agent own_agent.py:agent --question " in paused.err
     assert "Waiting for an answer" in command("sessions", "show", "s").out
-    assert "strategy of your own" in command("resume", "s", "--answer", "yes").err
+    assert "agent of your own" in command("resume", "s", "--answer", "yes").err
     assert "still paused" in command("resume", "s", "--answer", "perhaps", *own).err
     assert command("resume", "s", "--answer", 'edit: {"amount": 2} less', *own).out.endswith(
         "They said: less]\npaid 2\n"

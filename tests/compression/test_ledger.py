@@ -77,7 +77,7 @@ async def test_the_note_stays_within_its_cap_and_prefers_names_used_often_or_lat
     assert 300 < max(map(text_tokens, set(notes))) <= 400
     assert "used_often" in notes[-1]
     assert "seen_once_5 " not in notes[-1]
-    assert min(int(n) for n in re.findall(r"seen_once_(\d+)", notes[-1])) > 100
+    assert min(int(n) for n in re.findall(r"seen_once_(\d+)", notes[-1].split("## Names")[1])) > 100
 
 
 async def test_a_model_may_add_decisions_and_the_last_good_ones_survive_its_failure():

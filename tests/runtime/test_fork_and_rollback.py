@@ -3,6 +3,7 @@ import pytest
 from strategraph import Agent, LimitExceededError, SessionError, tool
 from strategraph.compression import messages_over
 from strategraph.experiments import load_transcripts
+from strategraph.nodes import Approve, ExecuteTool
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import trace
@@ -118,6 +119,32 @@ async def test_an_undo_that_fails_blocks_the_session_and_a_retry_undoes_nothing_
     for going_on in (lambda: agent.run("more", session="s"), lambda: agent.resume("s")):
         with pytest.raises(SessionError, match="half rolled back"):
             await going_on()
+    with pytest.raises(SessionError, match="at least as far"):
+        await agent.roll_back("s", to="m10")
     shop.refuse = set()
     assert len((await agent.roll_back("s", to="m1")).undone) == 3
     assert [seat for seat, _ in shop.cancelled] == [3, 2, 1]
+
+
+async def test_an_undo_gets_the_result_without_the_approvers_note():
+    shop, strategy = Shop(), single_run()
+    strategy.insert(Approve(), before="execute_tool")
+    agent = Agent(ScriptedModel([call("book", seat=1), "Done."]), [shop.book], strategy=strategy)
+    await agent.run("Book.", session="s")
+    await agent.resume("s", Approve.edit({"seat": 8}, "by the window"))
+    await agent.roll_back("s", "m1")
+    assert shop.cancelled == [(8, "ticket 8")]
+
+
+async def test_a_node_that_is_tried_again_after_an_error_runs_no_tool_twice():
+    async def fragile(ctx, reply):
+        results = await ExecuteTool()(ctx, reply)
+        return results if ctx.error else 1 / 0
+
+    shop, strategy = Shop(), single_run()
+    strategy.replace("execute_tool", fragile)
+    strategy.edge("execute_tool", "execute_tool", on_error=ZeroDivisionError)
+    await Agent(
+        ScriptedModel([call("book", seat=1), call("book", seat=2), "Done."]), [shop.book], strategy=strategy
+    ).run("Go")
+    assert shop.booked == [1, 2]

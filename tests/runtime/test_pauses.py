@@ -1,6 +1,6 @@
 import pytest
 
-from strategraph import FINISH, Agent, ConfigurationError, Context, Question, SessionError
+from strategraph import FINISH, Agent, ConfigurationError, Context, ModelError, Question, SessionError
 from strategraph.nodes import Approve
 from strategraph.strategies import single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
@@ -105,7 +105,45 @@ async def test_an_unclear_answer_is_never_a_yes(answer):
     assert "denied" in results_in((await agent.resume("s", False)).messages)[0]
 
 
-async def test_a_mistyped_tool_name_does_not_let_the_tool_through():
-    with pytest.raises(ConfigurationError, match="Did you mean 'read'") as caught:
-        await Agent(ScriptedModel([call("read", i=1)]), [read], strategy=approving(["reed"])).run("go")
-    assert events_of(caught.value.result, "tool_started") == []
+def test_a_mistyped_tool_name_is_refused_when_the_agent_is_built():
+    with pytest.raises(ConfigurationError, match="Did you mean 'read'"):
+        Agent("openai/x", [read], strategy=approving(["reed"]))
+
+
+async def test_a_denial_stands_even_if_the_call_would_no_longer_be_asked_about():
+    verdicts = iter([True])
+    strategy = approving(when=lambda call: next(verdicts, False))
+    agent = Agent(ScriptedModel([call("read", i=1), "done"]), [read], strategy=strategy)
+    await agent.run("go", session="s")
+    assert "denied" in results_in((await agent.resume("s", "no")).messages)[0]
+
+
+async def test_when_judges_the_arguments_that_the_tool_would_get():
+    def remove(recursive: bool = True): ...
+
+    calls = [
+        call("remove", recursive="false"),
+        call("remove", recursive=[]),
+        call("remove", recursive="true"),
+        call("remove"),
+    ]
+    agent = Agent(
+        ScriptedModel([calls, "done"]), [remove], strategy=approving(when=lambda c: c.arguments["recursive"] is True)
+    )
+    first = (await agent.run("go", session="s")).question
+    second = (await agent.resume("s", False, question=first.id)).question
+    assert [first.data["arguments"], second.data["arguments"]] == [{"recursive": "true"}, {}]
+    with pytest.raises(SessionError, match="another question"):
+        await agent.resume("s", True, question=first.id)
+    assert "Invalid arguments" in results_in((await agent.resume("s", False)).messages)[1]
+
+
+async def test_edits_and_denials_reach_the_model_even_if_the_run_is_dropped():
+    model = ScriptedModel([[call("read", i=1), call("read", i=2)], ModelError("down"), "fine"])
+    agent = Agent(model, [read], strategy=approving())
+    await agent.run("go", session="s")
+    await agent.resume("s", Approve.edit({"i": 5}))
+    with pytest.raises(ModelError):
+        await agent.resume("s", "no: never")
+    edited, denied = results_in((await agent.run("next", session="s")).messages)
+    assert ('{"i": 5}' in edited, "Page 5" in edited, "never" in denied) == (True, False, True)

@@ -1,8 +1,7 @@
-import json
-
 import pytest
 
-from strategraph import Agent, Image, Message, ToolCall
+from benchmarks.token_accounting import relative_errors
+from strategraph import Agent, Image, Message
 from strategraph.compression import SlidingWindow
 from strategraph.llm.tokens import message_tokens, text_tokens
 from strategraph.runtime.meter import Meter
@@ -13,19 +12,7 @@ from tests.support.provider import Provider, Say
 
 
 def test_the_next_recorded_count_is_predicted_within_five_percent(transcripts):
-    errors = []
-    for path in (transcripts / "mini-swe-agent").glob("*.json"):
-        meter, raw = Meter(), 0
-        for recorded in json.loads(path.read_text())["messages"][:-1]:
-            if recorded["role"] == "assistant":
-                reported = recorded["extra"]["response"]["usage"]["prompt_tokens"]
-                errors.append(abs(meter.tokens(raw) / reported - 1))
-                meter.observe("model", reported, raw)
-            calls = tuple(
-                ToolCall(c["id"], "bash", c["function"]["arguments"]) for c in recorded.get("tool_calls") or ()
-            )
-            fields = {"reasoning_content": recorded.get("reasoning_content")}
-            raw += message_tokens(Message(recorded["role"], recorded["content"] or "", calls, provider_fields=fields))
+    errors = list(relative_errors(transcripts / "mini-swe-agent"))
     assert len(errors) > 600
     assert sum(error <= 0.05 for error in errors) / len(errors) >= 0.95
 
