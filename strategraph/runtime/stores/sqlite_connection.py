@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from strategraph._threads import in_thread
+from strategraph.runtime.stores import sqlite_presence
 from strategraph.runtime.stores.sqlite_errors import explain, is_busy
 from strategraph.runtime.stores.sqlite_file import connect
 
@@ -29,6 +30,7 @@ class Connection:
     def __init__(self, path: str, create: bool, sync: str) -> None:
         self._settings = path, create, sync
         self._db: sqlite3.Connection | None = None
+        self._presence: int | None = None
         self._lock = threading.Lock()  # Never held across an await.
         with _registry:
             _connections.add(self)
@@ -67,6 +69,7 @@ class Connection:
             if self._db is None:
                 path, create, sync = self._settings
                 self._db = connect(os.path.realpath(path), create, sync)
+                self._presence = sqlite_presence.announce(self._db, path)
             with self._db:  # Commits, or rolls back, a transaction that the work began.
                 return work(self._db)
         finally:
@@ -75,8 +78,7 @@ class Connection:
     def _disconnect(self) -> None:
         db, self._db = self._db, None
         if db is not None:
-            with contextlib.suppress(sqlite3.Error):
-                db.close()
+            sqlite_presence.close(db, self._presence)
 
 
 async def _to_its_end(function: Callable[[], T]) -> T:

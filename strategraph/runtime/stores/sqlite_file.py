@@ -1,6 +1,6 @@
 """Checking, creating and connecting to a database file.
 
-Only SQLite ever opens an existing file: closing any other descriptor of it would drop the POSIX locks of
+Even the header is read through SQLite: closing any other descriptor of the file would drop the POSIX locks of
 every connection in this process.
 """
 

@@ -72,9 +72,11 @@ def test_processes_race_to_create_the_file_and_to_claim_a_session(path, rounds):
 
 
 @pytest.mark.slow
-async def test_looking_at_the_header_keeps_this_processs_locks(store, path):
+async def test_looking_at_the_file_loses_no_later_commit(store, path):
     await store.append("s", 0, [event(1)])
     assert is_database(path)
+    if sys.platform == "linux":
+        path.read_bytes()  # As a tool might.
     output_of("asyncio.run(SQLiteStore(path).read('s'))", path)  # If it thought itself alone, it would remove the WAL.
     await store.append("s", 1, [event(2)])
     assert output_of("print(len(asyncio.run(SQLiteStore(path).read('s'))))", path) == "2\n"
