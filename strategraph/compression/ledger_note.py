@@ -1,6 +1,7 @@
 """Writing a Book out as a note that stays within a size."""
 
 import itertools
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
@@ -104,6 +105,7 @@ def _names(book: Book, tokens: int, written: str) -> tuple[list[str], int]:
     chosen: dict[str, int] = {}
     handles: set[int] = set()
     spent, listed = 0, ""
+    written = " ".join(set(written.split()))  # A name has no spaces, and this is far less to search.
     for name in book.ranked_names(max(tokens, 0)):
         if name in listed or name in written:
             continue
@@ -128,7 +130,7 @@ def _names(book: Book, tokens: int, written: str) -> tuple[list[str], int]:
 
 def _parts(name: str) -> set[str]:
     """The shorter names inside a dotted name or a path."""
-    cuts = [-1, *(n for n, character in enumerate(name) if character in "./"), len(name)]
+    cuts = [-1, *(found.start() for found in re.finditer("[./]", name)), len(name)]
     return {name[start + 1 : end] for start, end in itertools.combinations(cuts, 2)}
 
 

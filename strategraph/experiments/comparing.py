@@ -129,12 +129,14 @@ class _Bench:
             baseline = await self._row("none", UNCOMPRESSED, recording, needs, None)
             self.baseline += baseline.cost
             self.facts_met += needs.facts
+            played = {UNCOMPRESSED: baseline}
             for name in rows:
+                strategy = strategies[name]
                 try:
-                    if strategies[name] is UNCOMPRESSED:
-                        rows[name].append(dataclasses.replace(baseline, variant=name))
-                    elif name not in self.skipped:
-                        rows[name].append(await self._row(name, strategies[name], recording, needs, baseline.cost))
+                    if name not in self.skipped:
+                        if strategy not in played:
+                            played[strategy] = await self._row(name, strategy, recording, needs, baseline.cost)
+                        rows[name].append(dataclasses.replace(played[strategy], variant=name))
                 except ModelNeeded:
                     self.skipped[name] = _NEEDS_A_MODEL
                 if on_progress:

@@ -50,6 +50,8 @@ def _fields(compressor: Any) -> set[str]:
 
 
 def _configured(strategy: Strategy, settings: Mapping[str, Any]) -> Strategy:
+    if not settings:
+        return strategy
     changed = strategy.copy()
     for name, node in strategy.nodes.items():
         if isinstance(node, CheckHistory) and THRESHOLD in settings:

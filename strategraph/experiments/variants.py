@@ -19,9 +19,10 @@ Variant = str | Strategy | Agent | Callable[..., Any]
 Variants = Mapping[str, Variant] | Iterable[Variant] | Variant
 
 UNCOMPRESSED = single_run()
+_DEFAULT = single_run_with_history_compression()
 MODEL_FREE: dict[str, Callable[[], Any]] = {
     "none": lambda: UNCOMPRESSED,
-    "default": single_run_with_history_compression,
+    "default": lambda: _DEFAULT,
     "Ledger": c.Ledger,
     "TrimToolOutputs": c.TrimToolOutputs,
     "TruncateAssistant": c.TruncateAssistant,
@@ -77,7 +78,8 @@ def as_strategy(variant: Variant) -> Strategy:
         return strategy
     if not callable(variant):
         raise ConfigurationError(f"A variant is a Strategy, an Agent, a compressor or a name, not {variant!r}.")
-    return with_compressor(strategy, variant)
+    # The very same graph, so that it is replayed only once.
+    return _DEFAULT if variant == Compress().compression_strategy else with_compressor(strategy, variant)
 
 
 def with_compressor(strategy: Strategy, compressor: AnyCompressor) -> Strategy:

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
 FORMAT_VERSION = 1
 Data = dict[str, Any]
 
 
-class EventType(StrEnum):
-    """The types that the library writes. A log may hold others, and readers keep them."""
+class EventType:
+    """The types that the library writes. A log may hold others, and readers keep them.
+
+    Plain strings and not an enum, whose members are slow to look up in the loop over a long log.
+    """
 
     RUN_STARTED = "run_started"
     RUN_RESUMED = "run_resumed"

@@ -35,7 +35,7 @@ class Journal:
         return bool(self._staged)
 
     def event(self, kind: str, data: Data) -> Event:
-        return Event(self.session.name, 0, self.run, "", self.step, str(kind), time.time(), data)
+        return Event(self.session.name, 0, self.run, "", self.step, kind, time.time(), data)
 
     def stage(self, kind: str, data: Data) -> None:
         self._staged.append(self.event(kind, data))

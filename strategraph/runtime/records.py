@@ -107,5 +107,8 @@ def usage_record(usage: Usage) -> Data:
     }
 
 
-def read_usage(record: Data) -> Usage:
-    return Usage(record["input_tokens"], record["output_tokens"], record["cached_tokens"], record["cost"], 1)
+def read_usage(records: list[Data]) -> Usage:
+    """The total of several calls."""
+    tokens = [sum(record[key] for record in records) for key in ("input_tokens", "output_tokens", "cached_tokens")]
+    costs = [record["cost"] for record in records if record["cost"] is not None]
+    return Usage(tokens[0], tokens[1], tokens[2], sum(costs) if costs else None, len(records))

@@ -1,5 +1,6 @@
 """Finding the paths and symbols in text and in tool calls. Compression and memory share it."""
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -37,13 +38,23 @@ _WRITERS = frozenset({"tee", "touch", "rm", "mv"})
 
 def names_in(text: str) -> list[str]:
     """Paths, symbols and ids, each once, in order. Plain words and numbers are left out."""
-    found = dict.fromkeys(_TOKEN.findall(_NOISE.sub(" ", text)))
-    tokens = dict.fromkeys(token.lstrip("-@").rstrip(".-") for token in found)
-    return [
+    found: list[str] = []
+    for word in dict.fromkeys(text.split()):
+        if len(word) >= _SHORTEST:
+            found += _remembered(word) if len(word) <= _LONGEST else _names_in_word(word)
+    return list(dict.fromkeys(found))
+
+
+def _names_in_word(word: str) -> tuple[str, ...]:
+    tokens = (token.lstrip("-@").rstrip(".-") for token in _TOKEN.findall(_NOISE.sub(" ", word)))
+    return tuple(
         token
         for token in tokens
         if _SHORTEST <= len(token) <= _LONGEST and _LOOKS_LIKE_CODE.search(token) and _HAS_LETTER.search(token)
-    ]
+    )
+
+
+_remembered = functools.lru_cache(maxsize=16_384)(_names_in_word)  # An agent meets the same words again and again.
 
 
 def argument_text(call: ToolCall) -> str:
@@ -69,7 +80,8 @@ def outline_of(command: str) -> str:
 def files_touched(call: ToolCall) -> tuple[list[str], list[str]]:
     """The files that a call reads and those that it changes, judged by its name and arguments."""
     strings = list(_strings(call.arguments))
-    read, changed = _files_in_command(command_of(call) or "")
+    command = command_of(call)
+    read, changed = _files_in_command(command) if command else ([], [])
     changed += [path for _, value in strings for path in _PATCHED.findall(value)]
     paths = [value for key, value in strings if _PATH_KEY.search(key) and len(value) <= _LONGEST and "\n" not in value]
     verbs = [value for key, value in strings if key in ("command", "action")] or [call.name]

@@ -14,7 +14,9 @@ from strategraph.runtime.events import FORMAT_VERSION, Data, Event, EventType, s
 from strategraph.runtime.meter import Meter
 from strategraph.runtime.records import read_message, read_usage
 from strategraph.runtime.stores.base import Scratch, Store
+from strategraph.runtime.stores.garbage import collection_paused
 
+_VIEW_EVENTS = {EventType.MESSAGE, EventType.RUN_STARTED, EventType.ROLLED_BACK, EventType.COMPRESSION}
 VALUE_KEY = "value"
 """The scratch entry that holds the value in flight."""
 
@@ -31,7 +33,6 @@ class Run:
     step: int = 0
     path: list[str] = field(default_factory=list)
     visits: Counter[str] = field(default_factory=Counter)
-    usage: Usage = field(default_factory=Usage)
     last_step: Data = field(default_factory=dict)
     ending: Data = field(default_factory=dict)
     overflows_in_a_row: int = 0
@@ -42,6 +43,17 @@ class Run:
     question_id: int = 0
     answers: list[tuple[Data, Data]] = field(default_factory=list)
     """The current step's questions, each with the data of its `answer` event."""
+
+    _usage: Usage = field(default_factory=Usage)
+    _unsummed: list[Data] = field(default_factory=list)
+
+    @property
+    def usage(self) -> Usage:
+        """Summed when asked for, and then in one go, which a long log's replay gains by."""
+        if calls := self._unsummed:
+            self._usage += read_usage(calls)
+            self._unsummed = []
+        return self._usage
 
 
 def is_retry(step: Data) -> bool:
@@ -80,11 +92,13 @@ class Session:
         return self
 
     def replay(self, events: Iterable[Event]) -> None:
-        for event in events:
-            if event.version > FORMAT_VERSION:
-                raise StoreError(f"The session {self.name!r} is in a newer format. Upgrade strategraph to open it.")
-            self.apply_to_view(event)
-            self.apply(event)
+        with collection_paused():
+            for event in events:
+                if event.version > FORMAT_VERSION:
+                    raise StoreError(f"The session {self.name!r} is in a newer format. Upgrade strategraph to open it.")
+                if event.type in _VIEW_EVENTS:
+                    self.apply_to_view(event)
+                self.apply(event)
 
     async def write(self, events: list[Event], scratch: Scratch | None = None) -> None:
         """Append atomically. What the events do to the view has been done when they were staged."""
@@ -147,10 +161,11 @@ class Session:
                 if not is_retry(data):
                     run.started_calls.clear()
                 run.answers.clear()
-            case EventType.MESSAGE if data["role"] == "assistant":
-                self.call_progress.clear()
+            case EventType.MESSAGE:
+                if data["role"] == "assistant":
+                    self.call_progress.clear()
             case EventType.MODEL_CALL:
-                run.usage += read_usage(data)
+                run._unsummed.append(data)
                 if "estimate" in data:
                     self.meter.observe(data.get("asked") or data["model"], data["input_tokens"], data["estimate"])
                     run.overflows_in_a_row = 0

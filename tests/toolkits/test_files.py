@@ -52,6 +52,8 @@ def test_one_bad_byte_does_not_garble_the_rest(root):
         ("Notes.text", "Did you mean 'notes.txt'"),
         ("sub", "list_directory"),
         ("picture", "binary"),
+        ("a.db", "database of sessions"),
+        ("a.db-shm", "database of sessions"),
         ("huge", "the limit is 10,000,000"),
         ("pipe", "not a file"),
         ("loop", "does not exist"),
@@ -60,7 +62,8 @@ def test_one_bad_byte_does_not_garble_the_rest(root):
 )
 def test_what_cannot_be_read_is_explained(root, path, message):
     (root / "picture").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
-    (root / "huge").touch()
+    for name in ("huge", "a.db", "a.db-shm"):
+        (root / name).touch()
     os.truncate(root / "huge", 10**9)
     os.mkfifo(root / "pipe")
     (root / "loop").symlink_to("loop")
