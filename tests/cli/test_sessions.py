@@ -69,6 +69,7 @@ def test_a_sessions_life(command):
     assert json.loads(command("sessions", "export", "s", "--format", "openai").out)[-1]["content"] == "Second."
     command("sessions", "export", "s", "-o", "s.jsonl")
     assert json.loads(command("compare", "s.jsonl", "--window", 4_000, "--json").out)["results"][0]["turns"] == 3
+    assert "2 runs, 5 turns" in command("compare", ".strategraph/sessions.db", "--window", 4_000).out
     assert (command("trace", "s").code, "Second." in Path("trace.html").read_text()) == (0, True)
     assert "no session 'nope'" in command("sessions", "delete", "s", "nope").err
     assert command("sessions", "delete", "s").code == 0

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from strategraph._text import well_formed
+from strategraph._threads import run_blocking
 from strategraph.experiments.transcripts import reading, sessions
 from strategraph.experiments.transcripts.detection import Found, find_runs
 from strategraph.experiments.transcripts.export import chat_message
@@ -22,8 +23,9 @@ from strategraph.experiments.transcripts.problems import (
 from strategraph.experiments.transcripts.repair import repaired
 from strategraph.experiments.transcripts.transcript import Transcript
 from strategraph.llm.messages import Message
-from strategraph.runtime.events import Event
+from strategraph.runtime.events import Event, EventType, standing
 from strategraph.runtime.result import RunResult
+from strategraph.runtime.stores.opening import is_database, open_store
 
 Source = str | os.PathLike[str] | Transcript | RunResult | Sequence[Any]
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
@@ -32,7 +34,7 @@ _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
 def load_transcripts(*sources: Source) -> list[Transcript]:
     """Load every run in the sources, in order. Formats are detected by content.
 
-    A source is a file, a folder, a `Transcript`, a `RunResult` (its whole session), a list of `Event`s,
+    A source is a file, a folder, a SQLite store, a `Transcript`, a `RunResult` (its whole session), a list of `Event`s,
     a list of OpenAI-style dicts, or a list of sources.
 
     Raises:
@@ -70,7 +72,7 @@ def _load(source: object) -> list[Transcript]:
         if not os.fspath(source):
             raise TranscriptError("The path of a transcript is empty.")
         path = Path(os.path.expanduser(source))
-        return _folder(path) if os.path.isdir(path) else _file(path)
+        return _folder(path) if os.path.isdir(path) else _store(path) if is_database(path) else _file(path)
     if isinstance(source, Mapping):
         return _in_memory(dict(source))
     if not isinstance(source, Iterable) or isinstance(source, bytes | bytearray):
@@ -129,6 +131,20 @@ def _file(path: Path, in_folder: bool = False) -> list[Transcript]:
                 return []
             raise
         return _finished(found, well_formed(path.name), [described(warning, str(path)) for warning in warnings])
+
+
+def _store(path: Path) -> list[Transcript]:
+    """Every session in which the model replied, the oldest first."""
+    store = open_store(path, create=False)
+    logs = (run_blocking(store.read(last.session)) for last in reversed(run_blocking(store.last_events())))
+    found = [from_events(log) for log in logs if any(map(_is_reply, standing(log)))]
+    if not found:
+        raise TranscriptError(described(Problem("no session in the store has a reply"), str(path)))
+    return found
+
+
+def _is_reply(event: Event) -> bool:
+    return event.type == EventType.MESSAGE and event.data["role"] == "assistant"
 
 
 def _folder(folder: Path) -> list[Transcript]:
