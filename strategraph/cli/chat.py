@@ -13,6 +13,7 @@ from strategraph.cli.setup import Setup
 from strategraph.cli.terminal import answer, say
 from strategraph.errors import SessionError, StrategraphError
 from strategraph.runtime.events import EventType
+from strategraph.runtime.runner import UnfinishedRunError
 from strategraph.runtime.stream import RunStream
 
 _HELP = "/compress shortens the history now. /resume and /abandon deal with an unfinished run. /exit or Ctrl-D ends."
@@ -49,7 +50,7 @@ def chat(
             say("")
         except StrategraphError as error:
             say(f"Error: {error}", "red")
-            if isinstance(error, SessionError) and "abandon(" in str(error):
+            if isinstance(error, UnfinishedRunError):
                 say("Here, type /resume or /abandon.")
 
 

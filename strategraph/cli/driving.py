@@ -18,6 +18,7 @@ from strategraph.errors import ConfigurationError, StrategraphError
 from strategraph.nodes import Approve
 from strategraph.runtime.questions import Question
 from strategraph.runtime.result import RunResult
+from strategraph.runtime.runner import UnfinishedRunError
 from strategraph.runtime.stores.memory import MemoryStore
 from strategraph.runtime.stream import RunStream
 
@@ -49,8 +50,10 @@ def drive_command(agent: Agent, stream: RunStream, trace: Path | None, setup: Se
     progress, stored = Progress(), not isinstance(agent.store, MemoryStore)
     try:
         result = drive(agent, stream, progress, interactive=sys.stdin.isatty())
-    except (StrategraphError, KeyboardInterrupt):
-        if stored and progress.has_progressed:
+    except (StrategraphError, KeyboardInterrupt) as error:
+        if isinstance(error, UnfinishedRunError):
+            say(f"To go on: {setup.resume_command(error.session)}. Add --abandon to give the run up.", "dim")
+        elif stored and progress.has_progressed:
             say(f"To go on: {setup.resume_command(progress.session)}", "dim")
         raise
     finally:

@@ -32,6 +32,12 @@ from strategraph.runtime.stores.base import Store
 _SESSIONS_KEPT_LOADED = 32
 
 
+class UnfinishedRunError(SessionError):
+    """Its own class, so that the command line can give the remedy in its own terms."""
+
+    session = ""
+
+
 class Runner:
     def __init__(self, plan: Plan, store: Store, limits: Limits) -> None:
         self.plan = plan
@@ -209,4 +215,6 @@ def _check_at_rest(session: Session) -> None:
         "rolling back": "is half rolled back. Call roll_back again",
     }
     if status in ways:
-        raise SessionError(f"The session {name} {ways[status]}, or give the run up with abandon({name}).")
+        error = UnfinishedRunError(f"The session {name} {ways[status]}, or give the run up with abandon({name}).")
+        error.session = session.name
+        raise error

@@ -83,6 +83,7 @@ def test_a_pause_with_nobody_there_is_answered_by_a_later_command(command):
     paused = command("run", "Pay", "--session", "s", *own)
     assert (paused.code, paused.out, 'Paused: Run pay with {"amount": 9}?' in paused.err) == (3, "", True)
     assert "strategraph resume s --agent own_agent.py:agent --question " in paused.err
+    assert "Add --abandon" in command("run", "Other", "--session", "s", *own).err
     assert "Waiting for an answer" in command("sessions", "show", "s").out
     assert "agent of your own" in command("resume", "s", "--answer", "yes").err
     assert "still paused" in command("resume", "s", "--answer", "perhaps", *own).err
