@@ -81,3 +81,7 @@ class SessionError(StrategraphError):
 
 class StoreError(StrategraphError):
     """The store could not be read or written."""
+
+
+RUN_STOPPERS = (LimitExceededError, SessionError, StoreError)
+"""These end a run wherever they are raised: no error edge or fallback may take them."""

@@ -7,7 +7,7 @@ import typer
 
 from strategraph._threads import run_blocking
 from strategraph.cli import options
-from strategraph.cli.storage import existing_store, load_session
+from strategraph.cli.storage import check_exists, existing_store
 from strategraph.cli.terminal import answer, say
 from strategraph.runtime.housekeeping import fork as fork_session
 
@@ -19,6 +19,8 @@ def fork(
     store: options.Store = None,
 ) -> None:
     """Copy a session up to an exchange, and print the copy's name."""
-    new = run_blocking(fork_session(load_session(existing_store(store), session).store, session, at, name))
+    opened = existing_store(store)
+    check_exists(opened, session)
+    new = run_blocking(fork_session(opened, session, at, name))
     answer(new)
     say(f"Continue it with any model or strategy: `resume {shlex.quote(new)}`, or `run TASK --session ...`.", "dim")

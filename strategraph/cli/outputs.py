@@ -39,8 +39,8 @@ def may_overwrite(path: Path) -> bool:
     return not start or start.startswith(_OUR_REPORTS) or path.suffix.lower() in (".html", ".csv")
 
 
-def write(path: Path, content: str | bytes, encoding: str = "utf-8") -> None:
-    if path == STANDARD_OUTPUT and isinstance(content, str):
+def write(path: Path, content: str, encoding: str = "utf-8") -> None:
+    if path == STANDARD_OUTPUT:
         sys.stdout.write(well_formed(content if content.endswith("\n") else f"{content}\n"))
         return
     write_file(path, content, encoding)

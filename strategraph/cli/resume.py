@@ -9,7 +9,7 @@ from strategraph.cli import options
 from strategraph.cli.driving import drive_command, parsed_answer
 from strategraph.cli.outputs import check_writable
 from strategraph.cli.setup import Setup
-from strategraph.cli.storage import existing_store, load_session
+from strategraph.cli.storage import check_exists, existing_store, load_session
 from strategraph.cli.terminal import say
 from strategraph.runtime.housekeeping import abandon as abandon_run
 from strategraph.runtime.questions import NO_ANSWER
@@ -37,9 +37,10 @@ def resume(
     """Continue a session after a crash, Ctrl-C, a limit, an error, a pause or a fork."""
     check_writable(trace)
     if not agent:
-        stored = load_session(existing_store(store), session)
+        opened = existing_store(store)
+        check_exists(opened, session)
         if abandon:
-            run_blocking(abandon_run(stored.store, session))
+            run_blocking(abandon_run(opened, session))
             return say(f"The session {session} has no unfinished run now.")
     setup = Setup(model, api_base, strategy, agent, context_window, max_steps, max_cost, store)
     built = setup.build(session, must_exist=True)

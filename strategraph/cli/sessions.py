@@ -14,7 +14,7 @@ from strategraph._text import counted, one_line, printable
 from strategraph._threads import run_blocking
 from strategraph.cli import options
 from strategraph.cli.outputs import STANDARD_OUTPUT, check_writable, write
-from strategraph.cli.storage import DEFAULT_STORE, existing_store, load_session
+from strategraph.cli.storage import DEFAULT_STORE, check_exists, existing_store, load_session
 from strategraph.cli.terminal import say
 from strategraph.compression.exchange import message_text
 from strategraph.runtime.events import Event, EventType
@@ -99,8 +99,7 @@ def delete(
     """Remove sessions for good."""
     opened = existing_store(store)
     for name in sessions:  # All are checked first, so that a mistyped name deletes nothing.
-        if not run_blocking(opened.read(name, limit=1)):
-            load_session(opened, name)
+        check_exists(opened, name)
     for name in sessions:
         run_blocking(opened.delete(name))
         say(f"Deleted {name}")

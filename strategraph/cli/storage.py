@@ -32,11 +32,14 @@ def existing_store(where: str | None) -> Store:
 
 
 def load_session(store: Store, name: str) -> Session:
-    session = run_blocking(Session(name, store).refreshed())
-    if not session.events:
+    check_exists(store, name)
+    return run_blocking(Session(name, store).refreshed())
+
+
+def check_exists(store: Store, name: str) -> None:
+    if not run_blocking(store.read(name, limit=1)):
         known = [event.session for event in run_blocking(store.last_events())]
         hint = did_you_mean(name, known)
         raise SessionError(
             f"There is no session {name!r}. {hint if hint.startswith('Did') else 'See `strategraph sessions list`.'}"
         )
-    return session

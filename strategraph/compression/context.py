@@ -11,7 +11,11 @@ from strategraph.compression.exchange import NOTE_HEADING, Exchange, size_of
 from strategraph.compression.layout import Layout, Proposal
 from strategraph.compression.reader import Reader
 from strategraph.compression.summary import write_summary
-from strategraph.errors import CompressionError, ConfigurationError, LimitExceededError, SessionError, StoreError
+from strategraph.errors import (
+    RUN_STOPPERS,
+    CompressionError,
+    ConfigurationError,
+)
 from strategraph.llm.messages import Message
 from strategraph.llm.model import Model
 from strategraph.llm.tokens import message_tokens
@@ -90,7 +94,7 @@ class CompressionContext:
             new_notes = sum(e.is_note and not e.messages[0].id for e in accepted)
             if size_of(accepted) - _HEADING_TOKENS * min(new_notes, 1) > size_of(exchanges):
                 raise CompressionError("what it wrote is longer than what it replaces")
-        except (LimitExceededError, SessionError, StoreError):
+        except RUN_STOPPERS:
             raise
         except Exception as error:
             kind = "" if isinstance(error, CompressionError) else f"{type(error).__name__}: "

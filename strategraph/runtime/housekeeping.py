@@ -27,8 +27,7 @@ async def abandon(store: Store, name: str) -> None:
     async with store.claim(name):
         session = must_exist(await Session(name, store).refreshed())
         if session.run.status not in ("finished", "abandoned", "cut"):
-            journal = Journal(session, session.run.id, None)
-            journal.step = session.run.step
+            journal = Journal.continuing(session)
             journal.close_open_calls()
             if session.run.status == "rolling back":
                 warning = "[A rollback stopped halfway. Some of the calls above were undone; check before going on.]"
@@ -46,8 +45,7 @@ async def fork(store: Store, name: str, at: str | int | None, new_name: str | No
     async with store.claim(new_name):
         if await store.read(new_name, limit=1):
             raise SessionError(f"There is already a session {new_name!r}. Choose another name for the fork.")
-        journal = Journal(Session(new_name, store), events[-1].run, None)
-        journal.step = events[-1].step
+        journal = Journal(Session(new_name, store), events[-1].run, None, events[-1].step)
         await journal.session.write(
             [*events, journal.event(EventType.FORKED, {"from": name, "at": events[-1].data["id"]})]
         )

@@ -22,13 +22,18 @@ _UNANSWERED: dict[str | None, str] = {
 
 
 class Journal:
-    def __init__(self, session: Session, run: str, listener: Listener | None) -> None:
+    def __init__(self, session: Session, run: str, listener: Listener | None, step: int = 0) -> None:
         self.session = session
         self.run = run
         self.listener = listener
-        self.step = 0
+        self.step = step
         self._staged: list[Event] = []
         self._checkpoint: tuple[tuple[Conversation, int], tuple[int, int]] | None = None
+
+    @classmethod
+    def continuing(cls, session: Session, listener: Listener | None = None) -> "Journal":
+        """One that writes on from where the session's latest run stands."""
+        return cls(session, session.run.id, listener, session.run.step)
 
     @property
     def has_staged(self) -> bool:

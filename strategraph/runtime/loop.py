@@ -7,11 +7,9 @@ from typing import Any
 
 from strategraph._text import one_line
 from strategraph.errors import (
+    RUN_STOPPERS,
     ContextOverflowError,
-    LimitExceededError,
     NodeError,
-    SessionError,
-    StoreError,
     StrategraphError,
 )
 from strategraph.graph.edge import FINISH, START
@@ -21,7 +19,6 @@ from strategraph.runtime.plan import Route
 from strategraph.runtime.session import VALUE_KEY, is_retry
 from strategraph.runtime.values import Reply, is_results, messages_in
 
-_PAST_ERROR_EDGES = (LimitExceededError, SessionError, StoreError)
 _STEPS_BETWEEN_BREATHS = 64
 
 
@@ -36,7 +33,7 @@ async def run_steps(ctx: Context, value: Any) -> Any:
         try:
             output = stop.node(ctx, value)
             value = await output if inspect.isawaitable(output) else output
-        except _PAST_ERROR_EDGES:
+        except RUN_STOPPERS:
             raise
         except Exception as error:
             journal.roll_back()

@@ -39,8 +39,7 @@ class _Ran:
 
 async def roll_back(session: Session, to: str | int, toolbox: Toolbox) -> Rollback:
     kept, dropped = split_at(session, to)
-    journal, report = Journal(session, session.run.id, None), Rollback()
-    journal.step = session.run.step
+    journal, report = Journal.continuing(session), Rollback()
     attempts = {e.data["started_seq"]: e for e in session.events if e.type in _UNDO_EVENTS}
     if any(event.seq in attempts for event in kept):
         raise SessionError(f"An unfinished rollback has undone calls before {to}. Roll back at least as far again.")

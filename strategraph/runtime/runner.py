@@ -68,8 +68,7 @@ class Runner:
                 return await self._begin(session, None, None, listener)
             self._check_resumable(session, allow_changed_graph)
             value = self.plan.codec.decode(session.scratch[VALUE_KEY]["value"])
-            journal = Journal(session, run.id, listener)
-            journal.step = run.step
+            journal = Journal.continuing(session, listener)
             if answer is not NO_ANSWER:
                 journal.stage(EventType.ANSWER, {"value": self._encode(answer, "The answer")})
             journal.stage(EventType.RUN_RESUMED, self._about())
@@ -85,8 +84,7 @@ class Runner:
         """Let a node act on the history outside any run, as when a person asks for a compression."""
         async with self._open(name, existing=True) as session:
             _check_at_rest(session)
-            journal, seq = Journal(session, session.run.id, None), session.seq
-            journal.step = session.run.step
+            journal, seq = Journal.continuing(session), session.seq
             await node(Context(self.plan, journal, Allowance(self.limits, session.run)), None)
             if journal.has_staged or session.seq > seq:
                 # The log's last event is what says how a session stands.

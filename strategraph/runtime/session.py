@@ -13,7 +13,7 @@ from strategraph.runtime.conversation import Conversation
 from strategraph.runtime.events import FORMAT_VERSION, Data, Event, EventType, standing
 from strategraph.runtime.meter import Meter
 from strategraph.runtime.records import read_message, read_usage
-from strategraph.runtime.stores.base import Scratch, Store
+from strategraph.runtime.stores.base import Scratch, Store, change_scratch
 from strategraph.runtime.stores.garbage import collection_paused
 
 _VIEW_EVENTS = {EventType.MESSAGE, EventType.RUN_STARTED, EventType.ROLLED_BACK, EventType.COMPRESSION}
@@ -117,11 +117,7 @@ class Session:
     def _written(self, events: list[Event], scratch: Scratch | None) -> None:
         for event in events:
             self.apply(event)
-        for key, entry in scratch.items() if scratch else ():
-            if entry is None:
-                self.scratch.pop(key, None)
-            else:
-                self.scratch[key] = entry
+        change_scratch(self.scratch, scratch)
 
     def apply_to_view(self, event: Event) -> None:
         data, conversation = event.data, self.conversation

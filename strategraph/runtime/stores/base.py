@@ -54,3 +54,11 @@ def busy(session: str) -> SessionError:
 
 def overtaken(session: str) -> SessionError:
     return SessionError(f"Another writer has changed the session {session!r}, so this run wrote nothing more.")
+
+
+def change_scratch(entries: dict[str, Data], changes: Scratch | None) -> None:
+    for key, entry in changes.items() if changes else ():
+        if entry is None:
+            entries.pop(key, None)
+        else:
+            entries[key] = entry

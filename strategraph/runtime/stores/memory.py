@@ -5,7 +5,7 @@ import threading
 from collections.abc import AsyncIterator, Sequence
 
 from strategraph.runtime.events import Data, Event
-from strategraph.runtime.stores.base import Scratch, Store, busy, overtaken
+from strategraph.runtime.stores.base import Scratch, Store, busy, change_scratch, overtaken
 
 
 class MemoryStore(Store):
@@ -25,11 +25,7 @@ class MemoryStore(Store):
                 raise overtaken(session)
             self._sessions[session] = stored
             log.extend(events)
-            for key, entry in scratch.items() if scratch else ():
-                if entry is None:
-                    kept.pop(key, None)
-                else:
-                    kept[key] = entry
+            change_scratch(kept, scratch)
 
     async def read(self, session: str, after: int = 0, limit: int | None = None) -> list[Event]:
         return self._sessions.get(session, ([], {}))[0][after : None if limit is None else after + limit]
