@@ -6,8 +6,8 @@ from strategraph._callables import check_count
 from strategraph._threads import gather
 from strategraph.compression.context import CompressionContext
 from strategraph.compression.exchange import Exchange, message_text, note
+from strategraph.compression.reader import CALLS_AT_ONCE
 from strategraph.compression.summarizing import Summarizing
-from strategraph.compression.summary import CALLS_AT_ONCE
 from strategraph.llm.tokens import text_tokens
 
 _BETWEEN = "\n\n---\n\n"

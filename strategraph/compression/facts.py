@@ -7,11 +7,9 @@ from enum import StrEnum
 
 from strategraph._callables import check_count
 from strategraph._text import one_line
-from strategraph._threads import gather
 from strategraph.compression.context import CompressionContext
 from strategraph.compression.exchange import NOTE_HEADING, Exchange
-from strategraph.compression.reader import transcript_of
-from strategraph.compression.summary import CALLS_AT_ONCE
+from strategraph.compression.reader import ask_all, transcript_of
 from strategraph.errors import CompressionError, ConfigurationError, ContextOverflowError, ModelError
 from strategraph.llm.messages import Message
 from strategraph.llm.tokens import characters_within, text_tokens
@@ -76,7 +74,7 @@ class RetrieveFactsFromHistory:
         async def read(parts: list[str]) -> list[tuple[Facts, str | None]]:
             known_tokens = room_for_known(await ctx._reader.capacity())
             asked = (_retrieve(ctx, c, earlier.get(c.keyword, []), parts, known_tokens) for c in self.concepts)
-            return await gather(asked, CALLS_AT_ONCE)
+            return await ask_all(asked)
 
         answers = await ctx._reader.in_parts(
             transcript_of(exchanges), lambda capacity: _QUESTION_TOKENS + longest + room_for_known(capacity), read

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from strategraph._threads import gather
 from strategraph.compression.exchange import Exchange
-from strategraph.compression.reader import Reader, transcript_of
+from strategraph.compression.reader import Reader, ask_all, transcript_of
 from strategraph.errors import CompressionError
 from strategraph.llm.tokens import text_tokens
 
@@ -13,7 +12,6 @@ INSTRUCTIONS = (
     "what was done, what was found and decided, what failed, and what remains. Keep what still holds "
     "from any earlier notes in it."
 )
-CALLS_AT_ONCE = 8
 
 
 async def write_summary(
@@ -26,7 +24,7 @@ async def write_summary(
         # A part's summary is kept well below a part, so that each round has less to read.
         tokens = min(aim, (await reader.capacity() or aim * 4) // 4) if len(parts) > 1 else aim
         question = f"{instructions} Write only the summary, in at most {max(tokens // 2, 20)} words."
-        return await gather((reader.ask(part, question) for part in parts), CALLS_AT_ONCE)
+        return await ask_all(reader.ask(part, question) for part in parts)
 
     text, question_tokens = transcript_of(exchanges), text_tokens(instructions) + 40
     while len(summaries := await reader.in_parts(text, lambda _: question_tokens, read)) > 1:

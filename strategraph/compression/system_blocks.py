@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from strategraph._threads import gather
 from strategraph.compression.context import CompressionContext
 from strategraph.compression.exchange import Exchange
+from strategraph.compression.reader import CALLS_AT_ONCE
 from strategraph.compression.summarizing import Summarizing
-from strategraph.compression.summary import CALLS_AT_ONCE
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from strategraph import Agent, ConfigurationError, ModelError
+from strategraph import Agent, ConfigurationError, ContextOverflowError, ModelError
 from strategraph.compression import Concept, FactType, RetrieveFactsFromHistory, WholeHistory, messages_over
 from strategraph.strategies import single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
@@ -105,3 +105,20 @@ async def test_facts_carry_over_a_compression_that_fell_back():
     result, last = await run(RetrieveFactsFromHistory(FOUND), ScriptedModel(lambda r: next(answers, "later")), turns=10)
     assert [compression["fell_back"] for compression in events_of(result, "compression")][:3] == [False, True, False]
     assert last.messages[2].content.endswith("- ZEBRA is the key\n- later")
+
+
+async def test_one_concepts_overflow_does_not_cancel_a_call_that_is_under_way():
+    ended = []
+
+    async def answer(request):
+        if len(retrieval.requests) == 1:
+            await asyncio.sleep(0)
+            return ContextOverflowError("too long")
+        for _ in range(20):
+            await asyncio.sleep(0)
+        ended.append(request)
+        return "a fact"
+
+    retrieval = ScriptedModel(answer)
+    await run(RetrieveFactsFromHistory(GOAL, FOUND), retrieval)
+    assert len(ended) == len(retrieval.requests) - 1 > 1
