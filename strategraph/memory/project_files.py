@@ -115,7 +115,7 @@ def _read(path: str) -> str:
     text = _decode(data)
     if text is None:
         raise _SkippedError("it holds binary data, not text. Save it as UTF-8.")
-    return text.strip().strip("\ufeff\x00\x1a").strip()
+    return text.replace("\x00", "").strip().strip("\ufeff\x1a").strip()
 
 
 def _decode(data: bytes) -> str | None:

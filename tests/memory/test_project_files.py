@@ -39,6 +39,11 @@ def test_the_same_text_is_loaded_once_however_it_was_saved(tmp_path, text, encod
     assert read_instructions(tmp_path, None) == Instructions(f"## Instructions from AGENTS.md\n\n{text}", ["AGENTS.md"])
 
 
+def test_a_stray_nul_is_dropped(tmp_path):
+    write(tmp_path / "AGENTS.md", "Use tabs.\0\nBe brief.\n")
+    assert read_instructions(tmp_path, None).text.endswith("Use tabs.\nBe brief.")
+
+
 def test_sizes_and_binary_data(tmp_path):
     write(tmp_path / "AGENTS.md", "x" * 40_001)
     write(tmp_path / "KRNL.md", "y" * 1_000_001)
