@@ -33,6 +33,12 @@ class EventType:
     UNDO_FINISHED = "undo_finished"
     ROLLED_BACK = "rolled_back"
     REPAIR = "repair"
+    SNAPSHOT = "snapshot"
+    MEMORY_OPENED = "memory_opened"
+    MEMORY_CHANGED = "memory_changed"
+    MEMORY_TIDIED = "memory_tidied"
+    PLAN_UPDATED = "plan_updated"
+    REQUIREMENT_CHANGED = "requirement_changed"
     CUSTOM = "custom"
     """The prefix of the types that `Context.emit` writes."""
     TOKEN = "token"
@@ -54,6 +60,11 @@ class Event:
     time: float
     data: Data
     version: int = FORMAT_VERSION
+
+
+def history_of(scope: str) -> str:
+    """The scope whose history this one works on: "" for the session's own. One with its own ends in "]"."""
+    return scope[: scope.rfind("]") + 1]
 
 
 def standing(events: Sequence[Event]) -> list[Event]:

@@ -1,14 +1,16 @@
 """What every store does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 
-from strategraph.errors import SessionError
-from strategraph.runtime.events import Data, Event
+from strategraph.errors import SessionError, StoreError
+from strategraph.runtime.events import Data, Event, EventType
+from strategraph.runtime.stores.search import Hit
 
 Scratch = Mapping[str, Data | None]
 """Changes to what a session keeps only in order to resume. None deletes an entry."""
+_NAME_AN_OWNER = frozenset({EventType.MEMORY_OPENED, EventType.SNAPSHOT})
 
 
 class Store(ABC):
@@ -26,7 +28,10 @@ class Store(ABC):
 
     @abstractmethod
     async def read(self, session: str, after: int = 0, limit: int | None = None) -> list[Event]:
-        """The events whose sequence number is above `after`, up to `limit` of them; none for an unknown session."""
+        """The events whose sequence number is above `after`, up to `limit` of them; none for an unknown session.
+
+        A trimmed log starts with its snapshot, whose number can be above 1.
+        """
 
     @abstractmethod
     async def last_events(self) -> list[Event]:
@@ -43,6 +48,54 @@ class Store(ABC):
     @abstractmethod
     async def delete(self, session: str) -> None:
         """Remove a session for good."""
+
+    @abstractmethod
+    async def trim(self, session: str, expected_seq: int, snapshot: Event | None, events: Sequence[Event] = ()) -> None:
+        """Put `snapshot` in place of all events up to its `seq`, and append `events`; or do nothing.
+
+        Raises `SessionError` as `append` does. A log that is new (`expected_seq` 0) can begin with a snapshot.
+        """
+
+    @abstractmethod
+    async def owners(self) -> dict[str, str]:
+        """By session, the project and user whose memory it belongs to, or "" if it never used memory."""
+
+    @abstractmethod
+    async def search(
+        self, query: str, owners: Collection[str], session: str | None = None, limit: int = 10
+    ) -> list[Hit]:
+        """The messages that best match any text, the best first, among the sessions of these owners."""
+
+    @abstractmethod
+    async def read_entries(self, owner: str) -> dict[str, Data]:
+        """An owner's memory entries by id."""
+
+    @abstractmethod
+    async def change_entries(self, owner: str, changes: Mapping[str, Data | None]) -> None:
+        """Write all these entries, or none. None deletes one."""
+
+    @abstractmethod
+    async def entry_owners(self) -> list[str]:
+        """The owners that have an entry."""
+
+
+def owner_in(events: Sequence[Event]) -> str | None:
+    """The owner that these events give their session, if they name one. The first that is named stands."""
+    for event in events:
+        if event.type in _NAME_AN_OWNER and event.data.get("owner"):
+            return str(event.data["owner"])
+    return None
+
+
+def check_snapshot(session: str, snapshot: Event, first: int, last: int) -> None:
+    """Refuse what would leave a gap in a log that runs from `first` to `last` (0 if it is new)."""
+    if snapshot.type != EventType.SNAPSHOT:
+        raise StoreError(f"Cannot trim the session {session!r} to a {snapshot.type!r} event. Give a snapshot event.")
+    if snapshot.seq < max(first, 1) or 0 < last < snapshot.seq:
+        raise StoreError(
+            f"Cannot trim the session {session!r} at {snapshot.seq}: its log runs from {first} to {last}. "
+            "Give the snapshot the number of the last event that it replaces."
+        )
 
 
 def busy(session: str) -> SessionError:

@@ -1,18 +1,30 @@
 """The default store."""
 
 import contextlib
+import json
 import threading
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
 
+from strategraph._threads import in_thread
 from strategraph.runtime.events import Data, Event
-from strategraph.runtime.stores.base import Scratch, Store, busy, change_scratch, overtaken
+from strategraph.runtime.stores import sqlite_rows as rows
+from strategraph.runtime.stores.base import Scratch, Store, busy, change_scratch, check_snapshot, overtaken, owner_in
+from strategraph.runtime.stores.memory_log import Log
+from strategraph.runtime.stores.search import Hit
+
+if TYPE_CHECKING:
+    from strategraph.runtime.stores.memory_search import MemoryIndex
 
 
 class MemoryStore(Store):
     """Keeps logs in this process, until `delete` or until the store itself goes."""
 
     def __init__(self) -> None:
-        self._sessions: dict[str, tuple[list[Event], dict[str, Data]]] = {}
+        self._sessions: dict[str, Log] = {}
+        self._entries: dict[str, dict[str, str]] = {}
+        self._written = 0
+        self._index: MemoryIndex | None = None
         self._claimed: set[str] = set()
         self._lock = threading.Lock()  # `run` and `run_sync` use different threads.
 
@@ -20,22 +32,62 @@ class MemoryStore(Store):
         self, session: str, expected_seq: int, events: Sequence[Event], scratch: Scratch | None = None
     ) -> None:
         with self._lock:
-            log, kept = stored = self._sessions.get(session) or ([], {})
-            if len(log) != expected_seq:
-                raise overtaken(session)
-            self._sessions[session] = stored
-            log.extend(events)
-            change_scratch(kept, scratch)
+            log = self._log_at(session, expected_seq)
+            self._extend(session, log, events)
+            change_scratch(log.scratch, scratch)
+
+    async def trim(self, session: str, expected_seq: int, snapshot: Event | None, events: Sequence[Event] = ()) -> None:
+        with rows.storing(f"The session {session!r}"):  # What is replaced is gone, so be as strict as a file is.
+            for event in events if snapshot is None else (snapshot, *events):
+                rows.to_row(event)
+        with self._lock:
+            log = self._log_at(session, expected_seq)
+            if snapshot is not None:
+                check_snapshot(session, snapshot, log.skipped + 1, log.last)
+                self._written += 1
+                log = log.trimmed(snapshot, self._written)
+                log.owner = log.owner or owner_in([snapshot]) or ""
+            self._extend(session, log, events)
+        await self._prune_index()
 
     async def read(self, session: str, after: int = 0, limit: int | None = None) -> list[Event]:
-        return self._sessions.get(session, ([], {}))[0][after : None if limit is None else after + limit]
+        log = self._sessions.get(session) or Log()
+        start = max(after - log.skipped, 0)
+        return log.events[start : None if limit is None else start + limit]
 
     async def last_events(self) -> list[Event]:
         with self._lock:
-            return sorted((log[-1] for log, _ in self._sessions.values() if log), key=lambda event: -event.time)
+            return sorted((log.events[-1] for log in self._sessions.values() if log.events), key=lambda e: -e.time)
 
     async def read_scratch(self, session: str) -> dict[str, Data]:
-        return dict(self._sessions.get(session, ([], {}))[1])
+        return dict((self._sessions.get(session) or Log()).scratch)
+
+    async def owners(self) -> dict[str, str]:
+        return {session: log.owner for session, log in self._logs().items()}
+
+    async def search(
+        self, query: str, owners: Collection[str], session: str | None = None, limit: int = 10
+    ) -> list[Hit]:
+        from strategraph.runtime.stores.memory_search import MemoryIndex  # Only a search needs sqlite3.
+
+        with self._lock:
+            index = self._index = self._index or MemoryIndex()
+        return await in_thread(lambda: index.search(self._logs, query, owners, session, limit))
+
+    async def read_entries(self, owner: str) -> dict[str, Data]:
+        with self._lock:
+            return {key: json.loads(text) for key, text in self._entries.get(owner, {}).items()}
+
+    async def change_entries(self, owner: str, changes: Mapping[str, Data | None]) -> None:
+        with rows.storing("A memory entry"):
+            texts = {key: None if entry is None else rows.to_json(entry) for key, entry in changes.items()}
+        with self._lock:
+            merged = {**self._entries.get(owner, {}), **texts}
+            self._entries[owner] = {key: text for key, text in merged.items() if text is not None}
+
+    async def entry_owners(self) -> list[str]:
+        with self._lock:
+            return sorted(owner for owner, entries in self._entries.items() if entries)
 
     @contextlib.asynccontextmanager
     async def claim(self, session: str) -> AsyncIterator[None]:
@@ -50,4 +102,27 @@ class MemoryStore(Store):
 
     async def delete(self, session: str) -> None:
         async with self.claim(session):
-            self._sessions.pop(session, None)
+            with self._lock:
+                self._sessions.pop(session, None)
+            await self._prune_index()
+
+    def _log_at(self, session: str, expected_seq: int) -> Log:
+        log = self._sessions.get(session) or Log()
+        if log.last != expected_seq:
+            raise overtaken(session)
+        return log
+
+    def _extend(self, session: str, log: Log, events: Sequence[Event]) -> None:
+        log.owner = log.owner or owner_in(events) or ""
+        log.ids.extend(range(self._written + 1, self._written + 1 + len(events)))
+        log.events.extend(events)
+        self._written += len(events)
+        self._sessions[session] = log
+
+    def _logs(self) -> dict[str, Log]:
+        with self._lock:
+            return dict(self._sessions)
+
+    async def _prune_index(self) -> None:
+        if index := self._index:
+            await in_thread(lambda: index.prune(self._logs))

@@ -1,36 +1,31 @@
 """The store that keeps sessions in a SQLite file. docs/storage.md says what survives what."""
 
+import asyncio
 import contextlib
 import hashlib
-import json
 import os
 import sqlite3
 import weakref
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from typing import Literal, TypeVar
 
 from strategraph.errors import ConfigurationError, StoreError
 from strategraph.runtime.events import Data, Event
+from strategraph.runtime.stores import fts, sqlite_entries, sqlite_log, sqlite_search, words
 from strategraph.runtime.stores import sqlite_rows as rows
 from strategraph.runtime.stores import sqlite_schema as schema
-from strategraph.runtime.stores.base import Scratch, Store, busy, overtaken
+from strategraph.runtime.stores.base import Scratch, Store, busy, owner_in
 from strategraph.runtime.stores.file_lock import FileLock
 from strategraph.runtime.stores.garbage import collection_paused
+from strategraph.runtime.stores.search import Hit
 from strategraph.runtime.stores.sqlite_connection import Connection, Work
-from strategraph.runtime.stores.sqlite_errors import code_of, damaged, explain
+from strategraph.runtime.stores.sqlite_errors import damaged, explain
 
 T = TypeVar("T")
-_EVENTS_A_READ = 500  # Parsing holds the GIL, so a long log is read in pieces.
 _BYTES_A_CHECKPOINT = 8_000_000
 _BYTES_A_COMMIT = 16_000  # Roughly the pages that the smallest commit adds to the WAL.
 _MOST_BYTES_TO_REBUILD = 256_000_000  # A rebuild keeps every other writer waiting.
-_SESSION = "(SELECT id FROM sessions WHERE name = ?)"
-_HEAD = "SELECT id, (SELECT max(seq) FROM events WHERE session = sessions.id) FROM sessions WHERE name = ?"
-_INSERT = f"INSERT INTO events (session, {rows.COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-_READ = f"SELECT {rows.GATHERED} FROM events INDEXED BY events_in_order WHERE session = ? AND seq > ? AND seq <= ?"
-_LAST = f"""SELECT name, {rows.COLUMNS} FROM sessions CROSS JOIN events
-    ON events.id = (SELECT id FROM events WHERE session = sessions.id ORDER BY seq DESC LIMIT 1)
-    ORDER BY time_ns DESC, sessions.id"""
+_PAUSE_SECONDS = 0.03  # Between the transactions of a long job: as long as a waiting writer sleeps.
 
 
 class SQLiteStore(Store):
@@ -70,67 +65,59 @@ class SQLiteStore(Store):
         self, session: str, expected_seq: int, events: Sequence[Event], scratch: Scratch | None = None
     ) -> None:
         try:
-            name, new = rows.escaped(session), [rows.to_row(event) for event in events]
+            new = [rows.to_row(event) for event in events]
             entries = {rows.escaped(k): "" if v is None else rows.to_json(v) for k, v in (scratch or {}).items()}
-        except (TypeError, ValueError, OverflowError, RecursionError) as error:
-            raise StoreError(f"The session {session!r} has a value that cannot be stored as JSON: {error}") from error
+        except rows.UNSTORABLE as error:
+            raise rows.unstorable(f"The session {session!r}", error) from error
+        owner = owner_in(events)
+        size = sum(len(row[-1]) for row in new) + sum(map(len, entries.values()))
+        await self._write(
+            lambda db: sqlite_log.append(db, session, expected_seq, new, entries, owner), size, self.sync == "normal"
+        )
 
-        def write(db: sqlite3.Connection) -> None:
-            self._begin(db, "BEGIN IMMEDIATE")
-            owner, last = _head(db, session)
-            if last != expected_seq:
-                raise overtaken(session)
-            if owner is None:
-                owner = db.execute("INSERT INTO sessions (name) VALUES (?)", (name,)).lastrowid
-            db.executemany(_INSERT, [(owner, seq, *row[1:]) for seq, row in enumerate(new, expected_seq + 1)])
-            for key, entry in entries.items():
-                if entry:
-                    db.execute(
-                        "INSERT OR REPLACE INTO scratch (session, key, data) VALUES (?, ?, ?)", (owner, key, entry)
-                    )
-                else:
-                    db.execute("DELETE FROM scratch WHERE session = ? AND key = ?", (owner, key))
-
-        if self._since_checkpoint > _BYTES_A_CHECKPOINT:
-            await self._checkpoint("RESTART")
-        await self._writer.run(write, quick=self.sync == "normal")
-        self._since_checkpoint += _BYTES_A_COMMIT + sum(len(row[-1]) for row in new) + sum(map(len, entries.values()))
+    async def trim(self, session: str, expected_seq: int, snapshot: Event | None, events: Sequence[Event] = ()) -> None:
+        if snapshot is None:
+            return await self.append(session, expected_seq, events)
+        with rows.storing(f"The session {session!r}"):
+            new = [rows.to_row(event) for event in (snapshot, *events)]
+        owner = owner_in([snapshot, *events])
+        size = sum(len(row[-1]) for row in new)
+        await self._write(lambda db: sqlite_log.trim(db, session, expected_seq, snapshot, new, owner), size)
+        with contextlib.suppress(StoreError):  # The log is trimmed either way, and the next search would do this.
+            await self._in_steps(sqlite_search.refresh)
 
     async def read(self, session: str, after: int = 0, limit: int | None = None) -> list[Event]:
-        def fetch(db: sqlite3.Connection) -> list[Event]:
-            owner, last = _head(db, session)
-            last = last if limit is None else min(last, after + limit)
-            events: list[Event] = []
-            start, piece = after, _EVENTS_A_READ
-            while start < last:
-                end = min(start + piece, last)
-                try:
-                    more = rows.to_events(session, db.execute(_READ, (owner, start, end)).fetchone())
-                except sqlite3.Error as error:
-                    if code_of(error) != sqlite3.SQLITE_TOOBIG or piece == 1:
-                        raise
-                    piece //= 2
-                    continue
-                if [event.seq for event in more] != list(range(start + 1, end + 1)):
-                    raise ValueError(f"the session {session!r} has events missing")
-                events += more
-                start = end
-            return events
-
-        return await self._read(fetch)
+        return await self._read(lambda db: sqlite_log.read(db, session, after, limit))
 
     async def last_events(self) -> list[Event]:
-        def fetch(db: sqlite3.Connection) -> list[Event]:
-            return [rows.to_events(rows.unescaped(name), row)[0] for name, *row in db.execute(_LAST).fetchall()]
-
-        return await self._read(fetch)
+        return await self._read(sqlite_log.last_events)
 
     async def read_scratch(self, session: str) -> dict[str, Data]:
-        def fetch(db: sqlite3.Connection) -> dict[str, Data]:
-            found = db.execute(f"SELECT key, data FROM scratch WHERE session = {_SESSION}", (rows.escaped(session),))
-            return {rows.unescaped(key): json.loads(data) for key, data in found.fetchall()}
+        return await self._read(lambda db: sqlite_log.read_scratch(db, session))
 
-        return await self._read(fetch)
+    async def owners(self) -> dict[str, str]:
+        return await self._read(sqlite_log.owners)
+
+    async def search(
+        self, query: str, owners: Collection[str], session: str | None = None, limit: int = 10
+    ) -> list[Hit]:
+        fts.require()
+        parsed = words.parse(query)
+        if await self._read(sqlite_search.is_behind):
+            await self._in_steps(sqlite_search.catch_up)
+        return await self._read(lambda db: sqlite_search.find(db, parsed, owners, session, limit))
+
+    async def read_entries(self, owner: str) -> dict[str, Data]:
+        return await self._read(lambda db: sqlite_entries.read(db, owner))
+
+    async def change_entries(self, owner: str, changes: Mapping[str, Data | None]) -> None:
+        with rows.storing("A memory entry"):
+            texts = {key: None if entry is None else rows.to_json(entry) for key, entry in changes.items()}
+        if await self._write(lambda db: sqlite_entries.change(db, owner, texts)):
+            await self._checkpoint("TRUNCATE")  # The WAL still has the old text.
+
+    async def entry_owners(self) -> list[str]:
+        return await self._read(sqlite_entries.owners)
 
     @contextlib.asynccontextmanager
     async def claim(self, session: str) -> AsyncIterator[None]:
@@ -157,17 +144,13 @@ class SQLiteStore(Store):
                 await self._checkpoint("TRUNCATE")
 
     async def delete(self, session: str) -> None:
-        def remove(db: sqlite3.Connection) -> int:
-            self._begin(db, "BEGIN IMMEDIATE")
-            for table in ("scratch", "events"):
-                db.execute(f"DELETE FROM {table} WHERE session = {_SESSION}", (rows.escaped(session),))
-            return db.execute("DELETE FROM sessions WHERE name = ?", (rows.escaped(session),)).rowcount
-
         async with self.claim(session):
-            if not await self._writer.run(remove):
+            if not await self._write(lambda db: sqlite_log.delete(db, session)):
                 return
-            self._since_checkpoint += _BYTES_A_COMMIT
             with contextlib.suppress(StoreError):  # The session is deleted either way.
+                await self._in_steps(sqlite_search.refresh)
+                if await self._write(sqlite_search.start_purge):
+                    await self._in_steps(fts.go_on_purging)
                 await self._writer.run(self._rebuild)
 
     # secure_delete zeroes a row where it is, but not a copy left behind when SQLite moved it to another page.
@@ -184,6 +167,26 @@ class SQLiteStore(Store):
     def _begin(self, db: sqlite3.Connection, statement: str) -> None:
         db.execute(statement)
         schema.known_version(db, self.path)  # A newer release may have upgraded the file since we opened it.
+
+    async def _write(self, change: Work[T], size: int = 0, quick: bool = False) -> T:
+        def in_one_transaction(db: sqlite3.Connection) -> T:
+            self._begin(db, "BEGIN IMMEDIATE")
+            return change(db)
+
+        if self._since_checkpoint > _BYTES_A_CHECKPOINT:
+            await self._checkpoint("RESTART")
+        result = await self._writer.run(in_one_transaction, quick=quick)
+        self._since_checkpoint += _BYTES_A_COMMIT + size
+        return result
+
+    async def _in_steps(self, step: Work[bool]) -> None:
+        """Repeat `step` while it says that there is more to do, and let other writers in between."""
+        try:
+            while await self._write(step):
+                self._since_checkpoint += 2 * sqlite_search.CHARACTERS_A_STEP
+                await asyncio.sleep(_PAUSE_SECONDS)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise damaged(self.path, str(error)) from error
 
     async def _read(self, fetch: Work[T]) -> T:
         def in_one_snapshot(db: sqlite3.Connection) -> T:
@@ -210,9 +213,3 @@ class SQLiteStore(Store):
         self._since_checkpoint = 0
         with contextlib.suppress(StoreError):
             await self._writer.run(move, patience=0.1)
-
-
-def _head(db: sqlite3.Connection, session: str) -> tuple[int | None, int]:
-    """The session's id, if it has one, and its last sequence number."""
-    owner, last = db.execute(_HEAD, (rows.escaped(session),)).fetchone() or (None, 0)
-    return owner, last or 0

@@ -31,6 +31,11 @@ def explain(path: str, error: sqlite3.Error | OSError) -> StoreError:
         return read_only(path)
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         return damaged(path, detail)
+    if code == sqlite3.SQLITE_CONSTRAINT:
+        return StoreError(
+            f"The store {path} refused a change ({detail:.100}). Remove any trigger or index that another program "
+            "added to it, or restore it from a backup."
+        )
     if code == sqlite3.SQLITE_TOOBIG:
         return StoreError(f"A value is too big for the store {path}. Keep it in a file and pass on the file's name.")
     if code == sqlite3.SQLITE_CANTOPEN or isinstance(error, OSError):

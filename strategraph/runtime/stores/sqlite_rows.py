@@ -1,10 +1,12 @@
 """Events as rows, and back."""
 
+import contextlib
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from strategraph.errors import StoreError
 from strategraph.runtime.events import Event
 
 Row = tuple[int, int, str, str, int, str, int, str]
@@ -20,6 +22,22 @@ def to_json(value: Any) -> str:
     text = _encode(value)
     # A lone surrogate is not UTF-8, and its backslash form is also its JSON escape.
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+UNSTORABLE = (TypeError, ValueError, OverflowError, RecursionError)
+
+
+def unstorable(holder: str, error: Exception) -> StoreError:
+    return StoreError(f"{holder} has a value that cannot be stored as JSON: {error}")
+
+
+@contextlib.contextmanager
+def storing(holder: str) -> Iterator[None]:
+    """Around the encoding of values, to say whose value is at fault."""
+    try:
+        yield
+    except UNSTORABLE as error:
+        raise unstorable(holder, error) from error
 
 
 def _parse(text: str) -> Any:

@@ -34,6 +34,20 @@ MIGRATIONS: list[tuple[str, ...]] = [
             PRIMARY KEY (session, key)
         )""",
     ),
+    (
+        "ALTER TABLE sessions ADD COLUMN owner TEXT NOT NULL DEFAULT ''",
+        """CREATE TABLE entries (
+            id INTEGER PRIMARY KEY,
+            owner TEXT NOT NULL,
+            key TEXT NOT NULL,
+            data TEXT NOT NULL,
+            UNIQUE (owner, key)
+        )""",
+        # The index itself is made by the first search, so that a SQLite without FTS5 can store sessions.
+        "CREATE TABLE search_progress (last_event INTEGER NOT NULL)",
+        "INSERT INTO search_progress VALUES (0)",
+        "CREATE TABLE search_stale (event INTEGER PRIMARY KEY)",
+    ),
 ]
 
 
