@@ -80,6 +80,14 @@ async def test_every_event_reads_as_it_was_written(old):
     assert "完了" in trace(await store.read("finished"))
 
 
+async def test_it_can_be_searched(old):
+    store = agent(old).store
+    assert set((await store.owners()).values()) == {""}
+    assert [(hit.session, hit.snippet) for hit in await store.search("完了", [""], "finished")] == [
+        ("finished", "完了")
+    ]
+
+
 async def test_every_session_goes_on(old):
     finished = await agent(old).resume("finished")
     assert_valid(finished.messages)

@@ -12,8 +12,7 @@ from strategraph.runtime.stores.words import Query, Term, tokens
 # BM25 costs time for each text that it scores, and reads the whole list of texts of each word that it weighs.
 MOST_RANKED = 1_000
 _MOST_WEIGHED = 4
-_SAMPLE = 250
-_PAGES_A_STEP = 500
+_SAMPLE = 100
 _NEWEST = "SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?"
 
 
@@ -51,19 +50,9 @@ def remove(db: sqlite3.Connection, number: int) -> None:
     db.execute("DELETE FROM search WHERE rowid = ?", (number,))
 
 
-def start_purging(db: sqlite3.Connection) -> bool:
-    """Begin to merge the whole index, which is what erases the words of removed texts. True if there is more to do."""
-    return _merge(db, -_PAGES_A_STEP)
-
-
-def go_on_purging(db: sqlite3.Connection) -> bool:
-    return _merge(db, _PAGES_A_STEP)
-
-
-def _merge(db: sqlite3.Connection, pages: int) -> bool:
-    before = db.total_changes
-    db.execute("INSERT INTO search (search, rank) VALUES ('merge', ?)", (pages,))
-    return db.total_changes - before > 1
+def purge(db: sqlite3.Connection) -> None:
+    """Erase the words of removed texts. Merging the index would be quicker, but can keep some."""
+    db.execute("INSERT INTO search (search) VALUES ('rebuild')")
 
 
 def best(db: sqlite3.Connection, query: Query, owners: Collection[str], session: str | None, limit: int) -> list[int]:

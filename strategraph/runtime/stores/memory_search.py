@@ -35,16 +35,17 @@ class MemoryIndex:
     def search(self, logs: Logs, query: str, owners: Collection[str], session: str | None, limit: int) -> list[Hit]:
         parsed = words.parse(query)
         with self._lock:
-            with self._db:
-                self._prune(now := logs())
-                for name, log in now.items():
-                    self._catch_up(name, self._sessions.setdefault(name, _Progress(log, log.owner)))
+            self._prune(now := logs())
+            for name, log in now.items():
+                self._catch_up(name, self._sessions.setdefault(name, _Progress(log, log.owner)))
+            self._db.commit()  # Never rolled back: `_sessions` counts what was added before an error too.
             return [hit(self._events[found], parsed) for found in fts.best(self._db, parsed, owners, session, limit)]
 
     def prune(self, logs: Logs) -> None:
         """Let go of the sessions that were deleted or trimmed, or have been given an owner."""
-        with self._lock, self._db:
+        with self._lock:
             self._prune(logs())
+            self._db.commit()
 
     def _prune(self, logs: dict[str, Log]) -> None:
         for name, progress in list(self._sessions.items()):

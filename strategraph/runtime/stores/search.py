@@ -41,7 +41,7 @@ def searched_text(message: Data) -> str:
         return ""
     parts = [message.get("content")]
     for call in message.get("tool_calls") or ():
-        if call.get("name") not in _UNSEARCHED_TOOLS:
+        if isinstance(call, dict) and call.get("name") not in _UNSEARCHED_TOOLS:
             parts += call.get("name"), _decoded(call.get("arguments"))
     return "\n".join(_values(parts))
 

@@ -10,11 +10,11 @@ from strategraph.runtime.stores.words import Term, is_unspaced, plain
 
 _WIDTH, _LEAD = 200, 50
 _BLOCK = 32
-_MOST_PLACES_A_TERM = 20
+_MOST_TERMS, _MOST_PLACES_A_TERM = 6, 20
 
 
 def snippet(text: str, terms: Sequence[Term]) -> str:
-    """About 200 characters, from where most of the terms stand together."""
+    """About 200 characters, from where the most telling terms stand together."""
     line = " ".join(text.split())
     start = max(0, min(_best_place(line, terms) - _LEAD, len(line) - _WIDTH)) if len(line) > _WIDTH else 0
     if start and (space := line.find(" ", start - 1, start + _LEAD // 2)) >= 0:
@@ -26,16 +26,19 @@ def snippet(text: str, terms: Sequence[Term]) -> str:
 def _best_place(line: str, terms: Sequence[Term]) -> int:
     cased = plain(line)
     folded = cased.casefold()
-    places = sorted(
-        (place, n)
-        for n, term in enumerate(terms)
-        for place in itertools.islice(_places(term, cased, folded), _MOST_PLACES_A_TERM)
-    )
-    lengths = [sum(map(len, term.spellings[0])) for term in terms]  # A long word says more than "the".
+    places: list[tuple[int, int]] = []
+    weights: list[float] = []
+    for term in sorted(terms, key=_length, reverse=True):
+        if found := list(itertools.islice(_places(term, cased, folded), _MOST_PLACES_A_TERM)):
+            places += ((place, len(weights)) for place in found)
+            weights.append(_length(term) / len(found))  # A long word that the text has once says more than "the".
+            if len(weights) == _MOST_TERMS:
+                break
+    places.sort()
 
-    def worth(first: int) -> int:
+    def worth(first: int) -> float:
         end = bisect.bisect(places, (places[first][0] + _WIDTH // 2, 0))
-        return sum(lengths[n] for n in {n for _, n in places[first:end]})
+        return sum(weights[n] for n in {n for _, n in places[first:end]})
 
     place = places[max(range(len(places)), key=worth)][0] if places else 0
     if len(cased) == len(line):
@@ -46,6 +49,10 @@ def _best_place(line: str, terms: Sequence[Term]) -> int:
             return start + place * _BLOCK // length
         place -= length
     return len(line)
+
+
+def _length(term: Term) -> int:
+    return sum(map(len, term.spellings[0]))
 
 
 def _places(term: Term, cased: str, folded: str) -> Iterator[int]:

@@ -147,17 +147,16 @@ class SQLiteStore(Store):
         async with self.claim(session):
             if not await self._write(lambda db: sqlite_log.delete(db, session)):
                 return
-            with contextlib.suppress(StoreError):  # The session is deleted either way.
+            with contextlib.suppress(StoreError, OSError):  # The session is deleted either way.
                 await self._in_steps(sqlite_search.refresh)
-                if await self._write(sqlite_search.start_purge):
-                    await self._in_steps(fts.go_on_purging)
-                await self._writer.run(self._rebuild)
+                await self._rebuild()
 
     # secure_delete zeroes a row where it is, but not a copy left behind when SQLite moved it to another page.
 
-    def _rebuild(self, db: sqlite3.Connection) -> None:
+    async def _rebuild(self) -> None:
         if os.path.getsize(self.path) <= _MOST_BYTES_TO_REBUILD:
-            db.execute("VACUUM")
+            await self._write(sqlite_search.purge)
+            await self._writer.run(lambda db: db.execute("VACUUM").fetchall())
 
     def _wipe_scratch(self, db: sqlite3.Connection) -> None:
         self._begin(db, "BEGIN IMMEDIATE")

@@ -70,16 +70,17 @@ def refresh(db: sqlite3.Connection) -> bool:
     return len(stale) == _EVENTS_A_STEP
 
 
-def start_purge(db: sqlite3.Connection) -> bool:
-    return _usable(db) and fts.start_purging(db)
+def purge(db: sqlite3.Connection) -> None:
+    if _usable(db):
+        fts.purge(db)
 
 
 def find(db: sqlite3.Connection, query: Query, owners: Collection[str], session: str | None, limit: int) -> list[Hit]:
     if not _usable(db):  # Nothing has been written yet.
         return []
     # Another writer may have made an event stale since the index caught up, and its id may now be someone else's.
-    statement = f"""SELECT name, {rows.COLUMNS} {_MESSAGES} AND events.id = ?1 AND ?1 <= {_INDEXED}
-        AND NOT EXISTS (SELECT 1 FROM search_stale WHERE event = ?1)"""
+    statement = f"""SELECT name, {rows.COLUMNS} {_MESSAGES} AND events.id = ? AND events.id <= {_INDEXED}
+        AND NOT EXISTS (SELECT 1 FROM search_stale WHERE event = events.id)"""
     return [
         hit(rows.to_events(rows.unescaped(name), row)[0], query)
         for event_id in fts.best(db, query, owners, session, limit)

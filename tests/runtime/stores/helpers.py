@@ -21,6 +21,32 @@ def event(seq, data=None, session="s", time=1_800_000_000.1234567):
     return Event(session, seq, "run", "", seq, "custom.note", time, {"n": seq} if data is None else data)
 
 
+def typed(seq, kind, session="s", **data):
+    return Event(session, seq, "run", "", seq, kind, 1_800_000_000.5, data)
+
+
+def snapshot(seq, session="s", **data):
+    return typed(seq, "snapshot", session, **data)
+
+
+async def say(store, *messages, session="s", owner=None):
+    """Append messages, each a text or an event's data, and then name an owner."""
+    log = await store.read(session)
+    last = log[-1].seq if log else 0
+    fields = [{"content": message} if isinstance(message, str) else message for message in messages]
+    events = [
+        typed(seq, "message", session, **{"id": seq, "role": "user", "origin": "user", **data})
+        for seq, data in enumerate(fields, last + 1)
+    ]
+    if owner:
+        events.append(typed(last + len(events) + 1, "memory_opened", session, owner=owner))
+    await store.append(session, last, events)
+
+
+async def found(store, query, owners=("",), **options):
+    return [hit.seq for hit in await store.search(query, owners, **options)]
+
+
 def contents(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
 

@@ -9,14 +9,13 @@ import pytest
 from strategraph import Agent
 from strategraph.errors import SessionError
 from strategraph.runtime.events import Event
-from strategraph.runtime.stores.opening import open_store
 from strategraph.testing import ScriptedModel
 from tests.runtime.stores.helpers import event
 
 
-@pytest.fixture(params=[None, "sqlite:///{}", "sqlite:///{}?sync=full"], ids=["memory", "sqlite", "sqlite-full"])
-def store(request, path):
-    return open_store(request.param and request.param.format(path))
+@pytest.fixture
+def store(any_store):
+    return any_store
 
 
 async def test_an_unknown_session_is_empty(store):
