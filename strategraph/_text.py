@@ -1,6 +1,7 @@
 """Small text helpers shared by every layer."""
 
 import difflib
+import hashlib
 import re
 from collections.abc import Iterable
 
@@ -28,6 +29,10 @@ def one_line(text: str, limit: int) -> str:
     """Collapse white space and shorten to `limit` characters."""
     line = " ".join(text[: limit * 8].split())
     return line if len(line) <= limit and len(text) <= limit * 8 else line[: limit - 1] + "…"
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:20]
 
 
 def counted(number: int, noun: str) -> str:

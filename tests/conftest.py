@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
 os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+_SETTINGS = ("STRATEGRAPH_MODEL", "STRATEGRAPH_STORE", "STRATEGRAPH_USER")
 
 settings.register_profile(
     "seeded",
@@ -21,11 +22,12 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def no_real_accounts(monkeypatch):
+def no_real_accounts(monkeypatch, tmp_path):
     """A developer's own keys and addresses must not turn a test into a paid call."""
     for name in list(os.environ):
-        if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL", "_AUTH_TOKEN")) or name == "STRATEGRAPH_MODEL":
+        if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL", "_AUTH_TOKEN")) or name in _SETTINGS:
             monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "no-config"))
 
 
 @pytest.fixture(params=["openai", "anthropic"])

@@ -9,7 +9,7 @@ from strategraph.testing import ScriptedModel
 from tests.support.agents import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = ["compression", "drawing", "models", "running", "sessions", "strategies", "testing", "tools"]
+RUNNABLE = ["compression", "drawing", "memory", "models", "running", "sessions", "strategies", "testing", "tools"]
 
 
 def anchors(page):

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from strategraph.cli import chat, check, compare, diff, draw, eject, fork, resume, run, sessions, trace
+from strategraph.cli import chat, check, compare, diff, draw, eject, fork, memory, resume, run, sessions, trace
 from strategraph.cli.terminal import say
 from strategraph.errors import StrategraphError
 
@@ -23,6 +23,7 @@ for command in (
     app.command()(command)
 app.command(cls=compare.CompareCommand)(compare.compare)
 app.add_typer(sessions.app, name="sessions")
+app.add_typer(memory.app, name="memory")
 
 
 @app.callback()

@@ -30,9 +30,12 @@ def chat(
     session: options.Session = None,
     store: options.Store = None,
     no_store: options.NoStore = False,
+    memory: options.Memory = False,
+    user: options.User = None,
 ) -> None:
     """Talk to the agent of `run`, turn by turn. Ctrl-C stops a turn and keeps the chat."""
-    built = Setup(model, api_base, strategy, agent, context_window, max_steps, max_cost, store, no_store).build(session)
+    setup = Setup(model, api_base, strategy, agent, context_window, max_steps, max_cost, store, no_store, memory, user)
+    built = setup.build(session)
     name = session or secrets.token_hex(6)
     with contextlib.suppress(ImportError):  # Windows has none, and edits lines by itself.
         import readline  # noqa: F401

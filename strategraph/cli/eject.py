@@ -13,7 +13,10 @@ from strategraph import strategies
 from strategraph._text import did_you_mean
 from strategraph.errors import ConfigurationError
 
-_PUBLIC_MODULES = ("strategraph", "strategraph.compression", "strategraph.nodes", "strategraph.toolkits")
+_PUBLIC_MODULES = (
+    "strategraph",
+    *(f"strategraph.{name}" for name in ("compression", "memory", "nodes", "strategies", "toolkits")),
+)
 _FOOTER = """if __name__ == "__main__":
     # To use it: Agent(model, tools, strategy={name}()), or
     # strategraph run TASK --strategy this_file.py:{name}

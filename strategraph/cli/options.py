@@ -27,3 +27,7 @@ ContextWindow = Annotated[int | None, typer.Option(min=1, help="In tokens, if li
 MaxSteps = Annotated[int | None, typer.Option(min=1, help="Stop after this many nodes; by default 2,500.")]
 MaxCost = Annotated[float | None, typer.Option(help="Stop after this many US dollars.")]
 Trace = Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML trace, even if the run fails.")]
+Memory = Annotated[bool, typer.Option("--memory", help="Load AGENTS.md, and remember things from session to session.")]
+User = Annotated[
+    str | None, typer.Option(envvar="STRATEGRAPH_USER", metavar="NAME", help="Whose memory, in a shared store.")
+]

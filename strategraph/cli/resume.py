@@ -32,6 +32,8 @@ def resume(
     max_steps: options.MaxSteps = None,
     max_cost: options.MaxCost = None,
     store: options.Store = None,
+    memory: options.Memory = False,
+    user: options.User = None,
     trace: options.Trace = None,
 ) -> None:
     """Continue a session after a crash, Ctrl-C, a limit, an error, a pause or a fork."""
@@ -42,7 +44,7 @@ def resume(
         if abandon:
             run_blocking(abandon_run(opened, session))
             return say(f"The session {session} has no unfinished run now.")
-    setup = Setup(model, api_base, strategy, agent, context_window, max_steps, max_cost, store)
+    setup = Setup(model, api_base, strategy, agent, context_window, max_steps, max_cost, store, False, memory, user)
     built = setup.build(session, must_exist=True)
     if abandon:
         return run_blocking(built.abandon(session))

@@ -23,12 +23,14 @@ def run(
     session: options.Session = None,
     store: options.Store = None,
     no_store: options.NoStore = False,
+    memory: options.Memory = False,
+    user: options.User = None,
     trace: options.Trace = None,
 ) -> None:
     """Run an agent that can list and read this folder. Only its answer goes to standard output."""
     if not task.strip():
         raise ConfigurationError('The task is empty. Try: strategraph run "What is in README.md?"')
     check_writable(trace)
-    setup = Setup(model, api_base, strategy, agent, context_window, max_steps, max_cost, store, no_store)
+    setup = Setup(model, api_base, strategy, agent, context_window, max_steps, max_cost, store, no_store, memory, user)
     built = setup.build(session)
     drive_command(built, built.stream(task, session=session), trace, setup)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Iterator
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -17,12 +18,13 @@ from strategraph.cli.outputs import STANDARD_OUTPUT, check_writable, write
 from strategraph.cli.storage import DEFAULT_STORE, check_exists, existing_store, load_session
 from strategraph.cli.terminal import say
 from strategraph.compression.exchange import message_text
-from strategraph.runtime.events import Event, EventType
+from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.result import question_of
 
 app = typer.Typer(no_args_is_help=True, help="List, read, export and delete stored sessions.")
 _EVENTS_TO_A_TASK = 30
 _STATUS = {EventType.FORKED: "forked", EventType.ROLLED_BACK: "rolled back"}
+_SPEAKERS: dict[tuple[str, str | None], str] = {("user", "summary"): "note", ("user", "memory"): "memory"}
 
 
 class Format(StrEnum):
@@ -40,11 +42,17 @@ def list_sessions(store: options.Store = None) -> None:
     width = max(cell_len(event.session) for event in last_events)
     for last in last_events:
         opening = run_blocking(opened.read(last.session, limit=_EVENTS_TO_A_TASK))
-        task = next(
-            (e.data["content"] for e in opening if e.type == EventType.MESSAGE and e.data["role"] == "user"), ""
-        )
+        task = next((m["content"] for m in _messages(opening) if m["role"] == "user" and m["origin"] != "memory"), "")
         when = datetime.fromtimestamp(last.time).strftime("%Y-%m-%d %H:%M")
         print(printable(f"{set_cell_size(last.session, width)}  {when}  {_status(last):11}  {one_line(task, 60)}"))
+
+
+def _messages(events: list[Event]) -> Iterator[Data]:
+    for event in events:
+        if event.type == EventType.SNAPSHOT:
+            yield from event.data["conversation"]["originals"]
+        elif event.type == EventType.MESSAGE:
+            yield event.data
 
 
 def _status(last: Event) -> str:
@@ -65,7 +73,7 @@ def show(
     messages = loaded.conversation.originals.values()
     print(printable(f"{session}: {_status(loaded.events[-1])}, {counted(len(messages), 'message')}"))
     for message in messages:
-        speaker, text = "note" if message.origin == "summary" else message.role, message_text(message)
+        speaker, text = _SPEAKERS.get((message.role, message.origin), message.role), message_text(message)
         shown = "".join(f"\n    {line}" for line in text.splitlines()) if full else one_line(text, 100)
         print(printable(f"{message.handle:>6} {speaker:9} {shown}"))
     if question := question_of(loaded):

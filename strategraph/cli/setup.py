@@ -14,7 +14,8 @@ from strategraph.errors import ConfigurationError
 from strategraph.graph.strategy import Strategy
 from strategraph.llm import local
 from strategraph.llm.model import Model
-from strategraph.nodes import Compress, LoopGuard
+from strategraph.memory import HandOver
+from strategraph.nodes import Compress, LoadMemory, LoopGuard
 from strategraph.runtime.events import Data, EventType
 from strategraph.runtime.plan import fingerprint_of
 from strategraph.runtime.stores.base import Store
@@ -30,6 +31,7 @@ _SMOLLM_PROMPT = (
     "You answer questions about files. Always read the file first. For a question about a.txt, reply:\n"
     '<tool_call>[{"name": "read_file", "arguments": {"path": "a.txt"}}]</tool_call>'
 )
+_NAME_THE_TOOLS = (EventType.TOOLS, EventType.SNAPSHOT)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Setup:
     max_cost: float | None
     store: str | None
     no_store: bool = False
+    memory: bool = False
+    user: str | None = None
 
     def build(self, session: str | None, must_exist: bool = False) -> Agent:
         """A stored session supplies its model and its prebuilt. It never names a file to run or a URL to call."""
@@ -55,7 +59,8 @@ class Setup:
             keeps_its_store = not (self.store or self.no_store or isinstance(own.store, MemoryStore))
             model = {"model": self._model({})} if self.model or self.api_base else {}
             store = own.store if keeps_its_store else self._store(must_exist)
-            return own._changed(store=store, **model, **graph, **limits)
+            remembering = self._with_memory(graph.get("strategy") or own.strategy, self.memory)
+            return own._changed(store=store, strategy=remembering, **model, **limits)
         store = self._store(must_exist)
         earlier = _latest_start(store, session)
         chosen = self._model(earlier)
@@ -64,15 +69,34 @@ class Setup:
             chosen,
             read_only_file_tools(),
             system_prompt=_SMOLLM_PROMPT if tiny else SYSTEM_PROMPT,
-            strategy=graph.get("strategy") or _built_in(earlier, tiny),
+            strategy=self._with_memory(graph["strategy"], self.memory) if graph else self._built_in(earlier, tiny),
             store=store,
             **limits,
         )
 
     def resume_command(self, session: str) -> str:
-        needed = ("agent", "strategy", "api_base", "context_window", "store")
+        needed = ("agent", "strategy", "api_base", "context_window", "store", "user")
         given = [(f"--{key.replace('_', '-')}", str(getattr(self, key))) for key in needed if getattr(self, key)]
-        return shlex.join(["strategraph", "resume", session, *(word for option in given for word in option)])
+        switches = ["--memory"] if self.memory and (self.agent or self.strategy) else []
+        return shlex.join(["strategraph", "resume", session, *(word for option in given for word in option), *switches])
+
+    def _with_memory(self, strategy: Strategy, wanted: bool) -> Strategy:
+        if not wanted or any(isinstance(node, LoadMemory) for node in strategy.nodes.values()):
+            return strategy
+        return strategies.with_memory(strategy, LoadMemory(user=self.user))
+
+    def _built_in(self, earlier: Data, tiny_model: bool) -> Strategy:
+        """A session that had memory keeps it."""
+        prebuilts = [getattr(strategies, name)() for name in strategies.__all__ if name != "with_memory"]
+        for position, plain in enumerate([default_strategy(tiny_model), *prebuilts]):
+            handing_over = position == 0 and not tiny_model
+            remembering = self._with_memory(default_strategy(False, HandOver()) if handing_over else plain, True)
+            if not earlier or fingerprint_of(plain.edges) == earlier["graph"]:
+                return remembering if self.memory else plain
+            if fingerprint_of(remembering.edges) == earlier["graph"]:
+                return remembering
+        # Going on with another graph could drop a node that the user relies on, such as an approval.
+        raise ConfigurationError("This session ran a strategy of your own. Pass --strategy or --agent again.")
 
     def _store(self, must_exist: bool) -> Store:
         if self.no_store:
@@ -101,25 +125,15 @@ class Setup:
 
 def _latest_start(store: Store, session: str | None) -> Data:
     events = run_blocking(store.read(session)) if session else []
-    tools: list[str] = next((e.data["offered"] for e in reversed(events) if e.type == EventType.TOOLS), [])
+    tools: list[str] = next((e.data["offered"] for e in reversed(events) if e.type in _NAME_THE_TOOLS), [])
     if events and not {"list_directory", "read_file"} <= set(tools):
         raise ConfigurationError(f"The session {session!r} belongs to an agent of your own. Pass it with --agent.")
-    return next((e.data for e in reversed(events) if e.type in (EventType.RUN_STARTED, EventType.RUN_RESUMED)), {})
+    starts = (e.data for e in reversed(events) if e.type in (EventType.RUN_STARTED, EventType.RUN_RESUMED))
+    return next(starts, events[0].data["run"]["about"] if events and events[0].type == EventType.SNAPSHOT else {})
 
 
-def _built_in(earlier: Data, tiny_model: bool) -> Strategy:
-    usual = default_strategy(tiny_model)
-    if not earlier:
-        return usual
-    for strategy in (usual, *(getattr(strategies, name)() for name in strategies.__all__)):
-        if fingerprint_of(strategy.edges) == earlier["graph"]:
-            return strategy
-    # Going on with another graph could drop a node that the user relies on, such as an approval.
-    raise ConfigurationError("This session ran a strategy of your own. Pass --strategy or --agent again.")
-
-
-def default_strategy(tiny_model: bool) -> Strategy:
-    strategy = strategies.single_run_with_history_compression()
+def default_strategy(tiny_model: bool, compressor: HandOver | None = None) -> Strategy:
+    strategy = strategies.single_run_with_history_compression(compression_strategy=compressor)
     strategy.insert(LoopGuard(), before="execute_tool")
     if tiny_model:
         # Once it repeats itself it never stops, and it takes `recall` for a way to read files.

@@ -87,7 +87,8 @@ class Layout:
         for exchange in self.exchanges:
             if exchange.pinned:
                 opening.append(exchange)
-            if exchange.role != "system" and (exchange.pinned or exchange.role != "user"):
+            recalled = exchange.messages[0].origin == "memory"
+            if exchange.role != "system" and not recalled and (exchange.pinned or exchange.role != "user"):
                 break
         return opening
 
@@ -127,6 +128,13 @@ def _pinned_ids(conversation: Conversation, input_pending: bool) -> set[int]:
     from_user = sorted(message.id for message in view if message.role == "user" and message.origin == "user")
     from_nodes = sorted(message.id for message in view if message.role == "user" and message.origin == "node")
     latest = [] if input_pending else from_user[-1:]
+    # What memory brought up for a request stands just before it.
+    asked = (conversation.last_id + 1) if input_pending else conversation.run_input or 0
+    pinned += [
+        message.id
+        for message in view
+        if message.origin == "memory" and message.role == "user" and message.id == asked - 1
+    ]
     return {*pinned, conversation.first_input, conversation.run_input or 0, *latest, *from_nodes[-1:]} - {0}
 
 

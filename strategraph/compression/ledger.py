@@ -46,7 +46,10 @@ class Ledger:
         return self.decisions
 
     async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> list[Exchange | str]:
-        aim = int(ctx.target * _AIM)
+        return await self._within(ctx, exchanges, ctx.target)
+
+    async def _within(self, ctx: CompressionContext, exchanges: list[Exchange], target: int) -> list[Exchange | str]:
+        aim = int(target * _AIM)
         older, tail = split_tail(exchanges, aim - min(self.max_tokens, int(aim * _NOTE_SHARE)))
         if not size_of(older):
             return list(exchanges)
@@ -61,12 +64,15 @@ class Ledger:
 
 def _book(ctx: CompressionContext) -> Book:
     conversation = ctx._run._session.conversation
+    trimmed_through = ctx._run._session.snapshot.get("conversation", {}).get("last_id", 0)
     book = _books.get(conversation)
     if book is None or (book.last and conversation.originals.get(book.last.id) is not book.last):
         book = _books[conversation] = Book()  # A step that failed has taken messages back.
     for message_id in range(book.last.id + 1 if book.last else 1, conversation.last_id + 1):
         if message := conversation.originals.get(message_id):
             book.enter(message)
+            if message.origin == "summary" and message.role == "user" and message_id <= trimmed_through:
+                book.summary = message  # All that is left of what it was written from.
     return book
 
 

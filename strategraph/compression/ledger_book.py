@@ -13,6 +13,8 @@ from strategraph.runtime.references import argument_text, command_of, files_touc
 
 T = TypeVar("T")
 TITLE = "# Ledger"
+HAND_OVER_TITLE = "# Hand-over"
+_FROM_THE_LOG = (NOTE_HEADING + TITLE, NOTE_HEADING + HAND_OVER_TITLE)
 _MOST_ENTRIES = 300
 _MOST_NAMES = 20_000
 _SCANNED = 20_000  # Characters at each end of a message.
@@ -75,9 +77,9 @@ class Book:
         if len(text) > 2 * _SCANNED:
             text = f"{text[:_SCANNED]}\n{text[-_SCANNED:]}"
         if message.origin == "summary":
-            if message.role != "tool" and not text.startswith(NOTE_HEADING + TITLE):
+            if message.role != "tool" and not text.startswith(_FROM_THE_LOG):
                 self.summary = message
-        elif message.role == "user":
+        elif message.role == "user" and message.origin != "memory":
             self.requests.append(Entry(message.id, _ends(text, 400)))
             if len(self.requests) > 2 * _MOST_ENTRIES:
                 del self.requests[_MOST_ENTRIES]

@@ -36,6 +36,8 @@ async def recall(ctx: Context, handle: str = "", query: str = "", offset: int = 
         return _search(list(_out_of_view(ctx)), query, tokens)
     number = re.fullmatch(r"\W*m?(\d{1,12})\W*", handle, re.IGNORECASE)
     message = ctx._session.conversation.originals.get(int(number[1])) if number else None
+    if message is None and number and 0 < int(number[1]) <= ctx._session.conversation.last_id and ctx._session.snapshot:
+        raise ToolError(f"m{number[1]} has expired: the session's older events were deleted.")
     if message is None:
         raise ToolError(f"No message has the handle {handle[:40]!r}. Handles look like 'm12'; or search with query.")
     if query.strip() and not offset:

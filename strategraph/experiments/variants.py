@@ -12,6 +12,7 @@ from strategraph.compression.context import AnyCompressor, check_compressor
 from strategraph.compression.spelling import spell
 from strategraph.errors import ConfigurationError
 from strategraph.graph.strategy import Strategy
+from strategraph.memory import HandOver
 from strategraph.nodes import Compress
 from strategraph.strategies import single_run, single_run_with_history_compression
 
@@ -32,6 +33,7 @@ NAMED: dict[str, Callable[[], Any]] = {
     **MODEL_FREE,
     "NoCompression": c.NoCompression,
     "Tiered": lambda: c.Tiered(c.TrimToolOutputs(), c.TruncateAssistant(), c.Ledger()),
+    "HandOver": HandOver,
     "WholeHistory": c.WholeHistory,
     "WholeHistoryPerSystemMessage": c.WholeHistoryPerSystemMessage,
     "FromLastNMessages": lambda: c.FromLastNMessages(10),

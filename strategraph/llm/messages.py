@@ -92,6 +92,8 @@ class Message:
     origin: Origin | None = None
     id: int = 0
     time: float = field(default=0.0, repr=False, compare=False)
+    _marks: dict[str, Any] | None = field(default=None, repr=False, compare=False)
+    """What memory knows of the content: its hash, the items in it, or where the agent's own prompt ends."""
     _tokens: int = field(default=0, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:

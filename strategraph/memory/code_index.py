@@ -45,7 +45,7 @@ class CodeIndex:
         self._refreshes += 1
         before, self.files = self.files, {}
         for path, real, status in sorted(_python_files(self.root)):
-            file = self.files[path] = before.pop(path, None) or SourceFile(path, self._refreshes)
+            file = self.files[path] = before.pop(path) if path in before else SourceFile(path, self._refreshes)
             self.gone_files.pop(path, None)
             self._update(file, real, status)
         for file in before.values():

@@ -5,7 +5,9 @@ from strategraph.nodes.call_llm import CallLLM
 from strategraph.nodes.check_history import CheckHistory
 from strategraph.nodes.compress import Compress
 from strategraph.nodes.conditions import on_text, on_too_big, on_tool_calls, on_tool_results
+from strategraph.nodes.diff_results import DiffResults
 from strategraph.nodes.execute_tool import ExecuteTool
+from strategraph.nodes.load_memory import LoadMemory
 from strategraph.nodes.loop_guard import LoopGuard
 from strategraph.nodes.send_tool_result import SendToolResult
 
@@ -14,7 +16,9 @@ __all__ = [
     "CallLLM",
     "CheckHistory",
     "Compress",
+    "DiffResults",
     "ExecuteTool",
+    "LoadMemory",
     "LoopGuard",
     "SendToolResult",
     "on_text",

@@ -16,5 +16,5 @@ class SendToolResult(ModelNode):
                 "Each node between ExecuteTool and this one must return the results."
             )
         for result in value:
-            ctx.add_message(result._message())
+            ctx.add_message(result._message(briefly=True))
         return await self._ask(ctx, with_tools=not any(result._tools_withheld for result in value))

@@ -16,7 +16,8 @@ def split_at(session: Session, handle: str | int | None) -> tuple[list[Event], l
     """
     events = standing(session.events)
     wanted = None if handle is None else _message_id(handle)
-    open_calls, reached, end = 0, False, None
+    reached, end = False, None
+    open_calls = len(session.snapshot["conversation"]["open_calls"]) if session.snapshot else 0
     for position, event in enumerate(events):
         if event.type != EventType.MESSAGE or event.data["origin"] == "prompt":
             continue
@@ -30,6 +31,8 @@ def split_at(session: Session, handle: str | int | None) -> tuple[list[Event], l
         problem = (
             f"the exchange of m{wanted} has no results yet" if reached else "it has no such message, other than a note"
         )
+        if session.snapshot and (wanted or 0) <= session.snapshot["conversation"]["last_id"]:
+            problem = "that part of its log has expired"
         raise SessionError(
             f"Cannot cut the session {session.name!r} at {handle or 'its end'}: {problem}. Give the handle of a "
             "message in a finished exchange; `strategraph sessions show` lists them."

@@ -39,6 +39,17 @@ class Conversation:
     def prompt(self) -> str:
         return self.messages[0].content if self.messages and self.messages[0].origin == "prompt" else ""
 
+    @property
+    def prompt_addition(self) -> str:
+        """What memory has put after the agent's own prompt."""
+        marks = self.messages[0]._marks if self.prompt else None
+        return self.prompt[marks["addition"] :] if marks else ""
+
+    def shows_whole(self, message: Message) -> bool:
+        """Whether a message of the view still reads as it was written."""
+        original = self.originals.get(message.id)
+        return original is not None and original.content == message.content
+
     def add(self, message: Message, shown: Shown | None = None) -> None:
         self.keep(message)
         if self.run_input is None and message.origin in ("user", "model"):

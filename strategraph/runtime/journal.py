@@ -4,6 +4,7 @@ import dataclasses
 import time
 from collections.abc import Callable
 
+from strategraph._text import well_formed
 from strategraph.llm.messages import Message, Origin
 from strategraph.runtime.conversation import Conversation
 from strategraph.runtime.events import Data, Event, EventType
@@ -70,6 +71,12 @@ class Journal:
         self._staged.append(event)
         conversation.add(message, shown)
 
+    def set_prompt(self, own: str, addition: str) -> None:
+        text = well_formed("\n\n".join(filter(None, (own, addition))))
+        if text != self.session.conversation.prompt:
+            marks = {"addition": len(text) - len(well_formed(addition))} if addition else None
+            self.add_message(Message("system", text, origin="prompt", _marks=marks))
+
     def close_open_calls(self) -> int:
         """Answer every call that has no result, and say how many there were."""
         answers = stand_in_results(self.session)
@@ -117,7 +124,7 @@ def stand_in_results(session: Session) -> list[Message]:
 
 def _fate(session: Session, call_id: str) -> str:
     if progress := session.call_progress.get(call_id):
-        return f"{progress.data.get('note', '')} {_UNANSWERED[progress.type]}".strip()
+        return f"{progress[1]} {_UNANSWERED[progress[0]]}".strip()
     # A call that never started has no output of a tool, so why it was refused can be passed on.
     in_flight = session.scratch.get(VALUE_KEY, {}).get("value")
     tag, value = (in_flight.get("$"), in_flight.get("value")) if isinstance(in_flight, dict) else (None, None)

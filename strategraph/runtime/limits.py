@@ -7,7 +7,7 @@ from typing import Any
 
 from strategraph._callables import check_positive
 from strategraph.errors import LimitExceededError
-from strategraph.runtime.session import Run
+from strategraph.runtime.run_state import Run
 
 
 @dataclass(frozen=True)

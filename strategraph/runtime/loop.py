@@ -16,7 +16,8 @@ from strategraph.graph.edge import FINISH, START
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Data, EventType
 from strategraph.runtime.plan import Route
-from strategraph.runtime.session import VALUE_KEY, is_retry
+from strategraph.runtime.run_state import is_retry
+from strategraph.runtime.session import VALUE_KEY
 from strategraph.runtime.values import Reply, is_results, messages_in
 
 _STEPS_BETWEEN_BREATHS = 64

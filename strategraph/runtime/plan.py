@@ -61,6 +61,7 @@ class Plan:
         self.toolbox = Toolbox([*((tool, "the agent") for tool in tools), *brought])
         callers: dict[str, Any] = {name: node for name, node in nodes.items() if isinstance(node, CallsModel)}
         self._register_overrides(callers)
+        self.adds_to_prompt = any(getattr(node, "_adds_to_prompt", False) for node in nodes.values())
         for node in nodes.values():
             if check := getattr(node, "_check_tools", None):
                 check(self.toolbox.tools)

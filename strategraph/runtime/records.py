@@ -35,6 +35,8 @@ def message_record(message: Message) -> Data:
     if message.provider:
         record["provider"] = message.provider
         record["provider_fields"] = message.provider_fields
+    if message._marks:
+        record["marks"] = message._marks
     return record
 
 
@@ -51,6 +53,7 @@ def read_message(record: Data, time: float = 0.0) -> Message:
         record["origin"],
         record["id"],
         time,
+        record.get("marks"),
     )
 
 
@@ -83,19 +86,24 @@ def read_reply(record: Data) -> Reply:
 def result_record(result: ToolResult) -> Data:
     if not isinstance(result.content, str):
         raise TypeError(f"a tool result whose content is {type(result.content).__name__}, not text")
-    return {
+    record: Data = {
         "call": call_record(result.call),
         "content": result.content,
         "is_error": result.is_error,
         "images": [image.url for image in result.images],
         "tools_withheld": result._tools_withheld,
     }
+    if result._about:
+        record["about"] = result._about
+    return record
 
 
 def read_result(record: Data) -> ToolResult:
     images = tuple(map(Image, record["images"]))
     call = read_call(record["call"])
-    return ToolResult(call, record["content"], record["is_error"], images, record["tools_withheld"])
+    return ToolResult(
+        call, record["content"], record["is_error"], images, record["tools_withheld"], record.get("about")
+    )
 
 
 def usage_record(usage: Usage) -> Data:

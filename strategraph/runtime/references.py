@@ -57,6 +57,10 @@ def _names_in_word(word: str) -> tuple[str, ...]:
 _remembered = functools.lru_cache(maxsize=16_384)(_names_in_word)  # An agent meets the same words again and again.
 
 
+def is_file_name(name: str) -> bool:
+    return bool(_FILE.fullmatch(name))
+
+
 def argument_text(call: ToolCall) -> str:
     """The values of a call's arguments, unescaped, one to a line."""
     return call.arguments_json if call.problem else "\n".join(value for _, value in _strings(call.arguments))

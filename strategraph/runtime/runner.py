@@ -6,7 +6,6 @@ import secrets
 from collections.abc import AsyncIterator
 from typing import Any
 
-from strategraph._text import well_formed
 from strategraph.errors import (
     ConfigurationError,
     LimitExceededError,
@@ -15,7 +14,6 @@ from strategraph.errors import (
     StrategraphError,
 )
 from strategraph.graph.strategy import Node
-from strategraph.llm.messages import Message
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.housekeeping import check_name, must_exist
@@ -108,7 +106,7 @@ class Runner:
         if run.status in ("abandoned", "cut"):
             why = "was abandoned" if run.status == "abandoned" else "has been answered"
             raise SessionError(f"The last run of {name!r} {why}. Start a new one with run().")
-        if run.graph != self.plan.fingerprint and not allow_changed_graph:
+        if run.about["graph"] != self.plan.fingerprint and not allow_changed_graph:
             raise SessionError(
                 f"The strategy has changed since the session {name!r} stopped. Resume with the "
                 "original, or pass allow_changed_graph=True."
@@ -141,8 +139,8 @@ class Runner:
         """The graph, the prompt and the tools are settings of the agent, logged whenever they differ."""
         if self.plan.description != journal.session.graph:
             journal.stage(EventType.GRAPH, self.plan.description)
-        if well_formed(self.plan.system_prompt) != journal.session.conversation.prompt:
-            journal.add_message(Message("system", self.plan.system_prompt, origin="prompt"))
+        addition = journal.session.conversation.prompt_addition if self.plan.adds_to_prompt else ""
+        journal.set_prompt(self.plan.system_prompt, addition)
         schemas = [tool.schema for tool in self.plan.toolbox.tools.values()]
         if schemas != journal.session.tools:
             journal.stage(EventType.TOOLS, {"tools": schemas, "offered": list(self.plan.toolbox.default.names)})

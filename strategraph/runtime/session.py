@@ -1,63 +1,30 @@
 """A session's state, derived from its log, and the one way to write to that log."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from typing import Any
 
 from strategraph.errors import StoreError
 from strategraph.graph.edge import START
 from strategraph.llm.request import ToolSchema
-from strategraph.llm.usage import Usage
+from strategraph.runtime import snapshots
 from strategraph.runtime.conversation import Conversation
 from strategraph.runtime.events import FORMAT_VERSION, Data, Event, EventType, standing
 from strategraph.runtime.meter import Meter
-from strategraph.runtime.records import read_message, read_usage
+from strategraph.runtime.records import read_message
+from strategraph.runtime.run_state import Run, is_retry
 from strategraph.runtime.stores.base import Scratch, Store, change_scratch
 from strategraph.runtime.stores.garbage import collection_paused
 
-_VIEW_EVENTS = {EventType.MESSAGE, EventType.RUN_STARTED, EventType.ROLLED_BACK, EventType.COMPRESSION}
+_VIEW_EVENTS = {
+    EventType.MESSAGE,
+    EventType.RUN_STARTED,
+    EventType.ROLLED_BACK,
+    EventType.COMPRESSION,
+    EventType.SNAPSHOT,
+}
 VALUE_KEY = "value"
 """The scratch entry that holds the value in flight."""
-
-
-@dataclass
-class Run:
-    """Where the session's latest run stands."""
-
-    id: str = ""
-    first_seq: int = 1
-    graph: str = ""
-    status: str = "finished"
-    node: str = START
-    step: int = 0
-    path: list[str] = field(default_factory=list)
-    visits: Counter[str] = field(default_factory=Counter)
-    last_step: Data = field(default_factory=dict)
-    ending: Data = field(default_factory=dict)
-    overflows_in_a_row: int = 0
-    overflowed_window: int | None = None
-    started_calls: set[int] = field(default_factory=set)
-    """The positions of the calls that the current step has started."""
-    question: Data = field(default_factory=dict)
-    question_id: int = 0
-    answers: list[tuple[Data, Data]] = field(default_factory=list)
-    """The current step's questions, each with the data of its `answer` event."""
-
-    _usage: Usage = field(default_factory=Usage)
-    _unsummed: list[Data] = field(default_factory=list)
-
-    @property
-    def usage(self) -> Usage:
-        """Summed when asked for, and then in one go, which a long log's replay gains by."""
-        if calls := self._unsummed:
-            self._usage += read_usage(calls)
-            self._unsummed = []
-        return self._usage
-
-
-def is_retry(step: Data) -> bool:
-    return "error" in step and step["next"] == step["node"]
 
 
 class Session:
@@ -73,9 +40,18 @@ class Session:
         self.run = Run()
         self.graph: Data = {}
         self.tools: list[ToolSchema] = []
-        self.call_progress: dict[str, Event] = {}
-        """For the latest reply's calls, by id, the last tool event."""
+        self.offered: list[str] = []
+        self.call_progress: dict[str, tuple[str, str]] = {}
+        """For the latest reply's calls, by id, the type of the last tool event and any approver's note."""
+        self.owner = ""
+        self.derived: dict[str, Any] = {}
+        """Caches of what the layers above work out from the events."""
         self._writing = asyncio.Lock()
+
+    @property
+    def snapshot(self) -> Data:
+        """What stands in for the events that were trimmed away; empty if none were."""
+        return self.events[0].data if self.events and self.events[0].type == EventType.SNAPSHOT else {}
 
     @property
     def seq(self) -> int:
@@ -84,7 +60,9 @@ class Session:
     async def refreshed(self) -> "Session":
         """This state brought up to date, or a new one if the log is no longer the one that it read."""
         events = await self.store.read(self.name, max(self.seq - 1, 0))
-        if self.events and events[:1] != self.events[-1:]:
+        if self.events and (
+            events[:1] != self.events[-1:] or any(event.type == EventType.MEMORY_TIDIED for event in events[1:])
+        ):
             return await Session(self.name, self.store).refreshed()
         self.replay(events[1:] if self.events else events)
         self.scratch = await self.store.read_scratch(self.name)
@@ -125,6 +103,8 @@ class Session:
             conversation.add(read_message(data, event.time), data.get("shown"))
         elif event.type == EventType.RUN_STARTED:
             conversation.run_input = None
+        elif event.type == EventType.SNAPSHOT:
+            self.conversation = snapshots.read_conversation(data["conversation"])
         elif event.type == EventType.ROLLED_BACK:
             earlier = Session(self.name, self.store)
             earlier.replay(e for e in standing([*self.events, event]) if e.type != EventType.ROLLED_BACK)
@@ -167,14 +147,14 @@ class Session:
                     run.overflows_in_a_row = 0
             case EventType.TOOL_STARTED | EventType.TOOL_FINISHED:
                 run.started_calls.add(data["position"])
-                self.call_progress[data["call_id"]] = event
+                self.call_progress[data["call_id"]] = event.type, data.get("note", "")
             case EventType.OVERFLOW:
                 run.overflows_in_a_row += 1
                 self.meter.windows[data["model"]] = run.overflowed_window = data["window"]
             case EventType.GRAPH:
                 self.graph = data
             case EventType.TOOLS:
-                self.tools = data["tools"]
+                self.tools, self.offered = data["tools"], data["offered"]
             case EventType.QUESTION:
                 run.question, run.question_id = data, event.seq
             case EventType.ANSWER:
@@ -183,9 +163,32 @@ class Session:
                 run.status = "rolling back"
             case EventType.FORKED | EventType.ROLLED_BACK:
                 run.status, run.ending = "cut", {}
+            case EventType.MEMORY_OPENED:
+                self.owner = self.owner or data["owner"]
+            case EventType.SNAPSHOT:
+                self._restore(data)
             case EventType.RUN_STARTED:
-                self.run = Run(event.run, event.seq, data["graph"], status="running")
+                self.run = Run(event.run, event.seq, data, status="running")
             case EventType.RUN_RESUMED:
-                run.status, run.graph, run.overflows_in_a_row = "running", data["graph"], 0
+                run.status, run.about, run.overflows_in_a_row = "running", data, 0
             case EventType.RUN_ENDED:
                 run.status, run.ending = data["status"], data
+
+    def state_record(self) -> Data:
+        """All that the events so far have done, for a snapshot."""
+        output = self.run.ending.get("output_message")
+        return {
+            "conversation": snapshots.conversation_record(self.conversation, also_keep=output),
+            "meter": snapshots.meter_record(self.meter),
+            "run": snapshots.run_record(self.run),
+            "graph": self.graph,
+            "tools": self.tools,
+            "offered": self.offered,
+            "calls": {call: list(progress) for call, progress in self.call_progress.items()},
+            "owner": self.owner,
+        }
+
+    def _restore(self, data: Data) -> None:
+        self.meter, self.run = snapshots.read_meter(data["meter"]), snapshots.read_run(data["run"])
+        self.graph, self.tools, self.offered, self.owner = data["graph"], data["tools"], data["offered"], data["owner"]
+        self.call_progress = {call: (kind, note) for call, (kind, note) in data["calls"].items()}

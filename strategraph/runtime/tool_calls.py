@@ -15,7 +15,7 @@ from strategraph.runtime.events import EventType
 from strategraph.runtime.journal import OUTCOME_UNKNOWN
 from strategraph.runtime.records import read_result, result_record
 from strategraph.runtime.tools import Tool
-from strategraph.runtime.values import Reply, ToolResult, ToolResults
+from strategraph.runtime.values import Items, Reply, ToolResult, ToolResults, item_block
 
 
 async def run_calls(ctx: Context, reply: Reply, at_once: int | None, timeout: float | None) -> ToolResults:
@@ -51,6 +51,8 @@ async def _answer(ctx: Context, reply: Reply, position: int, call: ToolCall, tim
     await journal.write_now(EventType.TOOL_STARTED, about if as_asked else about | {"arguments": call.arguments_json})
     began = time.perf_counter()
     result = await _invoke(ctx, tool, call, arguments, tool.timeout or timeout)
+    if tool._repeats_memory:
+        result._about = {"origin": "memory"}
     outcome = {"is_error": result.is_error, "seconds": round(time.perf_counter() - began, 4)}
     await journal.write_now(EventType.TOOL_FINISHED, about | outcome, {key: result_record(result)})
     if ctx._verbose:
@@ -116,6 +118,9 @@ def _describe(error: BaseException) -> str:
 def _as_result(call: ToolCall, output: Any) -> ToolResult:
     if isinstance(output, ToolResult):
         return dataclasses.replace(output, call=call)
+    if isinstance(output, Items):
+        items = {str(name): _as_text(text) for name, text in output.items()}
+        return ToolResult(call, "\n\n".join(map(item_block, items, items.values())), _about={"items": items})
     parts = output if isinstance(output, list | tuple) else [output]
     images = tuple(part for part in parts if isinstance(part, Image))
     if images:

@@ -22,6 +22,8 @@ class Tool(Generic[P, R]):
     """A function with the options that `@tool` gave it. Calling it calls the function."""
 
     _reads_removed = False
+    _repeats_memory = False
+    """Its results are not searched, or what was forgotten would come back."""
 
     def __init__(
         self,

@@ -4,8 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from strategraph._text import digest
 from strategraph.errors import ConfigurationError
 from strategraph.llm.messages import Image, Message, ToolCall
+
+_NOTHING: dict[str, Any] = {}
 
 
 @dataclass(slots=True)
@@ -43,9 +46,24 @@ class ToolResult:
     is_error: bool = False
     images: tuple[Image, ...] = ()
     _tools_withheld: bool = field(default=False, repr=False)
+    _about: dict[str, Any] | None = field(default=None, repr=False, compare=False)
+    """JSON: the `items` in it, the `origin` of its message, and the `brief` and `marks` that DiffResults chose."""
 
-    def _message(self) -> Message:
-        return Message("tool", self.content, (), self.call.id, self.is_error, tuple(self.images))
+    def _message(self, briefly: bool = False) -> Message:
+        content, about, marks = self.content, self._about or _NOTHING, None
+        # A later node may have redacted the content, and the brief form would then give away the original.
+        if briefly and "marks" in about and about["marks"]["hash"] == digest(content):
+            content, marks = about.get("brief", content), about["marks"]
+        images, origin = tuple(self.images), about.get("origin")
+        return Message("tool", content, (), self.call.id, self.is_error, images, origin=origin, _marks=marks)
+
+
+class Items(dict[str, str]):
+    """A tool's result as texts by id. `DiffResults` leaves out those that the model can still see."""
+
+
+def item_block(name: str, text: str) -> str:
+    return f"## {name}\n{text}"
 
 
 class ToolResults(list[ToolResult]):

@@ -12,6 +12,7 @@ COLOURS = {
     "tools": ("#e2f5ee", "#00875f"),
     "check": ("#fdf3dc", "#b57800"),
     "compress": ("#f7e8f2", "#b04f8b"),
+    "memory": ("#e3f4f4", "#1b7f83"),
     "guard": ("#ece9fa", "#6554c0"),
     "custom": ("#ffffff", "#596273"),
     "end": ("#e9ecf0", "#596273"),

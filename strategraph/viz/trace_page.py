@@ -50,9 +50,10 @@ def _whole_log(given: Iterable[Event]) -> list[Event]:
     if events is None or not all(isinstance(event, Event) for event in events):
         raise ConfigurationError(f"trace takes a RunResult or a session's events, not {given!r:.80}.")
     events = [event for event in events if event.seq]  # A stream also has events that are never stored.
-    if not any(event.type == EventType.RUN_STARTED for event in events):
+    if not any(event.type in (EventType.RUN_STARTED, EventType.SNAPSHOT) for event in events):
         raise ConfigurationError("These events hold no run to trace. Check the session's name and store.")
-    if any((event.session, event.seq) != (events[0].session, seq) for seq, event in enumerate(events, 1)):
+    first = events[0].seq if events[0].type == EventType.SNAPSHOT else 1
+    if any((event.session, event.seq) != (events[0].session, seq) for seq, event in enumerate(events, first)):
         raise ConfigurationError(
             "A trace needs one session's events from the first on, with none left out. "
             "Pass the RunResult itself, or all that the store has of the session."

@@ -17,8 +17,11 @@ _CUTS = ("forked", "rolled_back")
 def trace_data(events: Sequence[Event], first: int = 0) -> Data:
     """What the page's scripts draw. The events before the position `first` only set the scene."""
     reader = _Reader(events[0].session)
+    first = max(first, events[0].type == EventType.SNAPSHOT)
     for event in events[:first]:
         reader.replay(event)
+    if first < len(events) and events[first].type != EventType.RUN_STARTED:
+        reader.join_run(events[first])
     for group in _by_step(events[first:]):
         reader.read_step(group)
     return {
@@ -60,7 +63,6 @@ class _Reader:
         self.graphs, self.schemas, self.offers = Pool(), Pool(), Pool()
         self.runs: list[Data] = []
         self.steps: list[Data] = []
-        self._offered: list[str] = []
         self._graph: int | None = None
         self._offer_numbers: dict[tuple[str, ...], int] = {}
         self._items: list[Data] = []
@@ -73,9 +75,15 @@ class _Reader:
     def replay(self, event: Event) -> None:
         self.session.replay([event])
         if event.type == EventType.TOOLS:
-            self._offered, self._offer_numbers = event.data["offered"], {}
+            self._offer_numbers = {}
         elif event.type == EventType.GRAPH:
             self._graph = None
+
+    def join_run(self, event: Event) -> None:
+        """Begin in the middle of a run, whose start was trimmed away."""
+        self.runs.append({"id": event.run, "time": event.time, "strategy": self.session.graph.get("name"), "model": ""})
+        step = {"run": 0, "graph": self.graphs.index(dict(self.session.graph or _NO_GRAPH)), "node": "trimmed"}
+        self.steps.append({**step, "status": "trimmed", "items": [{"type": "history", "view": self._view()}]})
 
     def read_step(self, group: list[Event]) -> None:
         self._items = []
@@ -172,7 +180,7 @@ class _Reader:
         if "estimate" not in data:
             self._items.append(call)
             return
-        call["tools"] = self._offer(tuple(data.get("tools", self._offered)))
+        call["tools"] = self._offer(tuple(data.get("tools", self.session.offered)))
         # The call is logged before its step's messages. If they were taken back, their ids may be used again.
         replied = "error" not in group[-1].data and any(
             event.data["role"] == "assistant" and event.data["id"] > data["last_message"]

@@ -5,7 +5,7 @@ import typing
 import pytest
 
 import strategraph
-from strategraph import Agent, ContextOverflowError, nodes, strategies
+from strategraph import Agent, ContextOverflowError, compression, memory, nodes, strategies, toolkits
 from strategraph.compression import Concept, RetrieveFactsFromHistory, WholeHistory
 from strategraph.strategies import single_run, single_run_with_history_compression
 from strategraph.testing import ScriptedModel, assert_visited
@@ -13,6 +13,8 @@ from tests.support.agents import events_of, model_at, read
 from tests.support.provider import Provider, Say
 
 TASK = "Read all 40 pages, then say so."
+
+PUBLIC = (strategraph, nodes, strategies, memory, compression, toolkits)
 
 
 def long_task():
@@ -71,7 +73,7 @@ def test_the_compression_graph_is_these_edges():
 
 @pytest.mark.parametrize("name", strategies.__all__)
 async def test_a_prebuilt_runs_when_pasted_beside_public_names(name):
-    names = {public: getattr(module, public) for module in (strategraph, nodes) for public in module.__all__}
+    names = {public: getattr(module, public) for module in PUBLIC for public in module.__all__}
     exec(inspect.getsource(getattr(strategies, name)), names)
     assert (await Agent(ScriptedModel(["hi"]), strategy=names[name]()).run("go")).output == "hi"
     assert typing.get_type_hints(getattr(strategies, name))["return"] is strategraph.Strategy

@@ -8,7 +8,7 @@ from strategraph.experiments.transcripts.fields import Entry, Json, expect, opti
 from strategraph.experiments.transcripts.problems import Problem, at
 from strategraph.experiments.transcripts.recording import REASONING_KEYS, Recording
 from strategraph.llm.messages import Message, Origin, Role
-from strategraph.runtime.events import FORMAT_VERSION, EventType
+from strategraph.runtime.events import FORMAT_VERSION, EventType, history_of
 from strategraph.runtime.records import read_message
 
 
@@ -33,8 +33,10 @@ def read(entries: list[Entry]) -> Recording:
             if optional(event, "version", int) > FORMAT_VERSION:
                 raise Problem("the session is in a newer format. Upgrade strategraph to open it")
             kind = required(event, "type", str)
-            if event.get("scope"):
+            if history_of(optional(event, "scope", str)):
                 continue
+            if kind == EventType.SNAPSHOT:
+                raise Problem("the session's older events were trimmed away. Use a session that is whole")
             if kind == EventType.TOOLS:
                 recording.add_tools(peek(event, "data", "tools"))
             elif kind == EventType.ROLLED_BACK:

@@ -1,0 +1,54 @@
+"""The tokens that DiffResults saves on a run that reads a file, edits one line and reads it again."""
+
+import argparse
+import asyncio
+import inspect
+import json
+import statistics
+import textwrap
+
+from strategraph import Agent
+from strategraph.llm.wire import to_wire
+from strategraph.nodes import DiffResults
+from strategraph.strategies import single_run
+from strategraph.testing import ScriptedModel, call
+
+
+async def tokens_sent(source: str, with_diffs: bool) -> tuple[int, int]:
+    """Those of the second reading, and of all the requests."""
+    from litellm import token_counter
+
+    files = {"module.py": source}
+    lines = source.splitlines()
+    line = next(line for line in lines[len(lines) // 2 :] if "return" in line and source.count(line) == 1)
+
+    def read_file(path: str) -> str:
+        return files[path]
+
+    def edit_file(path: str, old: str, new: str) -> str:
+        files[path] = files[path].replace(old, new)
+        return "Edited."
+
+    strategy = single_run()
+    if with_diffs:
+        strategy.insert(DiffResults(), before="send_tool_result")
+    look = call("read_file", path="module.py")
+    model = ScriptedModel(
+        [look, call("edit_file", path="module.py", old=line, new=f"{line}  # checked"), look, "Done."]
+    )
+    await Agent(model, [read_file, edit_file], strategy=strategy).run("Mark that line as checked.")
+    requests = [token_counter("gpt-4o", messages=to_wire(request.messages, None)) for request in model.requests]
+    return token_counter("gpt-4o", text=model.requests[-1].messages[-1].content), sum(requests)
+
+
+async def main() -> None:
+    print("| File | Lines | Second reading | With diffs | All requests | With diffs | Saved |\n|---|" + "--:|" * 6)
+    for module in (json, textwrap, statistics, argparse):
+        source = inspect.getsource(module)
+        (reading, total), (diff, less) = [await tokens_sent(source, with_diffs) for with_diffs in (False, True)]
+        sizes = " | ".join(f"{n:,}" for n in (len(source.splitlines()), reading, diff, total, less))
+        print(f"| `{module.__name__}` | {sizes} | {1 - less / total:.0%} |")
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -1,0 +1,98 @@
+"""Working out what of a result the model can still see."""
+
+import difflib
+import json
+import posixpath
+
+from strategraph._text import digest
+from strategraph.llm.messages import Message, ToolCall
+from strategraph.runtime.conversation import Conversation
+from strategraph.runtime.events import Data
+from strategraph.runtime.references import files_touched
+from strategraph.runtime.values import ToolResult, item_block
+
+_WORTH_IT = 120  # Characters. Below this, the notice would be as long as the text.
+_LARGEST_DIFF = 0.6  # Of the whole.
+_MOST_CHANGED_LINES = 4_000  # Diffing is quadratic at worst.
+
+
+class InView:
+    """The results that the view holds as they were written."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self._whole: dict[str, Message] = {}
+        self._items: dict[tuple[str, str], Message] = {}
+        self._readings: dict[str, list[Message]] = {}
+        """By what was read, the latest whole copy and the diffs against it."""
+        for message in conversation.messages:
+            if message.role == "tool" and message._marks and conversation.shows_whole(message):
+                self._enter(message, message._marks)
+
+    def _enter(self, message: Message, marks: Data) -> None:
+        for item in marks.get("items", {}).items():
+            self._items[item] = message
+        if "base" not in marks:
+            self._whole[marks["hash"]] = message
+        if reading := marks.get("reading"):
+            if "base" not in marks:
+                self._readings[reading] = [message]
+            elif reading in self._readings and self._readings[reading][0].id == marks["base"]:
+                self._readings[reading].append(message)
+
+    def shorten(self, result: ToolResult) -> Data:
+        """The result's `marks`, and a `brief` form of it if there is one."""
+        marks: Data = {"hash": digest(result.content)}
+        if result._about and "items" in result._about:
+            return self._shorten_items(result.content, result._about["items"], marks)
+        if reading := _reading(result.call):
+            marks["reading"] = reading
+        base, brief = self._against_view(result.content, marks) if len(result.content) >= _WORTH_IT else (None, "")
+        return {"marks": {**marks, "base": base.id}, "brief": brief} if base else {"marks": marks}
+
+    def _against_view(self, content: str, marks: Data) -> tuple[Message | None, str]:
+        copies = self._readings.get(marks.get("reading", ""), [])
+        hashes = [(message._marks or {})["hash"] for message in copies]
+        if copies and hashes[-1] == marks["hash"]:
+            since = copies[next(n for n in range(len(copies)) if set(hashes[n:]) == {marks["hash"]})]
+            return copies[0], f"[unchanged since you last read it ({since.handle}); that text still holds]"
+        if copies and hashes[0] == marks["hash"]:
+            return copies[0], f"[changed back: it is again exactly as in your last full read ({copies[0].handle})]"
+        if copies and (diff := _diff(copies[0].content, content)):
+            return copies[0], f"[changed; a unified diff against your last full read ({copies[0].handle})]\n{diff}"
+        if same := self._whole.get(marks["hash"]):
+            opening = json.dumps(" ".join(same.content[:200].split())[:40], ensure_ascii=False)
+            return same, f"[unchanged: exactly the text of the earlier result that begins {opening} ({same.handle})]"
+        return None, ""
+
+    def _shorten_items(self, content: str, items: dict[str, str], marks: Data) -> Data:
+        brief, sent = content, {}
+        for name, text in items.items():
+            block = item_block(name, text)
+            if block not in brief:
+                continue  # A node has changed it.
+            earlier = self._items.get((name, digest(text)))
+            notice = f"[unchanged: shown above in {earlier.handle}]" if earlier else text
+            if len(notice) < len(text):
+                brief = brief.replace(block, item_block(name, notice), 1)
+            else:
+                sent[name] = digest(text)
+        shortened = {"base": 0} if brief != content else {}
+        return {"marks": {**marks, "items": sent, **shortened}, **({"brief": brief} if shortened else {})}
+
+
+def _reading(call: ToolCall) -> str | None:
+    """The same for two calls that read the same part of one file."""
+    read, changed = files_touched(call)
+    if len(read) != 1 or changed:
+        return None
+    arguments = {key: posixpath.normpath(value) if value == read[0] else value for key, value in call.arguments.items()}
+    return digest(json.dumps([call.name, arguments], sort_keys=True))
+
+
+def _diff(old: str, new: str) -> str | None:
+    """None where the whole would be the better thing to send."""
+    before, after = old.split("\n"), new.split("\n")
+    if len(set(before) ^ set(after)) > _MOST_CHANGED_LINES or len(before) + len(after) > 20 * _MOST_CHANGED_LINES:
+        return None
+    diff = "\n".join(list(difflib.unified_diff(before, after, n=2, lineterm=""))[2:])
+    return diff if len(diff) + _WORTH_IT < len(new) * _LARGEST_DIFF else None

@@ -1,0 +1,86 @@
+"""HandOver: a compressor that writes its note from the seven stores."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from strategraph._callables import check_count
+from strategraph._text import one_line
+from strategraph.compression.context import CompressionContext
+from strategraph.compression.exchange import Exchange, note, size_of
+from strategraph.compression.ledger import Ledger
+from strategraph.compression.ledger_book import HAND_OVER_TITLE
+from strategraph.llm.tokens import text_tokens
+from strategraph.memory.projection import stores_of
+from strategraph.memory.reducers import Stores
+from strategraph.runtime.events import Data
+
+_SHARE = 0.35  # Of the target. The ledger and the latest exchanges get the rest.
+_LATEST_NAMES = 25
+
+
+@dataclass(frozen=True, kw_only=True)
+class HandOver:
+    """Writes a note of the requirements, plan, decisions, facts and changed files, with no model needed.
+
+    A `Ledger` of what was done follows it, and then the latest exchanges.
+
+    Args:
+        max_tokens: The cap on the note.
+    """
+
+    max_tokens: int = 3_000
+
+    def __post_init__(self) -> None:
+        check_count(100, max_tokens=self.max_tokens)
+
+    async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> list[Exchange | str]:
+        tokens = min(self.max_tokens, int(min(ctx.target, size_of(exchanges) // 2) * _SHARE))
+        shown = {message.content for exchange in ctx._layout.kept for message in exchange.messages}
+        text = write_hand_over(stores_of(ctx._run._session), tokens, shown)
+        rest = await Ledger()._within(ctx, exchanges, ctx.target - (note(text).tokens if text else 0))
+        return [text, *rest] if text and rest != exchanges else rest
+
+
+def write_hand_over(stores: Stores, tokens: int, shown: set[str]) -> str:
+    """Each section takes a line in turn, the most needed first, so that none crowds out the others."""
+    sections = {heading: lines for heading, lines in _sections(stores, shown).items() if lines}
+    taken: dict[str, list[str]] = {heading: [] for heading in sections}
+    left = tokens - text_tokens(HAND_OVER_TITLE)
+    for turn in range(max(map(len, sections.values()), default=0)):
+        for heading, lines in sections.items():
+            if turn < len(lines):
+                cost = text_tokens(lines[turn]) + 2 + (0 if taken[heading] else text_tokens(heading) + 2)
+                if cost <= left:
+                    taken[heading].append(f"- {lines[turn]}")
+                    left -= cost
+    body = [line for heading, lines in taken.items() if lines for line in (f"## {heading}", *lines)]
+    return "\n".join([HAND_OVER_TITLE, *body]) if body else ""
+
+
+def _sections(stores: Stores, shown: set[str]) -> dict[str, list[str]]:
+    def asked(superseded: bool) -> list[str]:
+        chosen = (r for r in reversed(stores.requirements) if r["superseded"] == superseded)
+        texts = (text for r in chosen for text in (r["text"], *reversed(r["follow_ups"])))
+        return [one_line(text, 400) for text in texts if text not in shown]
+
+    changes = sorted(stores.file_changes.items(), key=lambda pair: -pair[1]["time"])
+    done = [task["title"] for task in (*stores.completed_work, *stores.tasks) if task.get("status", "done") == "done"]
+    names = list(stores.working_context)[-_LATEST_NAMES:]
+    return {
+        "The current requirement": asked(superseded=False),
+        "Tasks to do": [f"{task['title']} ({task['status']})" for task in stores.tasks if task["status"] != "done"],
+        "Decisions": _entries(stores.decisions.values()),
+        "Facts": _entries(stores.facts.values()),
+        "Files changed": [f"{path} ({change['edits']}x)" for path, change in changes],
+        "Completed": done[::-1],
+        "Earlier requests, before the requirement changed": asked(superseded=True),
+        "Working context": [", ".join(names)] if names else [],
+    }
+
+
+def _entries(records: Iterable[Data]) -> list[str]:
+    def line(record: Data) -> str:
+        kind = f"{record['type']}: " if record["type"] in ("error", "solution") else ""
+        return f"{kind}{one_line(record['content'], 400)}" + "".join(f" [{path}]" for path in record["files"])
+
+    return [line(record) for record in reversed(list(records))]

@@ -1,0 +1,156 @@
+"""Memory: one project's and user's part of a store, from Python."""
+
+import copy
+import os
+from collections.abc import Iterable, Sequence
+
+from strategraph._callables import check_count
+from strategraph._threads import in_thread
+from strategraph.errors import ConfigurationError, SessionError
+from strategraph.memory.entries import Entry, EntryType, error_solved, new_record, read_entries
+from strategraph.memory.lifecycle import Tidying, tidy
+from strategraph.memory.project import Project, check_label
+from strategraph.memory.projection import stores_of
+from strategraph.memory.reducers import Stores
+from strategraph.memory.relevance import for_request
+from strategraph.runtime.events import Data
+from strategraph.runtime.session import Session
+from strategraph.runtime.stores.base import Store
+from strategraph.runtime.stores.opening import open_store
+from strategraph.runtime.stores.search import Hit
+
+A_WEEK = 7 * 24 * 3600.0
+
+
+class Memory:
+    """What agents with `LoadMemory` have kept in a store, for one project and one user.
+
+    Without a `user`, `search_events`, `stores` and `gc` also cover the sessions that never used memory.
+
+    Args:
+        store: An agent's `store`, a path or a URL.
+        project: The project's folder.
+        user: Whose memory it is, if several people share the store.
+        project_name: Stands for the project in the store. By default, the folder's path.
+    """
+
+    def __init__(
+        self,
+        store: Store | str | os.PathLike[str],
+        project: str | os.PathLike[str] = ".",
+        *,
+        user: str | None = None,
+        project_name: str | None = None,
+    ) -> None:
+        check_label(user=user)
+        self._store = open_store(store)
+        self._project = Project(project, project_name)
+        self._user = user
+
+    async def entries(self) -> list[Entry]:
+        """All of them, stale ones too, the oldest first."""
+        records = await self._records()
+        return sorted(await in_thread(lambda: read_entries(records, self._project)), key=lambda entry: entry.time)
+
+    async def write(
+        self,
+        type: EntryType,
+        content: str,
+        related_files: Iterable[str] = (),
+        *,
+        solves: str | None = None,
+        replaces: str | None = None,
+    ) -> Entry:
+        """Add an entry. `solves` is the id of a solution's error, and `replaces` that of an entry to correct."""
+        changes = await self._write(type, content, related_files, solves, replaces)
+        written = {key: record for key, record in changes.items() if record}
+        return (await in_thread(lambda: read_entries(written, self._project)))[0]
+
+    async def forget(self, *ids: str) -> None:
+        """Delete these entries; or none, if one is unknown."""
+        records = await self._records()
+        for key in ids:
+            _find(records, key)
+        await self._store.change_entries(self._owner, dict.fromkeys(ids))
+
+    async def search_events(self, query: str, *, session: str | None = None, limit: int = 10) -> list[Hit]:
+        """The messages that best match any text, the best first, those that compression removed included."""
+        if not isinstance(query, str):
+            raise ConfigurationError(f"A query is text, not {type(query).__name__}.")
+        check_count(1, limit=limit)
+        return await self._store.search(query, self._owners, session, limit)
+
+    async def stores(self, session: str) -> Stores:
+        """A session's seven stores, rebuilt from its log."""
+        await self._sessions(session)
+        return copy.deepcopy(stores_of(await Session(session, self._store).refreshed()))
+
+    async def gc(
+        self, session: str | None = None, *, keep_events: int | None = None, ttl: float | None = A_WEEK
+    ) -> Tidying:
+        """Tidy one session or all, each in one transaction. Finished tasks move to the completed work.
+
+        Args:
+            session: By default, all.
+            keep_events: Delete a session's events but for this many of the latest. By default, none is deleted.
+            ttl: Seconds after which a name leaves the working context. None keeps them all.
+        """
+        if keep_events is not None:
+            check_count(2, keep_events=keep_events)
+        if ttl is not None and (isinstance(ttl, bool) or not isinstance(ttl, int | float) or not ttl >= 0):
+            raise ConfigurationError(f"ttl is a number of seconds, 0 or more, not {ttl!r}.")
+        report = Tidying()
+        for name in await self._sessions(session):
+            await tidy(self._store, name, keep_events, ttl, report)
+        return report
+
+    @property
+    def _owner(self) -> str:
+        return self._project.owner(self._store, self._user)
+
+    @property
+    def _owners(self) -> list[str]:
+        return [self._owner] if self._user else [self._owner, ""]
+
+    async def _records(self) -> dict[str, Data]:
+        return await self._store.read_entries(self._owner)
+
+    async def _entries_about(self, query: str) -> list[Entry]:
+        records = await self._records()
+        found = {key: records[key] for key in for_request(records, query, self._project.root)}
+        return await in_thread(lambda: read_entries(found, self._project))
+
+    async def _sessions(self, only: str | None) -> list[str]:
+        ours = self._owners
+        names = [name for name, owner in (await self._store.owners()).items() if owner in ours]
+        if only is not None and only not in names:
+            raise SessionError(f"This project and user have no session {only!r}. Check the name, project= and user=.")
+        return names if only is None else [only]
+
+    async def _write(
+        self,
+        type: str,
+        content: str,
+        files: Iterable[str],
+        solves: str | None,
+        replaces: str | None,
+        session: str = "",
+        errors_seen: Sequence[str] = (),
+    ) -> dict[str, Data | None]:
+        records, solved = await self._records(), None
+        old = _find(records, replaces) if replaces else {}
+        if solves and (type != "solution" or _find(records, solves)["type"] != "error"):
+            raise ConfigurationError("solves= links a solution to an error. Give the id of an entry of type error.")
+        if type == "solution" and isinstance(content, str):
+            named = records[solves]["key"] if solves else old.get("solves")
+            solved = named or error_solved(content, records, session, errors_seen)
+        key, record = await in_thread(lambda: new_record(self._project, type, content, files, solved, session))
+        changes: dict[str, Data | None] = {**({replaces: None} if replaces else {}), key: record}
+        await self._store.change_entries(self._owner, changes)
+        return changes
+
+
+def _find(records: dict[str, Data], key: str) -> Data:
+    if key not in records:
+        raise ConfigurationError(f"There is no entry {key!r:.40} in this project's memory. Check the id.")
+    return records[key]

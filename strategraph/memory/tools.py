@@ -1,0 +1,119 @@
+"""The tools that LoadMemory brings."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from strategraph._text import counted, one_line
+from strategraph._threads import in_thread
+from strategraph.errors import ConfigurationError, ToolError
+from strategraph.memory import relevance
+from strategraph.memory.entries import EntryType
+from strategraph.memory.error_keys import errors_in
+from strategraph.memory.memory import Memory
+from strategraph.memory.recalling import HEADING, as_data, quoted
+from strategraph.runtime.context import Context
+from strategraph.runtime.events import Data, EventType
+from strategraph.runtime.tools import Tool
+
+_MOST_TASKS = 100
+_MOST_HITS = 8
+_ENTRY_TOKENS = 600
+_MESSAGES_BACK = 40
+
+
+@dataclass
+class Task:
+    title: str
+    status: Literal["pending", "in_progress", "done"] = "pending"
+
+
+class MemoryTools:
+    def __init__(self, memory_for: Callable[[Context], Memory]) -> None:
+        self._memory_for = memory_for
+
+    def all(self) -> tuple[Tool[..., Any], ...]:
+        functions = (self.memory_write, self.memory_forget, self.search_events, self.update_plan)
+        tools = tuple(Tool[..., Any](function, idempotent=True) for function in functions)
+        for each in tools:
+            each._repeats_memory = True
+        return tools
+
+    async def memory_write(
+        self,
+        ctx: Context,
+        type: EntryType,
+        content: str,
+        related_files: list[str] | None = None,
+        solves: str = "",
+        replaces: str = "",
+    ) -> str:
+        """Keep something for later sessions of this project.
+
+        Args:
+            type: What it is. Write an error with its message, and then its solution.
+            content: One thing, in words that make sense without this conversation.
+            related_files: Paths from the project's root. It is recalled whenever one of them comes up.
+            solves: For a solution, the id of its error.
+            replaces: The id of an entry that this corrects.
+        """
+        memory, seen = self._memory_for(ctx), _errors_seen(ctx)
+        try:
+            changes = await memory._write(type, content, related_files or (), solves, replaces, ctx.session, seen)
+        except ConfigurationError as error:
+            raise ToolError(str(error)) from None
+        await ctx._journal.write_now(EventType.MEMORY_CHANGED, {"entries": changes})
+        key, record = next((key, record) for key, record in changes.items() if record)
+        return f"Saved as {key}." + (f" It solves {record['solves']}" if record["solves"] else "")
+
+    async def memory_forget(self, ctx: Context, id: str) -> str:
+        """Delete an entry that is wrong or no longer needed.
+
+        Args:
+            id: The entry's id.
+        """
+        try:
+            await self._memory_for(ctx).forget(id)
+        except ConfigurationError as error:
+            raise ToolError(str(error)) from None
+        await ctx._journal.write_now(EventType.MEMORY_CHANGED, {"entries": {id: None}})
+        return f"Forgot {id}."
+
+    async def search_events(self, ctx: Context, query: str) -> str:
+        """Search this project's memory, and the messages of all its sessions.
+
+        Args:
+            query: Words, a path, a symbol or an error message.
+        """
+        memory = self._memory_for(ctx)
+        records, project = await memory._records(), memory._project
+        hits = await memory._store.search(query, [memory._owner], None, _MOST_HITS)
+
+        def matching() -> dict[str, str]:
+            return quoted(records, relevance.for_request(records, query, project.root), project, _ENTRY_TOKENS)
+
+        lines = list((await in_thread(matching)).values())
+        for hit in hits:
+            # A handle can be recalled only in its own session.
+            place = {"handle": hit.handle} if hit.session == ctx.session else {"session": hit.session}
+            lines.append(as_data({**place, "role": hit.role, "text": hit.snippet}))
+        return "\n".join([HEADING, *lines]) if lines else f"Nothing matches {one_line(query, 100)!r}."
+
+    async def update_plan(self, ctx: Context, tasks: list[Task]) -> str:
+        """Write down the plan, or bring it up to date. It outlasts any shortening of the conversation.
+
+        Args:
+            tasks: All the tasks, in order.
+        """
+        if len(tasks) > _MOST_TASKS:
+            raise ToolError(f"A plan holds up to {_MOST_TASKS} tasks. Group some.")
+        plan: dict[str, Data] = {
+            title: {"title": title, "status": task.status} for task in tasks if (title := one_line(task.title, 300))
+        }
+        await ctx._journal.write_now(EventType.PLAN_UPDATED, {"tasks": list(plan.values())})
+        return f"The plan has {counted(len(plan), 'task')}, {sum(t['status'] == 'done' for t in plan.values())} done."
+
+
+def _errors_seen(ctx: Context) -> list[str]:
+    recent = ctx._session.conversation.messages[-_MESSAGES_BACK:]
+    return [key for message in recent if message.origin == "tool" for key in errors_in(message.content)]

@@ -1,0 +1,49 @@
+"""Where a run stands."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from strategraph.graph.edge import START
+from strategraph.llm.usage import Usage
+from strategraph.runtime.events import Data
+from strategraph.runtime.records import read_usage
+
+
+@dataclass
+class Run:
+    """Where the session's latest run stands."""
+
+    id: str = ""
+    first_seq: int = 1
+    about: Data = field(default_factory=dict)
+    """The graph and the model with which it was last started or resumed."""
+    status: str = "finished"
+    node: str = START
+    step: int = 0
+    path: list[str] = field(default_factory=list)
+    visits: Counter[str] = field(default_factory=Counter)
+    last_step: Data = field(default_factory=dict)
+    ending: Data = field(default_factory=dict)
+    overflows_in_a_row: int = 0
+    overflowed_window: int | None = None
+    started_calls: set[int] = field(default_factory=set)
+    """The positions of the calls that the current step has started."""
+    question: Data = field(default_factory=dict)
+    question_id: int = 0
+    answers: list[tuple[Data, Data]] = field(default_factory=list)
+    """The current step's questions, each with the data of its `answer` event."""
+
+    _usage: Usage = field(default_factory=Usage)
+    _unsummed: list[Data] = field(default_factory=list)
+
+    @property
+    def usage(self) -> Usage:
+        """Summed when asked for, and then in one go, which a long log's replay gains by."""
+        if calls := self._unsummed:
+            self._usage += read_usage(calls)
+            self._unsummed = []
+        return self._usage
+
+
+def is_retry(step: Data) -> bool:
+    return "error" in step and step["next"] == step["node"]

@@ -1,0 +1,90 @@
+import pytest
+
+from strategraph import Agent, ContextOverflowError
+from strategraph.compression import SlidingWindow, TrimToolOutputs
+from strategraph.memory import CodeGraph, Items
+from strategraph.nodes import DiffResults
+from strategraph.strategies import single_run, single_run_with_history_compression
+from strategraph.testing import ScriptedModel, call
+from tests.support.agents import page, read, results_in, text_of
+
+TEXT = page(0, lines=60)
+EDITED = TEXT.replace("line 30:", "line thirty:")
+LOOK = call("read_file", path="a.txt")
+
+
+def written(result):
+    return [e.data["content"] for e in result.events if e.type == "message" and e.data["role"] == "tool"]
+
+
+def editor(project):
+    def put(version: int) -> None:
+        project.put("a.txt", [TEXT, EDITED, page(9, lines=60).upper()][version])
+
+    put(0)
+    return put
+
+
+async def test_a_file_comes_whole_then_unchanged_then_as_a_diff(project):
+    script = [LOOK, call("read_file", path="./a.txt"), call("put", version=1), LOOK, LOOK]
+    script += [call("put", version=0), LOOK, call("put", version=2), LOOK, "ok"]
+    result = await project.agent(script, [editor(project)]).run("go")
+    whole, same, diff, same_as_diff, back, rewritten = filter(None, written(result))
+    assert whole == TEXT
+    assert same.startswith("[unchanged") and "(m3)" in same  # noqa: PT018
+    assert [line[:18] for line in diff.splitlines() if line[0] in "+-"] == ["-Page 0, line 30: ", "+Page 0, line thir"]
+    assert "unchanged since you last read it (m9)" in same_as_diff
+    assert "changed back" in back
+    assert rewritten == page(9, lines=60).upper()
+
+
+@pytest.mark.parametrize("compressor", [None, SlidingWindow(), TrimToolOutputs()])
+@pytest.mark.parametrize("pages", range(2, 9))
+async def test_the_model_can_always_see_what_it_has_just_read(project, compressor, pages):
+    editor(project)
+    base = single_run_with_history_compression(compression_strategy=compressor)
+    agent = project.agent(
+        [LOOK, *(call("read", i=i + 1) for i in range(pages)), LOOK, "ok"], [read], base=base, window=6_000
+    )
+    await agent.run("go")
+    assert text_of(agent.model.requests[-1]).count(TEXT) == 1
+
+
+async def test_an_overflow_that_removes_the_copy_brings_the_file_whole(project):
+    editor(project)
+    script = [LOOK, call("read", i=1), call("read", i=2), LOOK, ContextOverflowError("too long"), "ok"]
+    agent = project.agent(script, [read])
+    await agent.run("go")
+    refused, accepted = (results_in(request.messages)[-1] for request in agent.model.requests[-2:])
+    assert (refused[:10], accepted) == ("[unchanged", TEXT)
+
+
+async def test_a_diff_never_gives_away_what_a_later_node_redacts(project):
+    def read_file(path: str) -> str:
+        return next(versions)
+
+    def redact(ctx, results):
+        return results.map(lambda text: text.replace("hunter2", "***"))
+
+    versions, strategy = iter([TEXT, f"{TEXT}\nhunter2"]), single_run()
+    strategy.insert(DiffResults(), before="send_tool_result")
+    strategy.insert(redact, before="send_tool_result")
+    result = await Agent(ScriptedModel([LOOK, LOOK, "ok"]), [read_file], strategy=strategy).run("go")
+    assert "hunter2" not in str(result.events)
+
+
+async def test_items_go_by_id(project):
+    def fetch(ids: str, version: int = 0) -> Items:
+        return Items({name: page(f"{name}{version * (name == 'a')}", lines=3) for name in ids})
+
+    script = [call("fetch", ids="ab"), call("fetch", ids="bc"), call("fetch", ids="ac", version=1), "ok"]
+    _, second, third = written(await project.agent(script, [fetch]).run("go"))
+    assert second == f"## b\n[unchanged: shown above in m3]\n\n## c\n{page('c0', lines=3)}"
+    assert third == f"## a\n{page('a1', lines=3)}\n\n## c\n[unchanged: shown above in m5]"
+
+
+async def test_a_code_graphs_symbol_is_sent_once(project):
+    project.put("src/users.py", "def delete_user(user_id):\n    return database.update(user_id, deleted_at=now())\n")
+    look = call("lookup_symbol", name="delete_user")
+    first, second = written(await project.agent([look, look, "ok"], [CodeGraph(project.root).lookup_symbol]).run("go"))
+    assert ("deleted_at" in first, "deleted_at" in second, "unchanged" in second) == (True, False, True)
