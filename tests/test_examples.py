@@ -7,6 +7,7 @@ EXPECTED = {
     "compare_compressors": ["SlidingWindow", "keep_errors", "Best here", "Wrote comparison.html"],
     "critic_loop": ["draft -> critic -> draft", "Fresh bread, every morning"],
     "long_run": ["single_run died", "compressed", "All quiet.", "Finished after 31 calls."],
+    "mcp_tools": ["shop_stock", "12 of rope in stock."],
     "memory": ["Only set deleted_at", "Every endpoint needs a test."],
     "rewire": ["execute_tool -> redact -> check_history", "password=***"],
     "trace_a_run": ["Wrote trace.html"],

@@ -1,0 +1,60 @@
+"""What an MCP tool returned, as text and pictures for a model."""
+
+import json
+
+from mcp import types
+
+from strategraph.llm.messages import Image, ToolCall
+from strategraph.runtime.values import ToolResult
+
+_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+"""Providers refuse a whole request that holds another kind."""
+
+
+def as_result(result: types.CallToolResult) -> ToolResult:
+    parts = [_part(block) for block in result.content]
+    texts = [part for part in parts if isinstance(part, str)]
+    if result.structured_content is not None and not _is_repeated(result):
+        texts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    text = "\n".join(texts)
+    if result.is_error and not text.startswith("Error"):
+        text = f"Error: {text or 'the tool failed, and gave no reason.'}"
+    images = tuple(part for part in parts if isinstance(part, Image))
+    return ToolResult(ToolCall("", ""), text, bool(result.is_error), images)
+
+
+def _is_repeated(result: types.CallToolResult) -> bool:
+    """Most servers send the same data both ways, but some send only a caption as the text."""
+    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
+    data = result.structured_content
+    if texts and isinstance(data, dict) and len(data) == 1:
+        [(key, value)] = data.items()
+        if key == "result" or [value] == texts:  # The Python SDK wraps a plain value in "result".
+            return True
+    return any(_parsed(text) == data for text in texts)
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _part(block: types.ContentBlock) -> str | Image:
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.ResourceLink):
+        return f"[Resource {block.name}: {block.uri}] {block.description or ''}".strip()
+    if isinstance(block, types.EmbeddedResource):
+        resource = block.resource
+        if isinstance(resource, types.TextResourceContents):
+            return f"[Resource {resource.uri}]\n{resource.text}"
+        return _binary(resource.blob, resource.mime_type, f"Resource {resource.uri}")
+    return _binary(block.data, block.mime_type, block.type.capitalize())
+
+
+def _binary(data: str, media_type: str | None, what: str) -> str | Image:
+    if media_type in _PICTURES:
+        return Image(f"data:{media_type};base64,{data}")
+    return f"[{what}: {len(data.rstrip('=')) * 3 // 4:,} bytes of {media_type or 'binary data'}, not shown]"

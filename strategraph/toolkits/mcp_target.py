@@ -1,0 +1,110 @@
+"""Where an MCP server is, and how to speak of it without giving its secrets away."""
+
+import logging
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from urllib.parse import unquote, unquote_plus, urlsplit
+
+from strategraph.errors import ConfigurationError
+
+_PLAIN_SETTINGS = {"true", "false", "none", "debug", "info", "warning", "error", "bearer", "basic", "token"}
+_BEFORE_A_NAME = {"-y", "--yes", "-m", "-u"}
+
+
+class Target:
+    def __init__(
+        self,
+        server: str | Sequence[str | os.PathLike[str]],
+        env: Mapping[str, str] | None,
+        headers: Mapping[str, str] | None,
+    ) -> None:
+        self.env, self.headers = _texts("env", env), _texts("headers", headers)
+        self.url, self.argv = "", list[str]()
+        secrets = [*self.env.values(), *self.headers.values()]
+        secrets += [word for value in self.headers.values() for word in value.split()]
+        if isinstance(server, str) and re.match(r"\s*[A-Za-z][\w+.-]*://", server):
+            self.url = server.strip()
+            self.label, in_url = _read_url(self.url)
+            secrets += in_url
+            if self.env:
+                raise ConfigurationError("env= is for a command. To authenticate to a URL, use headers=.")
+        else:
+            self.argv = _read_command(server)
+            self.label = _command_label(self.argv)
+            if self.headers:
+                raise ConfigurationError("headers= is for a URL. To give a command its settings, use env=.")
+        for name, value in self.headers.items():
+            if not re.fullmatch(r"([!-~]([ -~]*[!-~])?)?", value):  # The HTTP client's own error would quote it.
+                raise ConfigurationError(f"The header {name!r} must be one line of ASCII, with no space at its ends.")
+        worth_hiding = {secret for secret in secrets if len(secret) >= 4 and secret.lower() not in _PLAIN_SETTINGS}
+        self._secrets = sorted(worth_hiding, key=len, reverse=True)
+
+    def __str__(self) -> str:
+        return f"The MCP server `{self.label}`"
+
+    def scrub(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        """For the loggers of the SDK and its HTTP client, which quote URLs and what the server printed."""
+        text = record.getMessage()
+        if record.exc_info and record.exc_info[0]:
+            text, record.exc_info = f"{text} ({record.exc_info[0].__name__})", None
+        record.msg, record.args = self.scrub(text), ()
+        return True
+
+
+def _texts(option: str, given: Mapping[str, str] | None) -> dict[str, str]:
+    if given is not None and not isinstance(given, Mapping):
+        raise ConfigurationError(f"{option}= takes a dict of names and values, not {type(given).__name__}.")
+    for name, value in (given or {}).items():
+        if not isinstance(value, str):
+            raise ConfigurationError(f"{option}[{name!r}] must be text, not {type(value).__name__}.")
+    return dict(given or {})
+
+
+def _read_url(url: str) -> tuple[str, list[str]]:
+    """Its label, and the parts that may be keys. Some services put one in the path."""
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ConfigurationError("An MCP server's URL looks like https://host/mcp or http://host:8000/mcp.")
+    secrets = [parts.username or "", parts.password or "", parts.query]
+    secrets += [pair.partition("=")[2] for pair in parts.query.split("&")]
+    secrets += [segment for segment in parts.path.split("/") if len(segment) >= 12]
+    spellings = [spell(secret) for secret in secrets for spell in (str, unquote, unquote_plus)]
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", spellings
+
+
+def _read_command(server: str | Sequence[str | os.PathLike[str]]) -> list[str]:
+    try:
+        if isinstance(server, str):
+            # On Windows a backslash is part of a path, and no escape.
+            argv = shlex.split(server.replace("\\", "\\\\") if os.name == "nt" else server)
+        else:
+            argv = [os.fspath(word) for word in server]
+    except (TypeError, ValueError) as error:
+        raise ConfigurationError(
+            f"Cannot read the MCP server's command ({error}). Give a command line, a list of arguments or a URL."
+        ) from None
+    if not argv or not argv[0]:
+        raise ConfigurationError("The MCP server's command is empty. Give a command line or a URL.")
+    if re.match(r"\w+=", argv[0]):
+        raise ConfigurationError(
+            f"No shell runs an MCP server's command, so it cannot begin with {argv[0].partition('=')[0]}=. "
+            "Use env=, or put `env` in front."
+        )
+    return argv
+
+
+def _command_label(argv: list[str]) -> str:
+    """The program and its script or package. Later arguments may hold keys."""
+    first = next((word for word in argv[1:] if word not in _BEFORE_A_NAME), "")
+    return f"{argv[0]} {first}" if re.fullmatch(r"[\w@./][\w@./-]*", first) else argv[0]
