@@ -1,5 +1,7 @@
 """Ready-made tools."""
 
+from strategraph.toolkits.coding import coding_tools
 from strategraph.toolkits.files import read_only_file_tools
+from strategraph.toolkits.mcp import MCPServer
 
-__all__ = ["read_only_file_tools"]
+__all__ = ["MCPServer", "coding_tools", "read_only_file_tools"]

@@ -1,0 +1,117 @@
+"""Tools that change files."""
+
+import contextlib
+import difflib
+import os
+import secrets
+import stat
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from strategraph._text import counted, well_formed
+from strategraph.errors import ToolError
+from strategraph.runtime.tools import tool
+from strategraph.toolkits.saved_text import SavedText, plain_line_ends
+from strategraph.toolkits.workspace import Workspace, bytes_of
+
+_UNDECODED = "has bytes that are not valid text, which read_file shows as \ufffd."
+_MOST_PLACES = 10
+_MOST_LINES_COMPARED = 20_000
+_one_writer = threading.Lock()  # Calls may run in parallel, and two edits of one file must both last.
+
+
+def editing_tools(workspace: Workspace) -> list[Callable[..., Any]]:
+    @tool(idempotent=True)
+    def write_file(path: str, content: str) -> str:
+        """Create a text file, with any folders it needs, or replace all of one. For a part, use edit_file.
+
+        Args:
+            path: The file, relative to the working folder.
+            content: Its whole text.
+        """
+        file, content = workspace.locate_for_writing(path), well_formed(content)
+        with _one_writer:
+            exists = file.exists()
+            saved = SavedText(bytes_of(file, path) if exists else b"", path)
+            if saved.has_undecoded_bytes and "\ufffd" in content:
+                raise ToolError(f"{path} {_UNDECODED} Writing that back would lose them. Use edit_file.")
+            saved.check_storable(content)
+            _replace(file, saved.encoded(content), path)
+        return f"{'Replaced' if exists else 'Created'} {path}: {counted(len(content.splitlines()), 'line')}."
+
+    @tool
+    def edit_file(path: str, old_text: str, new_text: str) -> str:
+        """Replace one piece of a text file.
+
+        Args:
+            path: The file, relative to the working folder.
+            old_text: The exact text to replace, indentation included. It must occur once only.
+            new_text: What to put in its place.
+        """
+        file = workspace.locate_for_writing(path)
+        old, new = (plain_line_ends(well_formed(text)) for text in (old_text, new_text))
+        if not old:
+            raise ToolError("old_text is empty. Quote the text to replace, or use write_file for a whole file.")
+        if old == new:
+            raise ToolError("old_text and new_text are the same, so nothing would change.")
+        with _one_writer:
+            saved = SavedText(bytes_of(workspace.locate(path), path), path)
+            line = _only_place(saved, old, path)
+            saved.check_storable(new)
+            _replace(file, saved.encoded(saved.text.replace(old, new, 1)), path)
+        return f"Edited {path} at line {line}."
+
+    return [write_file, edit_file]
+
+
+def _only_place(saved: SavedText, old: str, path: str) -> int:
+    lines: list[int] = []
+    at = -1
+    while len(lines) < _MOST_PLACES and (at := saved.text.find(old, at + 1)) >= 0:  # Overlapping ones count too.
+        lines.append(saved.text.count("\n", 0, at) + 1)
+    if not lines:
+        raise ToolError(f"old_text is not in {path}. {_why_missing(saved, old)}")
+    if len(lines) > 1:
+        raise ToolError(
+            f"old_text occurs more than once in {path}, at lines {', '.join(map(str, lines))}. "
+            "Add some of the text around the one to change."
+        )
+    return lines[0]
+
+
+def _why_missing(saved: SavedText, old: str) -> str:
+    if saved.has_undecoded_bytes and "\ufffd" in old:
+        return f"The file {_UNDECODED} Edit the text on either side of them."
+    spacing = "It differs only in white space. " if "".join(old.split()) in "".join(saved.text.split()) else ""
+    lines = [line[:200] for line in saved.text.split("\n")[:_MOST_LINES_COMPARED]]
+    unmatched = next((line for line in old.split("\n") if line not in saved.text), "")
+    close = difflib.get_close_matches(unmatched[:200], lines, n=1) if unmatched.strip() else []
+    nearest = f"The closest is line {lines.index(close[0]) + 1}: {close[0]!r}. " if close else ""
+    return f"{spacing}{nearest}Read the file again and copy the text exactly."
+
+
+def _replace(file: Path, data: bytes, path: str) -> None:
+    """Whatever happens meanwhile, the file holds all of its old content or all of the new."""
+    old = file.stat() if file.exists() else None
+    if old and not (old.st_mode & 0o222 and os.access(file, os.W_OK)):  # A rename would ignore that.
+        raise ToolError(f"{path} is read-only. Ask the user whether it may be changed.")
+    draft = file.with_name(f".strategraph-{secrets.token_hex(6)}.tmp")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if old else 0o666)) as stream:
+            stream.write(data)
+            stream.flush()
+            os.fsync(stream.fileno())
+        if old:
+            if hasattr(os, "chown"):
+                with contextlib.suppress(OSError):  # Only root may give a file away.
+                    os.chown(draft, old.st_uid, old.st_gid)
+            draft.chmod(stat.S_IMODE(old.st_mode))
+        os.replace(draft, file)
+    except OSError as error:
+        raise ToolError(f"Cannot write {path}: {error.strerror}. Check its folders. It is unchanged.") from error
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
