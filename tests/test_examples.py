@@ -4,12 +4,14 @@ from tests.support.agents import ROOT, python
 
 EXPECTED = {
     "approval": ["Paused: Run refund", "A person changed the arguments", "Refunded 20"],
+    "coding_agent": ["Allowing: Run edit_file", "Allowing: Run shell", "[Exit code 0]"],
     "compare_compressors": ["SlidingWindow", "keep_errors", "Best here", "Wrote comparison.html"],
     "critic_loop": ["draft -> critic -> draft", "Fresh bread, every morning"],
     "long_run": ["single_run died", "compressed", "All quiet.", "Finished after 31 calls."],
     "mcp_tools": ["shop_stock", "12 of rope in stock."],
     "memory": ["Only set deleted_at", "Every endpoint needs a test."],
     "rewire": ["execute_tool -> redact -> check_history", "password=***"],
+    "telemetry": ["invoke_agent", "chat scripted", "execute_tool weather"],
     "trace_a_run": ["Wrote trace.html"],
 }
 

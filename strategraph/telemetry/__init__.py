@@ -1,0 +1,5 @@
+"""Runs as OpenTelemetry spans."""
+
+from strategraph.telemetry.listener import OpenTelemetry
+
+__all__ = ["OpenTelemetry"]

@@ -1,0 +1,74 @@
+"""OpenTelemetry: hands each event to the spans of its run."""
+
+import asyncio
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from strategraph.errors import ConfigurationError
+from strategraph.runtime.events import Event, EventType
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
+
+_Key = tuple[str, str]
+
+
+class OpenTelemetry:
+    """Turns events into spans in the GenAI conventions: `Agent(..., on_event=OpenTelemetry())`.
+
+    Args:
+        tracer_provider: By default, the global one.
+        content: Whether spans hold messages, tools' arguments and results, and the texts of errors.
+    """
+
+    def __init__(self, tracer_provider: "TracerProvider | None" = None, *, content: bool = False) -> None:
+        try:
+            from opentelemetry import trace
+        except ImportError as error:
+            raise ConfigurationError(
+                'Telemetry needs the otel extra: run `pip install ".[otel]"` in a clone, or use `uv run --extra otel`.'
+            ) from error
+        from strategraph.telemetry.run_spans import RunSpans
+
+        if tracer_provider is not None and not hasattr(tracer_provider, "get_tracer"):
+            raise ConfigurationError(
+                f"OpenTelemetry takes a TracerProvider, not {type(tracer_provider).__name__}. "
+                "For the global one, write on_event=OpenTelemetry()."
+            )
+        self._begin = functools.partial(RunSpans, trace.get_tracer("strategraph", None, tracer_provider), content)
+        self._runs: dict[_Key, tuple[RunSpans, Callable[[], object]]] = {}
+
+    def __call__(self, event: Event) -> None:
+        key = event.session, event.run
+        if event.type in (EventType.RUN_STARTED, EventType.RUN_RESUMED):
+            self._end(key, None)
+            self._runs[key] = self._begin(event), self._watch_task(key)
+        elif event.type == EventType.RUN_ENDED:
+            self._end(key, event)
+        elif key in self._runs:
+            self._runs[key][0].add(event)
+
+    def _end(self, key: _Key, event: Event | None) -> None:
+        if key in self._runs:
+            spans, stop_watching = self._runs.pop(key)
+            stop_watching()
+            if event:
+                spans.end(event)
+            else:
+                spans.abandon()
+
+    def _watch_task(self, key: _Key) -> Callable[[], object]:
+        """If the store fails, no event says that the run ended. The end of its task does."""
+        try:
+            task = asyncio.current_task()
+        except RuntimeError:  # A stored log is being fed in.
+            task = None
+        if task is None:
+            return lambda: None
+
+        def ended(_: object) -> None:
+            self._end(key, None)
+
+        task.add_done_callback(ended)
+        return functools.partial(task.remove_done_callback, ended)

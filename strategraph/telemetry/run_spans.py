@@ -1,0 +1,182 @@
+"""The spans of one run, from its start or resume to its end or pause."""
+
+import re
+from dataclasses import dataclass, field
+
+from opentelemetry import trace
+from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
+
+from strategraph.graph.edge import FINISH, START
+from strategraph.runtime.events import Data, Event, EventType, history_of
+from strategraph.telemetry import conventions
+from strategraph.telemetry.content import Content
+
+_CUT_SHORT = {"type": "interrupted"}
+
+
+@dataclass
+class _Scope:
+    span: Span
+    since: int
+    """When its step in progress began, at the earliest."""
+    tools: dict[int, tuple[Span, Data]] = field(default_factory=dict)
+    """The calls in progress, by position."""
+    step: Data = field(default_factory=dict)
+    """Attributes for the span of the step in progress."""
+
+
+class RunSpans:
+    def __init__(self, tracer: Tracer, content: bool, event: Event) -> None:
+        self._tracer, self._with_content, self._session = tracer, content, event.session
+        self._contents: dict[str, Content] = {}
+        self._now = _nanoseconds(event.time)
+        attributes = conventions.model_attributes(event.data["model"])
+        attributes |= {"strategraph.run": event.run, "strategraph.resumed": event.type == EventType.RUN_RESUMED}
+        if name := event.data.get("strategy", ""):
+            attributes["gen_ai.agent.name"] = name
+        self._scopes = {"": _Scope(self._start("invoke_agent", name, None, self._now, attributes), self._now)}
+
+    def add(self, event: Event) -> None:
+        data, self._now = event.data, _nanoseconds(event.time)
+        match event.type:
+            case EventType.SCOPE_STARTED:
+                self._close(event.scope, _CUT_SHORT)
+                span = self._open(event.scope, self._now, data.get("agent")).span
+                if "model" in data:
+                    span.set_attributes(conventions.model_attributes(data["model"]))
+            case EventType.MODEL_CALL:
+                self._chat(event)
+            case EventType.TOOL_STARTED:
+                scope = self._scope(event.scope)
+                self._cut_tool(event.scope, data["position"], _CUT_SHORT)
+                scope.tools[data["position"]] = self._start_tool(scope, data, self._now), data | {"start": self._now}
+            case EventType.TOOL_FINISHED:
+                self._tool_finished(event)
+            case EventType.MESSAGE if self._with_content:
+                self._content(event.scope).add(data)
+            case EventType.COMPRESSION:
+                self._scope(event.scope).step |= conventions.compression_attributes(data)
+            case EventType.NODE_RETRIED | EventType.OVERFLOW:
+                about: Data = {key: data[key] for key in ("node", "attempt", "model", "tokens") if key in data}
+                self._scope(event.scope).span.add_event(event.type, about, self._now)
+            case EventType.STEP:
+                self._step(event)
+
+    def end(self, event: Event) -> None:
+        self._now = _nanoseconds(event.time)
+        self._scopes[""].span.set_attribute("strategraph.status", event.data["status"])
+        self._close("", event.data.get("error"))
+
+    def abandon(self) -> None:
+        self._close("", _CUT_SHORT)
+
+    def _chat(self, event: Event) -> None:
+        attributes, parent = conventions.chat_attributes(event.data), self._scope(event.scope)
+        model = attributes["gen_ai.request.model"]
+        span = self._start("chat", model, parent.span, self._began(event, parent), attributes)
+        if self._with_content and "last_message" in event.data:
+            self._content(event.scope).hold_chat(span, self._now, event.data["last_message"])
+        else:
+            span.end(self._now)
+
+    def _start_tool(self, scope: _Scope, call: Data, start: int) -> Span:
+        return self._start("execute_tool", call["name"], scope.span, start, conventions.tool_attributes(call))
+
+    def _tool_finished(self, event: Event) -> None:
+        scope, data = self._scope(event.scope), event.data
+        error = {"type": "tool_error"} if data["is_error"] else None
+        self._close_inside(event.scope, error, data["position"])
+        started = scope.tools.pop(data["position"], None)
+        span, call = started or (self._start_tool(scope, data, self._began(event, scope)), data)
+        self._mark(span, error)
+        if self._with_content:
+            self._content(event.scope).hold_tool(span, self._now, call)
+        else:
+            span.end(self._now)
+
+    def _cut_tool(self, path: str, position: int, error: Data | None) -> None:
+        if started := self._scopes[path].tools.pop(position, None):
+            self._close_inside(path, error, position)
+            self._mark(started[0], error)
+            started[0].end(self._now)
+
+    def _step(self, event: Event) -> None:
+        scope, data = self._scope(event.scope), event.data
+        self._end_work(event.scope, data.get("error", _CUT_SHORT))
+        if data["node"] != START:
+            attributes = {"strategraph.node": data["node"], "strategraph.next": data["next"], **scope.step}
+            span = self._start("step", data["node"], scope.span, self._began(event, scope), attributes)
+            self._mark(span, data.get("error"))
+            span.end(self._now)
+        scope.since, scope.step = self._now, {}
+        if event.scope and data["next"] == FINISH:
+            self._close(event.scope, None)
+
+    def _scope(self, path: str) -> _Scope:
+        """One that was open before a resume does not announce itself again."""
+        return self._scopes.get(path) or self._open(path, None, None)
+
+    def _open(self, path: str, start: int | None, agent: str | None) -> _Scope:
+        outer, _, name = path.rpartition("/")
+        parent, position = self._scope(outer), _position(path)
+        tool = None if position is None else parent.tools.get(position)
+        agent = agent or (tool[1]["name"] if tool else None)
+        above, attributes = tool[0] if tool else parent.span, {"strategraph.scope": path}
+        start = start or (tool[1]["start"] if tool else parent.since)
+        if agent:
+            span = self._start("invoke_agent", agent, above, start, attributes | {"gen_ai.agent.name": agent})
+        else:
+            span = self._start("scope", name, above, start, attributes)
+        self._scopes[path] = _Scope(span, start)
+        return self._scopes[path]
+
+    def _close(self, path: str, error: Data | None) -> None:
+        if path not in self._scopes:
+            return
+        self._end_work(path, error)
+        if content := self._contents.pop(path, None):
+            content.close()
+        span = self._scopes.pop(path).span
+        self._mark(span, error)
+        span.end(self._now)
+
+    def _end_work(self, path: str, error: Data | None) -> None:
+        """Whatever a scope's step began and left open."""
+        self._close_inside(path, error)
+        for position in list(self._scopes[path].tools):
+            self._cut_tool(path, position, error)
+
+    def _close_inside(self, path: str, error: Data | None, position: int | None = None) -> None:
+        for inner in list(self._scopes):
+            if inner and inner.rpartition("/")[0] == path and position in (None, _position(inner)):
+                self._close(inner, error)
+
+    def _content(self, path: str) -> Content:
+        self._scope(path)
+        return self._contents.setdefault(history_of(path), Content())
+
+    def _began(self, event: Event, scope: _Scope) -> int:
+        """`seconds` is rounded, and from another clock, so it could reach back past the parent's start."""
+        return min(self._now, max(scope.since, self._now - _nanoseconds(event.data["seconds"])))
+
+    def _start(self, operation: str, subject: str, parent: Span | None, start: int, attributes: Data) -> Span:
+        attributes = {"gen_ai.conversation.id": self._session, **attributes}
+        if operation not in ("step", "scope"):
+            attributes["gen_ai.operation.name"] = operation
+        context = None if parent is None else trace.set_span_in_context(parent)
+        kind = SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL
+        return self._tracer.start_span(f"{operation} {subject}".strip(), context, kind, attributes, start_time=start)
+
+    def _mark(self, span: Span, error: Data | None) -> None:
+        if error:
+            span.set_attribute("error.type", error["type"])
+            span.set_status(StatusCode.ERROR, error.get("message") if self._with_content else None)
+
+
+def _position(path: str) -> int | None:
+    found = re.search(r"\[(\d+)\]$", path)
+    return int(found[1]) if found else None
+
+
+def _nanoseconds(seconds: float) -> int:
+    return int(seconds * 1e9)
