@@ -32,11 +32,32 @@ def chat(
     no_store: options.NoStore = False,
     memory: options.Memory = False,
     user: options.User = None,
+    yes: options.Yes = False,
+    retrieval_model: options.RetrievalModel = None,
+    mcp: options.Mcp = None,
 ) -> None:
     """Talk to the agent of `run`, turn by turn. Ctrl-C stops a turn and keeps the chat."""
-    setup = Setup(model, api_base, strategy, agent, context_window, max_steps, max_cost, store, no_store, memory, user)
-    built = setup.build(session)
-    name = session or secrets.token_hex(6)
+    setup = Setup(
+        model=model,
+        api_base=api_base,
+        strategy=strategy,
+        agent=agent,
+        context_window=context_window,
+        max_steps=max_steps,
+        max_cost=max_cost,
+        store=store,
+        no_store=no_store,
+        memory=memory,
+        user=user,
+        yes=yes,
+        retrieval_model=retrieval_model,
+        mcp=mcp or (),
+    )
+    with setup.opened(session) as built:
+        _converse(built, session or secrets.token_hex(6), yes)
+
+
+def _converse(agent: Agent, name: str, yes: bool) -> None:
     with contextlib.suppress(ImportError):  # Windows has none, and edits lines by itself.
         import readline  # noqa: F401
     say(f"Session {name}. {_HELP}", "dim")
@@ -46,7 +67,7 @@ def chat(
             if line in ("/exit", "/quit"):
                 return
             if line:
-                _obey(built, name, line)
+                _obey(agent, name, line, yes)
         except EOFError:
             return
         except KeyboardInterrupt:
@@ -57,22 +78,22 @@ def chat(
                 say("Here, type /resume or /abandon.")
 
 
-def _obey(agent: Agent, session: str, line: str) -> None:
+def _obey(agent: Agent, session: str, line: str, yes: bool) -> None:
     if line == "/compress":
         _compress(agent, session)
     elif line == "/resume":
-        _turn(agent, agent._resume_stream(session))
+        _turn(agent, agent._resume_stream(session), yes)
     elif line == "/abandon":
         run_blocking(agent.abandon(session))
     elif line.startswith("/") and line[1:].isalpha():  # A path such as /tmp/x is a message.
         say(_HELP)
     else:
-        _turn(agent, agent.stream(line, session=session))
+        _turn(agent, agent.stream(line, session=session), yes)
 
 
-def _turn(agent: Agent, stream: RunStream) -> None:
+def _turn(agent: Agent, stream: RunStream, yes: bool) -> None:
     progress = Progress(token_style="")
-    result = drive(agent, stream, progress, interactive=True)
+    result = drive(agent, stream, progress, interactive=True, yes=yes)
     text = as_text(result.output)
     if not result.question and not (sys.stdout.isatty() and progress.last_text == text):
         answer(text)

@@ -9,6 +9,7 @@ import typer
 
 from strategraph._threads import run_blocking
 from strategraph.agent import Agent
+from strategraph.cli.consent import at_a_terminal
 from strategraph.cli.outputs import write
 from strategraph.cli.progress import Progress
 from strategraph.cli.setup import Setup
@@ -25,20 +26,24 @@ from strategraph.runtime.stream import RunStream
 PAUSED_EXIT_CODE = 3
 
 
-def drive(agent: Agent, stream: RunStream, progress: Progress, interactive: bool) -> RunResult:
+def drive(agent: Agent, stream: RunStream, progress: Progress, interactive: bool, yes: bool) -> RunResult:
     """To the end, or to a question that nobody is there to answer."""
     with printing_aside():
         result = run_blocking(progress.follow(stream))
-        while result.question and interactive:
-            say(result.question.text, "bold")
+        while result.question:
+            # Asked before --yes was given, or by a sub-agent, whose graph is out of reach.
+            allowed = yes and _is_approval(result.question)
+            if not (allowed or interactive):
+                break
+            say(result.question.text + " Allowed by --yes." * allowed, "bold")
             try:
-                given = _typed_answer(result.question)
+                given = Approve.allow() if allowed else _typed_answer(result.question)
             except EOFError:
                 break
             try:
                 result = run_blocking(progress.follow(agent._resume_stream(result.session, given, result.question.id)))
             except ConfigurationError as error:
-                if not (error.result and error.result.question):
+                if allowed or not (error.result and error.result.question):
                     raise
                 say(str(error), "yellow")
                 result = error.result
@@ -49,7 +54,7 @@ def drive_command(agent: Agent, stream: RunStream, trace: Path | None, setup: Se
     """What `run` and `resume` do once they have a run."""
     progress, stored = Progress(), not isinstance(agent.store, MemoryStore)
     try:
-        result = drive(agent, stream, progress, interactive=sys.stdin.isatty())
+        result = drive(agent, stream, progress, interactive=at_a_terminal(), yes=setup.yes)
     except (StrategraphError, KeyboardInterrupt) as error:
         if isinstance(error, UnfinishedRunError):
             say(f"To go on: {setup.resume_command(error.session)}. Add --abandon to give the run up.", "dim")

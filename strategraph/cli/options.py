@@ -31,3 +31,10 @@ Memory = Annotated[bool, typer.Option("--memory", help="Load AGENTS.md, and reme
 User = Annotated[
     str | None, typer.Option(envvar="STRATEGRAPH_USER", metavar="NAME", help="Whose memory, in a shared store.")
 ]
+Yes = Annotated[bool, typer.Option("--yes", help="Allow writes, shell commands and MCP calls without asking.")]
+RetrievalModel = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The model that compresses the history; by default the agent's.")
+]
+Mcp = Annotated[
+    list[str] | None, typer.Option(metavar="COMMAND", help="Add an MCP server's tools: its command or URL. Repeat it.")
+]

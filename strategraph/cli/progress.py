@@ -3,6 +3,7 @@
 import sys
 
 from strategraph._text import counted, one_line
+from strategraph.cli.consent import was_denied_unasked
 from strategraph.cli.terminal import say
 from strategraph.runtime.events import Event, EventType
 from strategraph.runtime.result import RunResult
@@ -27,14 +28,17 @@ class Progress:
     def show(self, event: Event) -> None:
         data, self.session = event.data, event.session
         self.has_progressed |= event.type in (EventType.MODEL_CALL, EventType.RUN_RESUMED)
+        indent = "  " * event.scope.count("]")  # A sub-agent's or a branch's calls.
         match event.type:
             case EventType.TOKEN if sys.stderr.isatty():  # In a log file it would only repeat the answer.
                 say(data["text"], self._token_style if data["kind"] == "text" else "dim", end="")
                 self._mid_line = True
+            case EventType.MESSAGE if data["role"] == "tool" and was_denied_unasked(data["content"]):
+                self.line("  denied: there is no terminal to ask. Pass --yes to allow such calls.", "yellow")
             case EventType.MESSAGE:
                 self.last_text = data["content"] if self._mid_line else ""
                 for call in data.get("tool_calls", ()):
-                    self.line(f"> {one_line(call['name'], 60)} {one_line(call['arguments'], 120)}", "cyan")
+                    self.line(f"{indent}> {one_line(call['name'], 60)} {one_line(call['arguments'], 120)}", "cyan")
             case EventType.TOOL_FINISHED if data["is_error"]:
                 self.line(f"  {data['name']} failed, and the model is told why", "yellow")
             case EventType.COMPRESSION:

@@ -34,6 +34,9 @@ def resume(
     store: options.Store = None,
     memory: options.Memory = False,
     user: options.User = None,
+    yes: options.Yes = False,
+    retrieval_model: options.RetrievalModel = None,
+    mcp: options.Mcp = None,
     trace: options.Trace = None,
 ) -> None:
     """Continue a session after a crash, Ctrl-C, a limit, an error, a pause or a fork."""
@@ -44,10 +47,24 @@ def resume(
         if abandon:
             run_blocking(abandon_run(opened, session))
             return say(f"The session {session} has no unfinished run now.")
-    setup = Setup(model, api_base, strategy, agent, context_window, max_steps, max_cost, store, False, memory, user)
-    built = setup.build(session, must_exist=True)
-    if abandon:
-        return run_blocking(built.abandon(session))
-    asked = None if answer is None else question_of(load_session(built.store, session))
-    given = NO_ANSWER if answer is None else parsed_answer(asked, answer) if asked else answer
-    drive_command(built, built._resume_stream(session, given, question, allow_changed_graph), trace, setup)
+    setup = Setup(
+        model=model,
+        api_base=api_base,
+        strategy=strategy,
+        agent=agent,
+        context_window=context_window,
+        max_steps=max_steps,
+        max_cost=max_cost,
+        store=store,
+        memory=memory,
+        user=user,
+        yes=yes,
+        retrieval_model=retrieval_model,
+        mcp=mcp or (),
+    )
+    with setup.opened(session, resuming=True) as built:
+        if abandon:
+            return run_blocking(built.abandon(session))
+        asked = question_of(load_session(built.store, session)) if answer is not None else None
+        given = NO_ANSWER if answer is None else parsed_answer(asked, answer) if asked else answer
+        drive_command(built, built._resume_stream(session, given, question, allow_changed_graph), trace, setup)

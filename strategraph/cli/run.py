@@ -12,7 +12,7 @@ from strategraph.errors import ConfigurationError
 
 
 def run(
-    task: Annotated[str, typer.Argument(metavar="TASK", help="What to ask about the files in this folder.")],
+    task: Annotated[str, typer.Argument(metavar="TASK", help="What to ask or do about the files in this folder.")],
     model: options.Model = None,
     api_base: options.ApiBase = None,
     strategy: options.Strategy = None,
@@ -25,12 +25,30 @@ def run(
     no_store: options.NoStore = False,
     memory: options.Memory = False,
     user: options.User = None,
+    yes: options.Yes = False,
+    retrieval_model: options.RetrievalModel = None,
+    mcp: options.Mcp = None,
     trace: options.Trace = None,
 ) -> None:
-    """Run an agent that can list and read this folder. Only its answer goes to standard output."""
+    """Run an agent, by default one that can list and read this folder. Only its answer goes to standard output."""
     if not task.strip():
         raise ConfigurationError('The task is empty. Try: strategraph run "What is in README.md?"')
     check_writable(trace)
-    setup = Setup(model, api_base, strategy, agent, context_window, max_steps, max_cost, store, no_store, memory, user)
-    built = setup.build(session)
-    drive_command(built, built.stream(task, session=session), trace, setup)
+    setup = Setup(
+        model=model,
+        api_base=api_base,
+        strategy=strategy,
+        agent=agent,
+        context_window=context_window,
+        max_steps=max_steps,
+        max_cost=max_cost,
+        store=store,
+        no_store=no_store,
+        memory=memory,
+        user=user,
+        yes=yes,
+        retrieval_model=retrieval_model,
+        mcp=mcp or (),
+    )
+    with setup.opened(session) as built:
+        drive_command(built, built.stream(task, session=session), trace, setup)

@@ -1,12 +1,26 @@
 """From command-line options to an Agent."""
 
+import contextlib
 import os
 import shlex
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from strategraph import strategies
+from strategraph._callables import AnyCallable
+from strategraph._text import one_line
 from strategraph._threads import run_blocking
 from strategraph.agent import Agent
+from strategraph.cli.consent import with_consent
+from strategraph.cli.graphs import (
+    built_in_graphs,
+    default_strategy,
+    remembering,
+    tools_brought_by,
+    with_retrieval_model,
+)
+from strategraph.cli.servers import mcp_tools
 from strategraph.cli.storage import existing_store, store_for_writing
 from strategraph.cli.targets import load_graph, load_strategy
 from strategraph.cli.terminal import say
@@ -14,12 +28,11 @@ from strategraph.errors import ConfigurationError
 from strategraph.graph.strategy import Strategy
 from strategraph.llm import local
 from strategraph.llm.model import Model
-from strategraph.memory import HandOver
-from strategraph.nodes import Compress, LoadMemory, LoopGuard
 from strategraph.runtime.events import Data, EventType
 from strategraph.runtime.plan import fingerprint_of
 from strategraph.runtime.stores.base import Store
 from strategraph.runtime.stores.memory import MemoryStore
+from strategraph.runtime.tools import as_tool
 from strategraph.toolkits import read_only_file_tools
 
 SYSTEM_PROMPT = (
@@ -34,7 +47,7 @@ _SMOLLM_PROMPT = (
 _NAME_THE_TOOLS = (EventType.TOOLS, EventType.SNAPSHOT)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Setup:
     model: str | None
     api_base: str | None
@@ -45,56 +58,84 @@ class Setup:
     max_cost: float | None
     store: str | None
     no_store: bool = False
-    memory: bool = False
-    user: str | None = None
+    memory: bool
+    user: str | None
+    yes: bool
+    retrieval_model: str | None
+    mcp: Sequence[str]
 
-    def build(self, session: str | None, must_exist: bool = False) -> Agent:
-        """A stored session supplies its model and its prebuilt. It never names a file to run or a URL to call."""
-        limits = {key: value for key in ("max_steps", "max_cost") if (value := getattr(self, key)) is not None}
-        graph = {"strategy": load_strategy(self.strategy)} if self.strategy else {}
-        if self.agent:
-            own = load_graph(self.agent)
-            if not isinstance(own, Agent):
-                raise ConfigurationError(f"{self.agent} is a Strategy. Pass it as --strategy.")
-            keeps_its_store = not (self.store or self.no_store or isinstance(own.store, MemoryStore))
-            model = {"model": self._model({})} if self.model or self.api_base else {}
-            store = own.store if keeps_its_store else self._store(must_exist)
-            remembering = self._with_memory(graph.get("strategy") or own.strategy, self.memory)
-            return own._changed(store=store, strategy=remembering, **model, **limits)
-        store = self._store(must_exist)
-        earlier = _latest_start(store, session)
-        chosen = self._model(earlier)
-        tiny = chosen.name.startswith("local/") and "smollm" in chosen.name.lower()
-        return Agent(
-            chosen,
-            read_only_file_tools(),
-            system_prompt=_SMOLLM_PROMPT if tiny else SYSTEM_PROMPT,
-            strategy=self._with_memory(graph["strategy"], self.memory) if graph else self._built_in(earlier, tiny),
-            store=store,
-            **limits,
-        )
+    @contextlib.contextmanager
+    def opened(self, session: str | None, resuming: bool = False) -> Iterator[Agent]:
+        """The agent, for as long as its MCP servers run."""
+        with mcp_tools(self.mcp) as served:
+            yield (
+                self._own_agent(self.agent, served, resuming) if self.agent else self._agent(session, served, resuming)
+            )
 
     def resume_command(self, session: str) -> str:
-        needed = ("agent", "strategy", "api_base", "context_window", "store", "user")
+        """Without --yes, which a person gives anew each time."""
+        needed = ("agent", "strategy", "api_base", "retrieval_model", "context_window", "store", "user")
         given = [(f"--{key.replace('_', '-')}", str(getattr(self, key))) for key in needed if getattr(self, key)]
+        given += [("--mcp", server) for server in self.mcp]
         switches = ["--memory"] if self.memory and (self.agent or self.strategy) else []
         return shlex.join(["strategraph", "resume", session, *(word for option in given for word in option), *switches])
 
-    def _with_memory(self, strategy: Strategy, wanted: bool) -> Strategy:
-        if not wanted or any(isinstance(node, LoadMemory) for node in strategy.nodes.values()):
-            return strategy
-        return strategies.with_memory(strategy, LoadMemory(user=self.user))
+    @property
+    def _limits(self) -> dict[str, Any]:
+        return {key: value for key in ("max_steps", "max_cost") if (value := getattr(self, key)) is not None}
 
-    def _built_in(self, earlier: Data, tiny_model: bool) -> Strategy:
-        """A session that had memory keeps it."""
-        prebuilts = [getattr(strategies, name)() for name in strategies.__all__ if name != "with_memory"]
-        for position, plain in enumerate([default_strategy(tiny_model), *prebuilts]):
-            handing_over = position == 0 and not tiny_model
-            remembering = self._with_memory(default_strategy(False, HandOver()) if handing_over else plain, True)
-            if not earlier or fingerprint_of(plain.edges) == earlier["graph"]:
-                return remembering if self.memory else plain
-            if fingerprint_of(remembering.edges) == earlier["graph"]:
-                return remembering
+    def _own_agent(self, target: str, served: list[AnyCallable], resuming: bool) -> Agent:
+        own = load_graph(target)
+        if not isinstance(own, Agent):
+            raise ConfigurationError(f"{target} is a Strategy. Pass it as --strategy.")
+        keeps_its_store = not (self.store or self.no_store or isinstance(own.store, MemoryStore))
+        model = self._model({}) if self.model or self.api_base else own.model
+        store = own.store if keeps_its_store else self._store(resuming)
+        graph = load_strategy(self.strategy) if self.strategy else own.strategy
+        graph = remembering(graph, self.user) if self.memory else graph
+        graph = self._adjusted(graph, self.strategy in strategies.__all__, model, served)
+        return own._changed(model=model, tools=[*own._tools, *served], strategy=graph, store=store, **self._limits)
+
+    def _agent(self, session: str | None, served: list[AnyCallable], resuming: bool) -> Agent:
+        """A stored session supplies its model and its prebuilt. It never names a file, a command or a URL."""
+        named = load_strategy(self.strategy) if self.strategy else None
+        store = self._store(resuming)
+        earlier, offered = _latest_start(store, session)
+        model = self._model(earlier)
+        tiny = model.name.startswith("local/") and "smollm" in model.name.lower()
+        if not (named or earlier):
+            named = default_strategy(tiny, self.memory)
+        if named:
+            graph = remembering(named, self.user) if self.memory else named
+        else:
+            graph = self._as_before(earlier, offered, tiny)
+        graph = self._adjusted(graph, not self.strategy or self.strategy in strategies.__all__, model, served)
+        brought = tools_brought_by(graph)
+        readers = [each for each in read_only_file_tools() if as_tool(each).name not in brought]
+        # A graph with its own file tools and instructions does more than answer questions.
+        prompt = None if graph.instructions and not readers else _SMOLLM_PROMPT if tiny else SYSTEM_PROMPT
+        tools = [*readers, *served]
+        if resuming and not (self.mcp or self.strategy):
+            _check_none_is_lost(offered - brought - {as_tool(each).name for each in tools})
+        return Agent(model, tools, system_prompt=prompt, strategy=graph, store=store, **self._limits)
+
+    def _adjusted(self, graph: Strategy, built_in: bool, model: Model, served: list[AnyCallable]) -> Strategy:
+        if name := self.retrieval_model:
+            same_server = name.partition("/")[0] == model.name.partition("/")[0]
+            graph = with_retrieval_model(graph, Model(name, api_base=self.api_base if same_server else None))
+        names = {as_tool(each).name for each in served} if self.mcp else None
+        return with_consent(graph, built_in=built_in, yes=self.yes, mcp_tools=names)
+
+    def _as_before(self, earlier: Data, offered: set[str], tiny_model: bool) -> Strategy:
+        """The built-in graph that the session ran. If it had memory, it keeps it."""
+        # Two prebuilts may differ in their settings alone, and then the name decides.
+        for plain, for_memory in sorted(built_in_graphs(tiny_model), key=lambda pair: pair[0].name != earlier["name"]):
+            # A user's graph can have the coding agent's shape, and must not gain its shell by that.
+            if tools_brought_by(plain) - {"recall"} <= offered:
+                if _was_run(plain, earlier):
+                    return remembering(for_memory, self.user) if self.memory else plain
+                if _was_run(with_memory := remembering(for_memory, self.user), earlier):
+                    return with_memory
         # Going on with another graph could drop a node that the user relies on, such as an approval.
         raise ConfigurationError("This session ran a strategy of your own. Pass --strategy or --agent again.")
 
@@ -123,20 +164,26 @@ class Setup:
         return local.DEFAULT_MODEL
 
 
-def _latest_start(store: Store, session: str | None) -> Data:
-    events = run_blocking(store.read(session)) if session else []
-    tools: list[str] = next((e.data["offered"] for e in reversed(events) if e.type in _NAME_THE_TOOLS), [])
-    if events and not {"list_directory", "read_file"} <= set(tools):
+def _latest_start(store: Store, session: str | None) -> tuple[Data, set[str]]:
+    """What the session's latest run began with, and the names of its tools."""
+    events = [e for e in run_blocking(store.read(session)) if not e.scope] if session else []
+    tools = next((set(e.data["offered"]) for e in reversed(events) if e.type in _NAME_THE_TOOLS), set[str]())
+    if events and not {"list_directory", "read_file"} <= tools:
         raise ConfigurationError(f"The session {session!r} belongs to an agent of your own. Pass it with --agent.")
     starts = (e.data for e in reversed(events) if e.type in (EventType.RUN_STARTED, EventType.RUN_RESUMED))
-    return next(starts, events[0].data["run"]["about"] if events and events[0].type == EventType.SNAPSHOT else {})
+    trimmed = events[0].data["run"]["about"] if events and events[0].type == EventType.SNAPSHOT else {}
+    name = next((e.data["name"] for e in reversed(events) if e.type == EventType.GRAPH), None)
+    about = next(starts, trimmed)
+    return about and {**about, "name": name}, tools
 
 
-def default_strategy(tiny_model: bool, compressor: HandOver | None = None) -> Strategy:
-    strategy = strategies.single_run_with_history_compression(compression_strategy=compressor)
-    strategy.insert(LoopGuard(), before="execute_tool")
-    if tiny_model:
-        # Once it repeats itself it never stops, and it takes `recall` for a way to read files.
-        strategy.replace("loop_guard", LoopGuard(max_repeats=1, warnings=0))
-        strategy.replace("compress", Compress(recall=False))
-    return strategy
+def _was_run(graph: Strategy, earlier: Data) -> bool:
+    guarded = with_consent(graph, built_in=True, yes=False, mcp_tools=())
+    return earlier["graph"] in (fingerprint_of(graph), fingerprint_of(guarded))
+
+
+def _check_none_is_lost(missing: set[str]) -> None:
+    if names := sorted(missing - {"recall"}):
+        raise ConfigurationError(
+            f"This session also had the tools {one_line(', '.join(names), 100)}. Pass --mcp or --agent again."
+        )

@@ -1,0 +1,56 @@
+from os import PathLike
+
+from strategraph.compression import (
+    CODING_CONCEPTS,
+    RetrieveFactsFromHistory,
+    characters_over,
+    messages_over,
+    window_share_over,
+)
+from strategraph.graph.strategy import Strategy
+from strategraph.llm.messages import ToolCall
+from strategraph.llm.model import Model
+from strategraph.nodes import Approve, ExecuteTool, LoopGuard, Subgraph
+from strategraph.strategies._single_run_with_history_compression import single_run_with_history_compression
+from strategraph.toolkits import coding_tools
+
+
+def coding_agent(
+    workspace: "str | PathLike[str]" = ".",
+    *,
+    approve: bool = True,
+    retrieval_model: "Model | str | None" = None,
+) -> Strategy:
+    """Reads, edits and runs the code in `workspace`. It brings its own tools, and asks before it changes anything."""
+    list_directory, read_file, search_files, *changing = coding_tools(workspace)
+    reading = [list_directory, read_file, search_files]
+
+    finding = single_run_with_history_compression()
+    finding.insert(LoopGuard(), before="execute_tool")
+    find_code = Subgraph(
+        finding,
+        tools=reading,
+        history="fresh",
+        system_prompt="You find code. Search and read, then answer briefly with paths, line numbers and what is there.",
+    ).as_tool(name="find_code", description="Have a read-only helper find code. Say in full what to look for.")
+
+    s = single_run_with_history_compression(
+        messages_over(200) | characters_over(200_000) | window_share_over(0.8),
+        RetrieveFactsFromHistory(*CODING_CONCEPTS),
+        retrieval_model,
+    ).copy("coding_agent")
+    s.instructions = (
+        "You are a programmer at work in the working folder. Read code before you change it, and leave wide searches "
+        "to find_code. Make the smallest change that does the task, and run the tests. If a call is denied, do not "
+        "look for another way to do the same. End by saying what you changed, and what you checked."
+    )
+    s.replace("execute_tool", ExecuteTool(tools=[*reading, find_code, *changing]))
+    s.insert(LoopGuard(), before="execute_tool")
+
+    def may_change_things(call: ToolCall) -> bool:  # Any tool that is not named here, so also one added later.
+        memory = ("memory_write", "memory_forget", "search_events", "update_plan")
+        return call.name not in ("list_directory", "read_file", "search_files", "find_code", "recall", *memory)
+
+    if approve:
+        s.insert(Approve(when=may_change_things), before="execute_tool")
+    return s

@@ -1,0 +1,180 @@
+import io
+import shlex
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from strategraph import Model
+from strategraph.testing import ScriptedModel, call
+from tests.support.provider import Provider, Say
+
+CODING = ("--strategy", "coding_agent", "--model", "openai/test", "--session", "s")
+OWN = """
+from strategraph.nodes import Approve, LoopGuard
+from strategraph.strategies import single_run_with_history_compression
+mine = single_run_with_history_compression()
+mine.insert(LoopGuard(), before="execute_tool")
+mine.insert(Approve(), before="execute_tool")
+"""
+NESTED = """
+from strategraph.nodes import ExecuteTool, Subgraph
+from strategraph.strategies import single_run
+from tests.support.agents import chain
+inner = single_run()
+helper = Subgraph(single_run(), history="fresh").as_tool(name="helper", description="Helps.")
+inner.replace("execute_tool", ExecuteTool(tools=[helper]))
+mine = chain(Subgraph(inner))
+"""
+SERVER = """
+import json, pathlib, sys
+for line in sys.stdin:
+    request = json.loads(line)
+    results = {
+        "initialize": {
+            "protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "t", "version": "1"}
+        },
+        "tools/list": {"tools": [{"name": "update_plan", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": "Served."}]},
+    }
+    if request["method"] == "tools/call":
+        pathlib.Path("served").touch()
+    if "id" in request:
+        result = results.get(request["method"])
+        answer = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+"""
+
+
+def write(name):
+    return call("write_file", path=name, content="text")
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """Every model answers from one script, so that litellm need not be imported."""
+
+    async def prepared(self):
+        self._ready = True
+
+    def install(answers):
+        scripted = ScriptedModel(answers)
+        scripted.askers = []
+
+        async def send(self, request):
+            scripted.askers.append(self.name)
+            return await scripted._send(request)
+
+        monkeypatch.setattr(Model, "_prepare", prepared)
+        monkeypatch.setattr(Model, "_send", send)
+        return scripted
+
+    return install
+
+
+@pytest.fixture
+def typed(monkeypatch):
+    def at_a_terminal(text):
+        monkeypatch.setattr(sys, "stdin", io.StringIO(text))
+        sys.stdin.isatty = lambda: True
+
+    return at_a_terminal
+
+
+def test_with_no_terminal_it_reads_but_may_not_write(command, script):
+    model = script([[call("list_directory"), write("a"), call("shell", command="touch b")], "I could not."])
+    done = command("run", "go", *CODING)
+    assert (done.code, done.out, Path("a").exists(), Path("b").exists()) == (0, "I could not.\n", False, False)
+    assert ["--yes" in message.content for message in model.requests[-1].messages[-3:]] == [False, True, True]
+    assert "--yes" in done.err
+    assert model.requests[0].messages[0].content.startswith("You are a programmer")
+
+
+def test_at_a_terminal_it_asks_and_yes_allows_the_call_that_waits(command, script, typed):
+    script([write("a"), write("b"), write("c"), "Done."])
+    typed("yes\nno\n")
+    assert command("run", "go", *CODING).code == 3
+    assert command("resume", "s", "--yes").out == "Done.\n"
+    assert [Path(name).exists() for name in "abc"] == [True, False, True]
+
+
+@pytest.mark.parametrize("memory", [(), ("--memory",)])
+def test_a_session_resumes_and_never_remembers_yes(command, script, memory):
+    model = script([write("a"), KeyError("down"), write("b"), KeyError("down"), write("c"), "Done."])
+    failed = command("run", "go", *CODING, "--yes", *memory)
+    assert (failed.code, "--yes" in failed.err) == (1, False)
+    assert command("resume", "s").code == 1
+    assert command("resume", "s", "--yes").out == "Done.\n"
+    assert [Path(name).exists() for name in "abc"] == [True, False, True]
+    assert any(tool["name"] == "memory_write" for tool in model.requests[-1].tools) == bool(memory)
+
+
+def test_a_session_that_used_the_finder_resumes(command, script):
+    script([call("find_code", task="Look."), call("list_directory"), "Nothing.", KeyError("down"), write("a"), "Done."])
+    assert command("run", "go", *CODING).code == 1
+    assert (command("resume", "s", "--yes").out, Path("a").exists()) == ("Done.\n", True)
+
+
+def test_in_a_piped_chat_the_next_line_is_no_approval(command, script, monkeypatch):
+    script([write("a"), "Denied.", "Yes what?"])
+    monkeypatch.setattr(sys, "stdin", io.StringIO("go\nyes\n"))
+    assert (command("chat", *CODING).out, Path("a").exists()) == ("Denied.\nYes what?\n", False)
+
+
+def test_an_own_graph_pauses_and_is_not_taken_for_the_coding_agent(command, script):
+    script([call("list_directory"), "Done."])
+    Path("own_graph.py").write_text(OWN)
+    assert command("run", "go", "--strategy", "own_graph.py:mine", *CODING[2:]).code == 3
+    assert "a strategy of your own" in command("resume", "s", "--yes").err
+    assert command("resume", "s", "--strategy", "own_graph.py:mine", "--yes").out == "Done.\n"
+
+
+def test_the_retrieval_model_compresses(command, script):
+    Path("long").write_text("A line of some length.\n" * 2_000)
+    reads = iter(call("read_file", path="long", start_line=n, end_line=n + 199) for n in range(1, 1_200, 200))
+    model = script(lambda request: next(reads, "Done.") if request.tools else '{"facts": ["Lines."]}')
+    done = command("run", "go", *CODING, "--context-window", 8_000, "--retrieval-model", "openai/small")
+    assert done.out == "Done.\n"
+    asked = {(name, bool(request.tools)) for name, request in zip(model.askers, model.requests, strict=True)}
+    assert asked == {("openai/test", True), ("openai/small", False)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("strategy", [(), ("--strategy", "single_run"), CODING[:2]])
+def test_mcp_tools_need_approval_whatever_their_name(command, script, strategy):
+    pytest.importorskip("mcp")
+    Path("server.py").write_text(SERVER)
+    mcp = ("--mcp", shlex.join([sys.executable, "server.py"]))
+    model = script([call("update_plan"), KeyError("down"), call("update_plan", again=True), "Done."])
+    assert command("run", "go", *strategy, *CODING[2:], *mcp).code == 1
+    assert ("--yes" in model.requests[-1].messages[-1].content, Path("served").exists()) == (True, False)
+    assert "Pass --mcp" in command("resume", "s", "--yes").err
+    assert "server.py" not in command("sessions", "export", "s").out
+    assert command("resume", "s", "--yes", *mcp).out == "Done.\n"
+    assert model.requests[-1].messages[-1].content == "Served."
+
+
+@pytest.mark.slow
+def test_a_subgraph_or_a_sub_agent_is_no_way_round_approval(command, script):
+    pytest.importorskip("mcp")
+    Path("server.py").write_text(SERVER)
+    Path("nested_graph.py").write_text(NESTED)
+    model = script([[call("update_plan"), call("helper", task="Call it.")], "Done."])
+    mcp = ("--mcp", shlex.join([sys.executable, "server.py"]))
+    assert command("run", "go", "--strategy", "nested_graph.py:mine", *CODING[2:], *mcp).out == "Done.\n"
+    assert all("--yes" in message.content for message in model.requests[-1].messages[-2:])
+
+
+@pytest.mark.slow
+def test_killed_during_a_command_it_resumes(command):
+    hang = Say(calls=[("shell", {"command": "echo once >> ran; sleep 300"})])
+    with Provider([hang, Say(calls=[("write_file", {"path": "a", "content": ""})]), "Done."]) as provider:
+        options = ("--api-base", provider.api_base("openai"), "--yes")
+        with subprocess.Popen([sys.executable, "-m", "strategraph", "run", "go", *CODING, *options]) as process:
+            while process.poll() is None and not (Path("ran").exists() and Path("ran").read_text()):
+                time.sleep(0.02)
+            process.kill()
+        assert command("resume", "s", *options).out == "Done.\n"
+    assert (Path("ran").read_text(), Path("a").exists()) == ("once\n", True)

@@ -1,0 +1,101 @@
+import asyncio
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from strategraph import Agent
+from strategraph.strategies import coding_agent, with_memory
+from strategraph.testing import ScriptedModel, call
+from tests.support.agents import events_of, model_at, page, results_in
+from tests.support.provider import Provider, Say
+
+TEST = shlex.join([sys.executable, "-B", "-m", "unittest", "-q"])
+FIX = {"path": "sums.py", "old_text": "a - b", "new_text": "a + b"}
+
+
+@pytest.fixture
+def repository(tmp_path):
+    root = tmp_path / "repository"
+    subprocess.run(["git", "init", "-q", root], check=True)
+    (root / "sums.py").write_bytes(b"def add(a, b):\r\n    return a - b\r\n")
+    (root / "test_sums.py").write_text(
+        "import unittest, sums\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(sums.add(2, 3), 5)\n"
+    )
+    for n in range(12):
+        (root / f"notes{n}.txt").write_text(page(n, 60))
+    return root
+
+
+@pytest.mark.slow
+async def test_it_fixes_a_failing_test_across_compressions(repository, protocol):
+    reads = [("read_file", {"path": f"notes{n}.txt"}) for n in range(12)]
+    run_tests, find = ("shell", {"command": TEST}), ("find_code", {"task": "Where is add?"})
+    steps = iter([run_tests, *reads[:6], find, *reads[6:], ("edit_file", FIX), run_tests])
+
+    def script(seen):
+        if not seen.tools:
+            return '{"facts": ["The test of add fails."]}'
+        if "shell" not in seen.tools:
+            last = seen.messages[-1]
+            return last["content"] if last["role"] == "tool" else Say(calls=[("search_files", {"pattern": "def add"})])
+        return Say(calls=[step]) if (step := next(steps, None)) else "Fixed."
+
+    with Provider(script, window=8_000) as provider:
+        model = model_at(provider, protocol, context_window=8_000)
+        result = await Agent(model, strategy=coding_agent(repository, approve=False)).run("Fix the test.")
+    assert (result.output, provider.invalid, provider.overflows) == ("Fixed.", [], 0)
+    compressions = events_of(result, "compression")
+    assert len(compressions) >= 2
+    assert not any(compression["fell_back"] for compression in compressions)
+    seen = [request.messages[-1]["content"] for request in provider.accepted if "shell" in request.tools]
+    assert ("-1 != 5" in seen[1], seen[8], seen[-1][-16:]) == (True, "sums.py:1: def add(a, b):", "OK\n[Exit code 0]")
+    assert "The test of add fails." in provider.accepted[-1].text
+    assert (repository / "sums.py").read_bytes() == b"def add(a, b):\r\n    return a + b\r\n"
+
+
+async def test_it_pauses_before_changes_and_unknown_tools_and_resumes(repository, tmp_path):
+    def deploy() -> str:
+        """Deploy."""
+        return "Deployed."
+
+    unasked = [call("read_file", path="sums.py"), call("update_plan", tasks=[]), call("search_files", pattern="x")]
+    model = ScriptedModel([unasked, call("edit_file", **FIX), call("deploy"), "Done."])
+
+    def agent():
+        return Agent(model, [deploy], strategy=with_memory(coding_agent(repository)), store=tmp_path / "s.db")
+
+    assert (await agent().run("Fix it.", session="s")).question.data["approve"] == "edit_file"
+    assert "a - b" in (repository / "sums.py").read_text()
+    assert (await agent().resume("s", "yes")).question.data["approve"] == "deploy"
+    assert (await agent().resume("s", "no")).output == "Done."
+    assert "a + b" in (repository / "sums.py").read_text()
+
+
+async def test_an_interrupted_command_is_not_run_again(repository, tmp_path):
+    model = ScriptedModel([call("shell", command="echo once >> ran; sleep 300"), call("edit_file", **FIX), "Done."])
+
+    def agent():
+        return Agent(model, strategy=coding_agent(repository, approve=False), store=tmp_path / "s.db")
+
+    running = asyncio.create_task(agent().run("Fix it.", session="s"))
+    while not (running.done() or ((repository / "ran").exists() and (repository / "ran").read_text())):
+        await asyncio.sleep(0.01)
+    running.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    assert (await agent().resume("s")).output == "Done."
+    assert (repository / "ran").read_text() == "once\n"
+
+
+async def test_the_finder_cannot_write_and_survives_a_full_window(repository):
+    steps = iter([call("edit_file", **FIX), *(call("read_file", path=f"notes{n}.txt") for n in range(12))])
+    outer = iter([call("find_code", task="Read the notes."), "Done."])
+
+    def script(request):
+        return next(outer) if any(tool["name"] == "shell" for tool in request.tools) else next(steps, "Nothing there.")
+
+    result = await Agent(ScriptedModel(script, context_window=6_000), strategy=coding_agent(repository)).run("Look.")
+    assert (result.output, results_in(result.messages)) == ("Done.", ["Nothing there."])
+    assert "a - b" in (repository / "sums.py").read_text()
