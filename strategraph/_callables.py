@@ -24,6 +24,11 @@ def name_of(function: object) -> str:
     return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
 
 
+def is_async(function: AnyCallable) -> bool:
+    plain = inspect.isroutine(function) or isinstance(function, functools.partial)
+    return inspect.iscoroutinefunction(function if plain else type(function).__call__)
+
+
 def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 

@@ -1,30 +1,32 @@
 """Agent: a model, tools, a strategy and a store, put together."""
 
 import os
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Generic
 
-from strategraph._callables import AnyCallable, name_of
+from strategraph._callables import AnyCallable, is_async, name_of
 from strategraph._threads import run_blocking
 from strategraph.errors import ConfigurationError
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.model import Model, as_model
 from strategraph.nodes import Compress
+from strategraph.nodes.structured_output import ending_in
 from strategraph.runtime import housekeeping
 from strategraph.runtime.events import Event
 from strategraph.runtime.limits import Limits
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.questions import NO_ANSWER
-from strategraph.runtime.result import RunResult
+from strategraph.runtime.result import Output, RunResult
 from strategraph.runtime.rollback import Rollback
 from strategraph.runtime.runner import Runner
 from strategraph.runtime.stores.base import Store
 from strategraph.runtime.stores.opening import open_store
 from strategraph.runtime.stream import RunStream
+from strategraph.runtime.sub_agents import sub_agent_tool
 from strategraph.strategies import single_run_with_history_compression
 
 
-class Agent:
+class Agent(Generic[Output]):
     """Runs a strategy. It holds no run's state, so one Agent can serve many runs at once.
 
     Args:
@@ -35,6 +37,9 @@ class Agent:
             copied now, so later edits do not reach this agent.
         store: Where sessions are kept: a path, "sqlite:///agent.db", or another agent's `store`. By
             default, in memory.
+        output: A pydantic model or another type for the run's output. It adds `StructuredOutput` before FINISH.
+        deps: What nodes and tools get as `ctx.deps`, unless the run is given its own.
+        on_event: A function, or several, called with each `Event` once it is in the log.
         max_steps: The most nodes that one `run` or `resume` may go through. None lifts a limit.
         max_tokens: No model is called once this many tokens, in and out, have been used.
         max_cost: No model is called once this many US dollars have been spent.
@@ -49,6 +54,9 @@ class Agent:
         system_prompt: str | None = None,
         strategy: Strategy | None = None,
         store: Store | str | os.PathLike[str] | None = None,
+        output: type[Output] | None = None,
+        deps: Any = None,
+        on_event: Callable[[Event], object] | Iterable[Callable[[Event], object]] = (),
         max_steps: int | None = 2_500,
         max_tokens: int | None = None,
         max_cost: float | None = None,
@@ -62,10 +70,15 @@ class Agent:
             raise ConfigurationError(f"tools= takes a list of functions, not {tools!r}.")
         if not isinstance(system_prompt, str | None):
             raise ConfigurationError(f"system_prompt= takes text, not {type(system_prompt).__name__}.")
-        self._strategy = strategy.copy()
+        observers = list(on_event) if isinstance(on_event, Iterable) else [on_event]
+        if not all(callable(observer) and not is_async(observer) for observer in observers):
+            raise ConfigurationError("on_event= takes plain functions of an Event. For async code, use stream().")
+        self._strategy = strategy.copy() if output is None else ending_in(strategy, output)
+        self._system_prompt = system_prompt
+        self._deps = deps
         self._tools = list(tools)
         plan = Plan(self._strategy, as_model(model), self._tools, system_prompt or "")
-        self._runner = Runner(plan, open_store(store), Limits(max_steps, max_tokens, max_cost, max_seconds))
+        self._runner = Runner(plan, open_store(store), Limits(max_steps, max_tokens, max_cost, max_seconds), observers)
 
     @property
     def model(self) -> Model:
@@ -82,33 +95,47 @@ class Agent:
         """Where this agent's sessions are kept."""
         return self._runner.store
 
-    async def run(self, task: Any = None, *, session: str | None = None) -> RunResult:
+    async def run(self, task: Any = None, *, session: str | None = None, deps: Any = None) -> RunResult[Output]:
         """Run the strategy on `task`. The same `session` again continues the conversation."""
-        return await self._runner.start(task, session)
+        return await self._runner.start(task, session, None, self._deps_or(deps))
 
-    def run_sync(self, task: Any = None, *, session: str | None = None) -> RunResult:
+    def run_sync(self, task: Any = None, *, session: str | None = None, deps: Any = None) -> RunResult[Output]:
         """`run` for code that is not async. It also works in a notebook."""
-        return run_blocking(self.run(task, session=session))
+        return run_blocking(self.run(task, session=session, deps=deps))
 
-    def stream(self, task: Any = None, *, session: str | None = None) -> RunStream:
+    def stream(self, task: Any = None, *, session: str | None = None, deps: Any = None) -> RunStream[Output]:
         """`run`, giving each event as it happens and the model's text piece by piece."""
-        return RunStream(lambda listener: self._runner.start(task, session, listener))
+        return RunStream(lambda listener: self._runner.start(task, session, listener, self._deps_or(deps)))
 
     async def resume(
-        self, session: str, answer: Any = NO_ANSWER, *, question: int | None = None, allow_changed_graph: bool = False
-    ) -> RunResult:
+        self,
+        session: str,
+        answer: Any = NO_ANSWER,
+        *,
+        question: int | None = None,
+        allow_changed_graph: bool = False,
+        deps: Any = None,
+    ) -> RunResult[Output]:
         """Continue from the last finished step, giving `answer` to a paused run's question.
 
         A finished run just gives its result, and so does a paused one that gets no answer. With
         `question`, the id of the one that was seen, an answer sent twice cannot go to the next.
         """
-        return await self._runner.resume(session, answer, question, allow_changed_graph)
+        return await self._runner.resume(session, answer, question, allow_changed_graph, None, self._deps_or(deps))
 
     def resume_sync(
-        self, session: str, answer: Any = NO_ANSWER, *, question: int | None = None, allow_changed_graph: bool = False
-    ) -> RunResult:
+        self,
+        session: str,
+        answer: Any = NO_ANSWER,
+        *,
+        question: int | None = None,
+        allow_changed_graph: bool = False,
+        deps: Any = None,
+    ) -> RunResult[Output]:
         """`resume` for code that is not async."""
-        return run_blocking(self.resume(session, answer, question=question, allow_changed_graph=allow_changed_graph))
+        return run_blocking(
+            self.resume(session, answer, question=question, allow_changed_graph=allow_changed_graph, deps=deps)
+        )
 
     async def abandon(self, session: str) -> None:
         """Give up an unfinished run. The conversation stays, with open calls answered as interrupted."""
@@ -125,10 +152,22 @@ class Agent:
         """Take a session back to the exchange with the message `to`, undoing later calls where tools say how."""
         return await self._runner.roll_back(session, to)
 
+    def as_tool(self, *, name: str, description: str) -> Callable[..., Any]:
+        """This agent as another's tool, with one argument, `task`. Only its answer enters the caller's history.
+
+        It runs inside the caller's session, on the caller's limits as well as its own.
+        """
+        return sub_agent_tool(name, description, self._runner.plan, self._runner.limits, self._deps)
+
+    def _deps_or(self, given: Any) -> Any:
+        return self._deps if given is None else given
+
     def _resume_stream(
         self, session: str, answer: Any = NO_ANSWER, question: int | None = None, allow_changed_graph: bool = False
-    ) -> RunStream:
-        return RunStream(lambda listener: self._runner.resume(session, answer, question, allow_changed_graph, listener))
+    ) -> RunStream[Output]:
+        return RunStream(
+            lambda listener: self._runner.resume(session, answer, question, allow_changed_graph, listener, self._deps)
+        )
 
     async def _compress_now(self, session: str) -> list[Event]:
         own = (node for node in self._strategy.nodes.values() if isinstance(node, Compress))
@@ -137,6 +176,5 @@ class Agent:
     def _changed(self, **changes: Any) -> "Agent":
         """An agent like this one, but for the given arguments."""
         same = {"model": self.model, "tools": self._tools, "strategy": self._strategy, "store": self.store}
-        return Agent(
-            **{**same, "system_prompt": self._runner.plan.system_prompt, **self._runner.limits.settings, **changes}
-        )
+        same |= {"system_prompt": self._system_prompt, "deps": self._deps, "on_event": self._runner.observers}
+        return Agent(**{**same, **self._runner.limits.settings, **changes})

@@ -70,6 +70,8 @@ class CompressionError(StrategraphError):
 class LimitExceededError(StrategraphError):
     """A run reached a limit. `limit` is the name of the setting, such as "max_steps"."""
 
+    _allowance: object = None
+
     def __init__(self, message: str, limit: str = "") -> None:
         super().__init__(message)
         self.limit = limit

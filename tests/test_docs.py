@@ -9,7 +9,18 @@ from strategraph.testing import ScriptedModel
 from tests.support.agents import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = ["compression", "drawing", "memory", "models", "running", "sessions", "strategies", "testing", "tools"]
+RUNNABLE = [
+    "composing",
+    "compression",
+    "drawing",
+    "memory",
+    "models",
+    "running",
+    "sessions",
+    "strategies",
+    "testing",
+    "tools",
+]
 
 
 def anchors(page):

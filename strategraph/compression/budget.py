@@ -24,9 +24,9 @@ class Budget:
     """Working it out also shortens the unseen exchange of `layout`, if that cannot fit whole."""
 
     def __init__(self, ctx: Context, layout: Layout, pending: list[Message], before: History, overflowed: bool) -> None:
-        conversation = ctx._session.conversation
+        conversation = ctx._scope.conversation
         self._layout = layout
-        self._scale = ctx._session.meter.scale
+        self._scale = ctx._scope.meter.scale
         self._schemas = ctx._models.schema_tokens
         self._pending = [*pending, *conversation.held]
         self.result_cap = conversation.result_cap

@@ -60,7 +60,7 @@ class CompressionContext:
     @property
     def originals(self) -> Sequence[Message]:
         """Every message of the session, whole and in order, whatever earlier compressions removed."""
-        return list(self._run._session.conversation.originals.values())
+        return list(self._run._scope.conversation.originals.values())
 
     async def summarize(
         self, exchanges: Sequence[Exchange], instructions: str | None = None, max_tokens: int = 2_000
@@ -85,7 +85,7 @@ class CompressionContext:
     async def _attempt(self, compressor: Any, exchanges: list[Exchange]) -> list[Exchange] | None:
         """Run one compressor and record it as a step. None if it failed."""
         step: Data = {"compressor": name_of(compressor), "tokens_in": size_of(exchanges)}
-        spent, position = self._run.usage, len(self._steps)
+        spent, position = self._run._run.usage, len(self._steps)
         accepted = None
         try:
             proposal = with_context(compressor, "A compressor")(self, list(exchanges))
@@ -101,7 +101,7 @@ class CompressionContext:
             step["error"], step["error_type"] = one_line(f"{kind}{error}", 500), type(error).__name__
             accepted = None
         if len(self._steps) == position or accepted is None:  # A tiering is told by its tiers.
-            self._steps.append(step | (spending(spent, self._run.usage) if len(self._steps) == position else {}))
+            self._steps.append(step | (spending(spent, self._run._run.usage) if len(self._steps) == position else {}))
         return accepted
 
 

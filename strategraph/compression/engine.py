@@ -24,7 +24,7 @@ _CROWDED = 0.7
 async def compress(
     ctx: Context, value: Any, compressor: AnyCompressor, model: Model, fallback: AnyCompressor | None
 ) -> None:
-    conversation, spent = ctx._session.conversation, ctx.usage
+    conversation, spent = ctx._scope.conversation, ctx._run.usage
     overflow = ctx.error if isinstance(ctx.error, ContextOverflowError) else None
     if overflow and ctx._run.overflows_in_a_row >= _MOST_OVERFLOWS:
         raise CompressionError(
@@ -57,7 +57,7 @@ async def compress(
         "steps": job._steps,
         "fell_back": fell_back or any("error" in step for step in job._steps),
         "problems": job._problems,
-        **spending(spent, ctx.usage),
+        **spending(spent, ctx._run.usage),
         "view": _entries(view, ctx),
         "result_cap": budget.result_cap if conversation.open_calls else None,
     }
@@ -67,7 +67,7 @@ async def compress(
 
 def _too_soon(ctx: Context, before: History, budget: Budget) -> bool:
     """Where what is pinned nearly fills the window, each turn would compress again, and gain next to nothing."""
-    conversation = ctx._session.conversation
+    conversation = ctx._scope.conversation
     if not conversation.compressed or budget.limit is None or budget.result_cap != conversation.result_cap:
         return False
     crowded = budget.pinned > budget.limit * _CROWDED
@@ -106,7 +106,7 @@ def keep_only_pinned(exchanges: list[Exchange]) -> list[Exchange]:
 
 def _entries(view: list[Message], ctx: Context) -> list[int | Data]:
     """An id for each message that stays as it is, and the whole of each that is new or rewritten."""
-    conversation = ctx._session.conversation
+    conversation = ctx._scope.conversation
     shown, last_id = {message.id: message for message in conversation.messages}, conversation.last_id
     entries: list[int | Data] = []
     for message in view:

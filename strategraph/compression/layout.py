@@ -128,14 +128,16 @@ def _pinned_ids(conversation: Conversation, input_pending: bool) -> set[int]:
     from_user = sorted(message.id for message in view if message.role == "user" and message.origin == "user")
     from_nodes = sorted(message.id for message in view if message.role == "user" and message.origin == "node")
     latest = [] if input_pending else from_user[-1:]
-    # What memory brought up for a request stands just before it.
-    asked = (conversation.last_id + 1) if input_pending else conversation.run_input or 0
-    pinned += [
-        message.id
-        for message in view
-        if message.origin == "memory" and message.role == "user" and message.id == asked - 1
-    ]
+    pinned += _recalled_for(conversation.last_id + 1 if input_pending else conversation.run_input or 0, view)
     return {*pinned, conversation.first_input, conversation.run_input or 0, *latest, *from_nodes[-1:]} - {0}
+
+
+def _recalled_for(request: int, view: list[Message]) -> list[int]:
+    """What memory brought up for a request stands just before it. It is let go once any of it is withdrawn."""
+    notes = {message.id: message._marks for message in view if message.origin == "memory" and message._marks}
+    withdrawn = {key for number, marks in notes.items() if number > request for key in marks.get("withdrawn", ())}
+    entries = notes.get(request - 1, {}).get("entries")
+    return [request - 1] if entries and withdrawn.isdisjoint(entries) else []
 
 
 def _messages_of(proposal: Proposal) -> Iterator[Message]:

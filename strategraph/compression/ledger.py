@@ -63,7 +63,7 @@ class Ledger:
 
 
 def _book(ctx: CompressionContext) -> Book:
-    conversation = ctx._run._session.conversation
+    conversation = ctx._run._scope.conversation
     trimmed_through = ctx._run._session.snapshot.get("conversation", {}).get("last_id", 0)
     book = _books.get(conversation)
     if book is None or (book.last and conversation.originals.get(book.last.id) is not book.last):

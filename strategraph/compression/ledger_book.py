@@ -121,7 +121,7 @@ class Book:
     def _enter_call(self, call: ToolCall, asked_id: int, result: Message, text: str) -> None:
         command = command_of(call)
         action = _ends(outline_of(command) if command else f"{call.name} {call.arguments_json}", 110)
-        read, changed = files_touched(call)
+        read, changed = ([], []) if result.origin == "memory" else files_touched(call)
         lines = [line for line in text.splitlines() if not _MARKUP_LINE.fullmatch(line.strip())]
         code = (_EXIT_CODE.search(text[:200]) or _EXIT_CODE.search(text[-200:])) if command else None
         failed = result.is_error or (code[1] != "0" if code else bool(_STARTS_AS_ERROR.match(text)))

@@ -45,7 +45,7 @@ class Reader:
         """The estimated tokens that a transcript and its question may take together."""
         if not self._model._ready:
             await self._model._prepare()
-        believed = self._run._session.meter.window(self._model.name, self._model.context_window)
+        believed = self._run._scope.meter.window(self._model.name, self._model.context_window)
         window = min(filter(None, (believed, self._learnt_window)), default=None)
         if window is None:
             return None

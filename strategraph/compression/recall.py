@@ -31,12 +31,12 @@ async def recall(ctx: Context, handle: str = "", query: str = "", offset: int = 
         offset: The character at which to start reading.
     """
     capacity = ctx.history.capacity
-    tokens = max(int(min(_PAGE_TOKENS, (capacity or 1e9) * _PAGE_SHARE / ctx._session.meter.scale)), 20)
+    tokens = max(int(min(_PAGE_TOKENS, (capacity or 1e9) * _PAGE_SHARE / ctx._scope.meter.scale)), 20)
     if not handle.strip():
         return _search(list(_out_of_view(ctx)), query, tokens)
     number = re.fullmatch(r"\W*m?(\d{1,12})\W*", handle, re.IGNORECASE)
-    message = ctx._session.conversation.originals.get(int(number[1])) if number else None
-    if message is None and number and 0 < int(number[1]) <= ctx._session.conversation.last_id and ctx._session.snapshot:
+    message = ctx._scope.conversation.originals.get(int(number[1])) if number else None
+    if message is None and number and 0 < int(number[1]) <= ctx._scope.conversation.last_id and ctx._session.snapshot:
         raise ToolError(f"m{number[1]} has expired: the session's older events were deleted.")
     if message is None:
         raise ToolError(f"No message has the handle {handle[:40]!r}. Handles look like 'm12'; or search with query.")
@@ -60,7 +60,7 @@ def _page(message: Message, offset: int, tokens: int) -> str:
 
 def _out_of_view(ctx: Context) -> Iterator[Message]:
     """Not notes or earlier recalls, which only repeat what the originals say."""
-    conversation = ctx._session.conversation
+    conversation = ctx._scope.conversation
     shown = {message.id: message.characters for message in conversation.messages}
     recalls: set[str | None] = set()
     for message in conversation.originals.values():

@@ -96,12 +96,12 @@ class _ReplayPlan(Plan):
 
     def __init__(self, strategy: Strategy, recording: Recording, player: _Player, side_models: SideModels) -> None:
         self._side_models = side_models
-        super().__init__(
-            strategy,
-            player,
-            [_PlayedTool(player, schema) for schema in recording.schemas.values()],
-            recording.system_prompt,
-        )
+        self._played = {name: _PlayedTool(player, schema) for name, schema in recording.schemas.items()}
+        super().__init__(strategy, player, self._played.values(), recording.system_prompt)
+
+    def tool_for(self, tool: Tool[..., Any]) -> Tool[..., Any]:
+        """A tool that comes with the graph must not really run."""
+        return self._played.get(tool.name, tool)
 
     def model_for(self, asked: Model | str | None, aside: bool) -> Model:
         return self._side_models(None if asked is self.model else asked) if aside else self.model

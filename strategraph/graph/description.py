@@ -5,16 +5,24 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from strategraph._callables import AnyCallable, name_of, readable_name, snake_case
+from strategraph._callables import name_of, readable_name, snake_case
 from strategraph._text import well_formed
 from strategraph.graph.edge import FINISH, START, Condition, Edge, default_label
+from strategraph.graph.parts import Graph, parts_of
 
 _SECRET = re.compile(r"(?i)key|secret|password|credential|auth|token$|url|base$|dsn")
 
 
-def describe(name: str, nodes: Mapping[str, AnyCallable], edges: Sequence[Edge], model: str | None) -> dict[str, Any]:
+def describe(graph: Graph, model: str | None) -> dict[str, Any]:
     """`model` is the agent's, if the strategy belongs to one."""
+    nodes, edges = graph.nodes, graph.edges
     described = [{"name": each, **_describe_node(each, nodes.get(each), model)} for each in (START, *nodes, FINISH)]
+    for entry in described:
+        if policy := graph._policies.get(entry["name"]):
+            entry["settings"] += [f"retries: {policy.retries}"] * bool(policy.retries)
+            entry["settings"] += [f"time-out: {policy.seconds:g} s"] if policy.seconds else []
+        if parts := parts_of(nodes.get(entry["name"])):
+            entry["parts"] = [describe(part.graph, part.model.name if part.model else model) for part in parts]
     links = []
     for edge in edges:
         rivals = [
@@ -25,7 +33,7 @@ def describe(name: str, nodes: Mapping[str, AnyCallable], edges: Sequence[Edge],
         links.append(
             {"source": edge.source, "target": edge.target, "label": label, "order": order, "error": bool(edge.on_error)}
         )
-    return {"name": str(name), "nodes": described, "edges": links}
+    return {"name": str(graph.name), "nodes": described, "edges": links}
 
 
 def setting_lines(settings: Mapping[str, Any]) -> list[str]:

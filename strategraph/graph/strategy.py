@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from strategraph._callables import AnyCallable, accepts, name_of, snake_case, with_context
+from strategraph._callables import AnyCallable, accepts, check_count, check_positive, name_of, snake_case, with_context
 from strategraph._text import did_you_mean
 from strategraph.errors import ConfigurationError, GraphError
 from strategraph.graph.edge import FINISH, START, Edge, ErrorTypes, default_label
+from strategraph.graph.parts import Nested, Part, Policy, parts_of
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -20,10 +21,16 @@ class Strategy:
     """A graph of nodes, each a callable `(ctx, value) -> value`, joined by conditional edges.
 
     Edits change it in place. Use `copy()` to keep the original.
+
+    Args:
+        name: What pictures and logs call it.
+        instructions: What the model must know to play its part in this graph. It follows the system prompt.
     """
 
-    def __init__(self, name: str = "strategy") -> None:
+    def __init__(self, name: str = "strategy", *, instructions: str = "") -> None:
         self.name = name
+        self.instructions = instructions
+        self._policies: dict[str, Policy] = {}
         self._nodes: dict[str, Node] = {}
         self._edges: list[Edge] = []
 
@@ -46,12 +53,15 @@ class Strategy:
         rank = {name: position for position, name in enumerate((START, *self._nodes))}
         return tuple(sorted(self._edges, key=lambda e: (rank[e.source], bool(e.on_error), e.when is None)))
 
-    def add(self, node: Node, name: str | None = None) -> str:
-        """Add a node and return its name: by default, that of its function or class in snake case."""
-        _check_node(node)
+    def add(self, node: "Node | Strategy", name: str | None = None) -> str:
+        """Add a node and return its name: by default, that of its function or class in snake case.
+
+        A Strategy becomes a subgraph, as it is now, on the same history, model and tools.
+        """
+        node = _as_node(node)
         name = snake_case(name_of(node)) if name is None else name
-        if not isinstance(name, str) or not name.strip() or "/" in name:
-            raise GraphError(f"A node's name must be text, not empty and without '/'; got {name!r}.")
+        if not isinstance(name, str) or not name.strip() or any(mark in name for mark in "/[]"):
+            raise GraphError(f"A node's name must be text, not empty and without '/', '[' or ']'; got {name!r}.")
         if name in self._nodes or name in (START, FINISH):
             raise GraphError(f"The name {name!r} is taken. Pass name= to give this node another.")
         self._nodes[name] = node
@@ -82,9 +92,7 @@ class Strategy:
             first: Try this edge before those already declared.
         """
         self._check_ends(source, target)
-        errors = () if on_error is None else on_error if isinstance(on_error, tuple) else (on_error,)
-        if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in errors):
-            raise GraphError(f"on_error takes an exception class or a tuple of them, not {on_error!r}.")
+        errors = () if on_error is None else _error_types(on_error, "on_error")
         if errors and source == START:
             raise GraphError("START raises no error. Put the error edge on the node that can fail.")
         for what, function in (("when=", when), ("transform=", transform)):
@@ -98,7 +106,7 @@ class Strategy:
 
     def insert(
         self,
-        node: Node,
+        node: "Node | Strategy",
         *,
         before: str | None = None,
         after: str | None = None,
@@ -130,11 +138,25 @@ class Strategy:
         self._move(taken, target=name)
         self._edges.append(Edge(name, target))
 
-    def replace(self, name: str, node: Node) -> None:
+    def replace(self, name: str, node: "Node | Strategy") -> None:
         """Put another node in this one's place, keeping the name and the edges."""
         self._check_name(name)
-        _check_node(node)
-        self._nodes[name] = node
+        self._nodes[name] = _as_node(node)
+
+    def retry(
+        self, name: str, times: int = 2, *, on: type[Exception] | ErrorTypes = Exception, wait: float = 0.5
+    ) -> None:
+        """Run a node again, up to `times` more, when it raises `on`. The first `wait` is in seconds, and doubles."""
+        self._check_name(name)
+        check_count(times=times)
+        check_positive(wait=wait or None)
+        self._change_policy(name, retries=times, on=_error_types(on, "on"), wait=wait)
+
+    def time_out(self, name: str, seconds: float | None) -> None:
+        """Have each attempt at a node raise `TimeoutError` after this long."""
+        self._check_name(name)
+        check_positive(seconds=seconds)
+        self._change_policy(name, seconds=seconds)
 
     def remove(self, name: str) -> None:
         """Remove a node and its edges. If it sat on a plain link, as after `insert`, the gap is closed."""
@@ -147,6 +169,7 @@ class Strategy:
             self._move(outgoing, source=incoming[0].source)
         self._edges = [e for e in self._edges if name not in (e.source, e.target)]
         del self._nodes[name]
+        self._policies.pop(name, None)
 
     def redirect(self, source: str, target: str, to: str, *, label: str | None = None) -> None:
         """Point the edge from `source` to `target` at `to`, keeping its condition and its place."""
@@ -161,7 +184,8 @@ class Strategy:
 
     def copy(self, name: str | None = None) -> "Strategy":
         """A graph that can be edited apart from this one. The nodes themselves are shared."""
-        other = Strategy(self.name if name is None else name)
+        other = Strategy(self.name if name is None else name, instructions=self.instructions)
+        other._policies = dict(self._policies)
         other._nodes = dict(self._nodes)
         other._edges = list(self._edges)
         return other
@@ -170,7 +194,14 @@ class Strategy:
         """Raise a `GraphError` that lists every problem, if there is any."""
         from strategraph.graph.validation import find_problems
 
-        if problems := [problem.text for problem in find_problems(self.to_networkx(), self.edges)]:
+        problems = [problem.text for problem in find_problems(self.to_networkx(), self.edges)]
+        for name, node in self._nodes.items():
+            for part in parts_of(node):
+                try:
+                    part.graph.validate()
+                except GraphError as error:
+                    problems += [f"In {name!r}: {problem}" for problem in error.problems]
+        if problems:
             listed = "".join(f"\n- {problem}" for problem in problems)
             raise GraphError(f"The strategy {self.name!r} cannot run:{listed}", problems)
 
@@ -185,6 +216,9 @@ class Strategy:
             details = {"label": e.label, "when": e.when, "transform": e.transform, "on_error": e.on_error}
             graph.add_edges_from([(e.source, e.target, {**details, "order": graph.out_degree(e.source)})])
         return graph
+
+    def _change_policy(self, name: str, **changes: Any) -> None:
+        self._policies[name] = dataclasses.replace(self._policies.get(name, Policy()), **changes)
 
     def _move(self, edges: list[Edge], **ends: Any) -> None:
         moved = {id(edge) for edge in edges}
@@ -222,9 +256,19 @@ def _is_plain(edge: Edge) -> bool:
     return edge.is_otherwise and edge.transform is None
 
 
-def _check_node(node: Any) -> None:
+def _error_types(given: type[Exception] | ErrorTypes, setting: str) -> ErrorTypes:
+    errors = given if isinstance(given, tuple) else (given,)
+    if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in errors):
+        raise GraphError(f"{setting} takes an exception class or a tuple of them, not {given!r}.")
+    return errors
+
+
+def _as_node(node: Node | Strategy) -> Node:
+    if isinstance(node, Strategy):
+        return Nested(Part(node.copy()))
     if isinstance(node, type):
         raise GraphError(f"A node is an instance, not a class: write {node.__name__}().")
     if not callable(node) or not accepts(node, 2):
         shown = name_of(node) if callable(node) else repr(node)
         raise GraphError(f"A node must be a callable that takes (ctx, value), and {shown} is not.")
+    return node

@@ -1,5 +1,6 @@
 """The only file that talks to litellm. Importing it takes seconds, so `Model` does that on first use."""
 
+import functools
 import os
 import re
 import uuid
@@ -41,6 +42,12 @@ class Endpoint:
     key_variable: str
     settings: dict[str, Any] = field(repr=False)
     cannot_stream: bool = False
+
+    @functools.cached_property
+    def takes_schemas(self) -> bool:
+        return self.name.startswith("local/") or bool(
+            model_info(self.settings["model"]).get("supports_response_schema")
+        )
 
     async def complete(self, request: Request, retries: int, stream: bool) -> Completion:
         def report(state: tenacity.RetryCallState) -> None:

@@ -66,6 +66,11 @@ class Model:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 
+    @property
+    def _takes_schemas(self) -> bool:
+        """Known once it is prepared. A fallback may not, so then the answer is no."""
+        return bool(self._endpoint and not self._fallbacks and self._endpoint.takes_schemas)
+
     def _reply_room(self, window: int, params: Mapping[str, Any]) -> int:
         """The tokens of a window to keep free for the reply."""
         settings = {**self._settings, **params}

@@ -11,7 +11,8 @@ from strategraph.runtime.events import Data
 from strategraph.runtime.references import files_touched
 from strategraph.runtime.values import ToolResult, item_block
 
-_WORTH_IT = 120  # Characters. Below this, the notice would be as long as the text.
+_OR_AGAIN = ". If that is no longer above, call again]"  # A later compression may keep this and not that.
+_WORTH_IT = 160  # Characters. Below this, the notice would be as long as the text.
 _LARGEST_DIFF = 0.6  # Of the whole.
 _MOST_CHANGED_LINES = 4_000  # Diffing is quadratic at worst.
 
@@ -21,7 +22,7 @@ class InView:
 
     def __init__(self, conversation: Conversation) -> None:
         self._whole: dict[str, Message] = {}
-        self._items: dict[tuple[str, str], Message] = {}
+        self._items: dict[str, tuple[str, Message]] = {}
         self._readings: dict[str, list[Message]] = {}
         """By what was read, the latest whole copy and the diffs against it."""
         for message in conversation.messages:
@@ -29,8 +30,8 @@ class InView:
                 self._enter(message, message._marks)
 
     def _enter(self, message: Message, marks: Data) -> None:
-        for item in marks.get("items", {}).items():
-            self._items[item] = message
+        for name, seen in marks.get("items", {}).items():
+            self._items[name] = seen, message
         if "base" not in marks:
             self._whole[marks["hash"]] = message
         if reading := marks.get("reading"):
@@ -54,14 +55,18 @@ class InView:
         hashes = [(message._marks or {})["hash"] for message in copies]
         if copies and hashes[-1] == marks["hash"]:
             since = copies[next(n for n in range(len(copies)) if set(hashes[n:]) == {marks["hash"]})]
-            return copies[0], f"[unchanged since you last read it ({since.handle}); that text still holds]"
+            return copies[0], f"[unchanged since you last read it ({since.handle}){_OR_AGAIN}"
         if copies and hashes[0] == marks["hash"]:
-            return copies[0], f"[changed back: it is again exactly as in your last full read ({copies[0].handle})]"
+            return copies[
+                0
+            ], f"[changed back: it is again exactly as in your last full read ({copies[0].handle}){_OR_AGAIN}"
         if copies and (diff := _diff(copies[0].content, content)):
-            return copies[0], f"[changed; a unified diff against your last full read ({copies[0].handle})]\n{diff}"
+            return copies[
+                0
+            ], f"[changed; a unified diff against your last full read ({copies[0].handle}){_OR_AGAIN}\n{diff}"
         if same := self._whole.get(marks["hash"]):
             opening = json.dumps(" ".join(same.content[:200].split())[:40], ensure_ascii=False)
-            return same, f"[unchanged: exactly the text of the earlier result that begins {opening} ({same.handle})]"
+            return same, f"[unchanged: the same as the result that begins {opening} ({same.handle}){_OR_AGAIN}"
         return None, ""
 
     def _shorten_items(self, content: str, items: dict[str, str], marks: Data) -> Data:
@@ -70,8 +75,8 @@ class InView:
             block = item_block(name, text)
             if block not in brief:
                 continue  # A node has changed it.
-            earlier = self._items.get((name, digest(text)))
-            notice = f"[unchanged: shown above in {earlier.handle}]" if earlier else text
+            seen, earlier = self._items.get(name, (None, None))
+            notice = f"[unchanged: shown in {earlier.handle}{_OR_AGAIN}" if earlier and seen == digest(text) else text
             if len(notice) < len(text):
                 brief = brief.replace(block, item_block(name, notice), 1)
             else:

@@ -1,5 +1,6 @@
 """HandOver: a compressor that writes its note from the seven stores."""
 
+import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -11,9 +12,13 @@ from strategraph.compression.ledger import Ledger
 from strategraph.compression.ledger_book import HAND_OVER_TITLE
 from strategraph.llm.tokens import text_tokens
 from strategraph.memory.projection import stores_of
+from strategraph.memory.recalling import as_data
 from strategraph.memory.reducers import Stores
-from strategraph.runtime.events import Data
+from strategraph.runtime.events import Data, history_of
+from strategraph.runtime.session import Session
 
+OPEN_MEMORY = "open memory"
+"""Where, among what is derived from a session, LoadMemory leaves its `Memory`."""
 _SHARE = 0.35  # Of the target. The ledger and the latest exchanges get the rest.
 _LATEST_NAMES = 25
 
@@ -36,9 +41,24 @@ class HandOver:
     async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> list[Exchange | str]:
         tokens = min(self.max_tokens, int(min(ctx.target, size_of(exchanges) // 2) * _SHARE))
         shown = {message.content for exchange in ctx._layout.kept for message in exchange.messages}
-        text = write_hand_over(stores_of(ctx._run._session), tokens, shown)
+        # The stores are the session's. A branch or a sub-agent has another task in hand.
+        text = (
+            ""
+            if history_of(ctx._run._scope.path)
+            else write_hand_over(await _current(ctx._run._session), tokens, shown)
+        )
         rest = await Ledger()._within(ctx, exchanges, ctx.target - (note(text).tokens if text else 0))
         return [text, *rest] if text and rest != exchanges else rest
+
+
+async def _current(session: Session) -> Stores:
+    """Without the entries that have been forgotten, corrected or made stale since the session wrote them."""
+    stores, memory = stores_of(session), session.derived.get(OPEN_MEMORY)
+    if not stores.facts and not stores.decisions:
+        return stores
+    live = {entry.id for entry in await memory.entries() if not entry.stale} if memory else set()
+    facts, decisions = ({key: each[key] for key in each if key in live} for each in (stores.facts, stores.decisions))
+    return dataclasses.replace(stores, facts=facts, decisions=decisions)
 
 
 def write_hand_over(stores: Stores, tokens: int, shown: set[str]) -> str:
@@ -79,8 +99,5 @@ def _sections(stores: Stores, shown: set[str]) -> dict[str, list[str]]:
 
 
 def _entries(records: Iterable[Data]) -> list[str]:
-    def line(record: Data) -> str:
-        kind = f"{record['type']}: " if record["type"] in ("error", "solution") else ""
-        return f"{kind}{one_line(record['content'], 400)}" + "".join(f" [{path}]" for path in record["files"])
-
-    return [line(record) for record in reversed(list(records))]
+    shown = ({"type": r["type"], "content": one_line(r["content"], 400), "files": list(r["files"])} for r in records)
+    return [as_data(record) for record in shown][::-1]

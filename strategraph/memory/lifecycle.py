@@ -9,6 +9,7 @@ from strategraph.memory.projection import projection_of, stores_of
 from strategraph.runtime.events import Event, EventType
 from strategraph.runtime.journal import Journal
 from strategraph.runtime.session import Session
+from strategraph.runtime.snapshots import scope_record
 from strategraph.runtime.stores.base import Store
 
 
@@ -69,5 +70,5 @@ def _cut(events: list[Event], keep: int) -> int:
 def _snapshot(session: Session, cut: int) -> Event:
     earlier = Session(session.name, session.store)
     earlier.replay(session.events[:cut])
-    data = {**earlier.state_record(), "memory": projection_of(earlier).record()}
+    data = {**scope_record(earlier), "owner": earlier.owner, "memory": projection_of(earlier).record()}
     return dataclasses.replace(earlier.events[-1], scope="", type=EventType.SNAPSHOT, data=data)

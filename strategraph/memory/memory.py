@@ -25,7 +25,8 @@ A_WEEK = 7 * 24 * 3600.0
 class Memory:
     """What agents with `LoadMemory` have kept in a store, for one project and one user.
 
-    Without a `user`, `search_events`, `stores` and `gc` also cover the sessions that never used memory.
+    Without a `user`, `search_events`, `stores` and `gc` also cover the sessions that never used memory;
+    but in a store that others share, `gc` touches such a session only if it is named.
 
     Args:
         store: An agent's `store`, a path or a URL.
@@ -121,8 +122,10 @@ class Memory:
         return await in_thread(lambda: read_entries(found, self._project))
 
     async def _sessions(self, only: str | None) -> list[str]:
-        ours = self._owners
-        names = [name for name, owner in (await self._store.owners()).items() if owner in ours]
+        ours, owners = self._owners, await self._store.owners()
+        if only is None and not set(owners.values()) <= set(ours):  # In a shared store, they may be anyone's.
+            ours = [self._owner]
+        names = [name for name, owner in owners.items() if owner in ours]
         if only is not None and only not in names:
             raise SessionError(f"This project and user have no session {only!r}. Check the name, project= and user=.")
         return names if only is None else [only]
@@ -139,6 +142,7 @@ class Memory:
     ) -> dict[str, Data | None]:
         records, solved = await self._records(), None
         old = _find(records, replaces) if replaces else {}
+        files = files or [path for path in old.get("files", ()) if os.path.exists(self._project.root / path)]
         if solves and (type != "solution" or _find(records, solves)["type"] != "error"):
             raise ConfigurationError("solves= links a solution to an error. Give the id of an entry of type error.")
         if type == "solution" and isinstance(content, str):

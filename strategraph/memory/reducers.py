@@ -89,7 +89,8 @@ def file_changes(state: dict[str, Data], event: h.Happening) -> dict[str, Data]:
 def completed_work(state: list[Data], event: h.Happening) -> list[Data]:
     if not isinstance(event, h.Tidied):
         return state
-    return [*state, *({"title": title, "time": event.time} for title in event.finished)]
+    filed = {work["title"] for work in state}
+    return [*state, *({"title": title, "time": event.time} for title in event.finished if title not in filed)]
 
 
 _REDUCERS: tuple[Callable[[Any, h.Happening], Any], ...] = (

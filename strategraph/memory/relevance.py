@@ -1,5 +1,6 @@
 """Which entries a request, a file or an error calls for."""
 
+import functools
 import math
 import os
 import re
@@ -17,6 +18,7 @@ _PART_OF_A_NAME = re.compile(r"[A-Za-z0-9_.-]")
 _SCANNED = 50_000
 _FEW = 10
 _ENDINGS = frozenset({"py", "js", "ts", "md", "src"})
+_words_of = functools.lru_cache(maxsize=8_192)(content_words)  # Each request meets the same entries.
 
 
 def for_request(records: Mapping[str, Data], text: str, root: Path) -> list[str]:
@@ -50,7 +52,7 @@ def for_errors(records: Mapping[str, Data], errors: Sequence[str]) -> list[str]:
 def for_words(records: Mapping[str, Data], text: str) -> list[str]:
     """Rarer words count for more, and in a store of some size, one that most entries have counts for nothing."""
     asked = content_words(text) - _ENDINGS
-    shared = {key: asked & content_words(" ".join([r["content"], *r["files"]])) for key, r in records.items()}
+    shared = {key: asked & _words_of(" ".join([r["content"], *r["files"]])) for key, r in records.items()}
     frequency = Counter(word for words in shared.values() for word in words)
     most = max(len(records) // 2, _FEW)
     weights = {word: math.log(1 + len(records) / count) * (count <= most) for word, count in frequency.items()}
@@ -65,6 +67,8 @@ def _mentions(text: str, path: str, root: Path) -> bool:
         if _GOES_ON.match(text, found.end()):
             continue
         start, left = found.start(), list(folders)
+        if name.isalpha() and name.islower() and "/" not in text[max(start - 1, 0) : found.end() + 1] and text != name:
+            continue  # "tests" in a sentence is a word, not the folder.
         while left and text.endswith(f"{left[-1]}/", 0, start):
             start -= len(left.pop()) + 1
         if text.endswith("/", 0, start):

@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 from strategraph._text import counted, one_line
 from strategraph._threads import in_thread
+from strategraph.compression.exchange import group
 from strategraph.errors import ConfigurationError, ToolError
 from strategraph.memory import relevance
 from strategraph.memory.entries import EntryType
-from strategraph.memory.error_keys import errors_in
+from strategraph.memory.error_keys import errors_of
 from strategraph.memory.memory import Memory
 from strategraph.memory.recalling import HEADING, as_data, quoted
 from strategraph.runtime.context import Context
@@ -115,5 +116,7 @@ class MemoryTools:
 
 
 def _errors_seen(ctx: Context) -> list[str]:
-    recent = ctx._session.conversation.messages[-_MESSAGES_BACK:]
-    return [key for message in recent if message.origin == "tool" for key in errors_in(message.content)]
+    results = (
+        pair for exchange in group(ctx._scope.conversation.messages[-_MESSAGES_BACK:]) for pair in exchange.results
+    )
+    return [key for call, m in results if m.origin == "tool" for key in errors_of(call, m.content, m.is_error)]

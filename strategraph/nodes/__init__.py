@@ -1,6 +1,7 @@
 """The built-in nodes, and the conditions for the edges between them."""
 
 from strategraph.nodes.approve import Approve
+from strategraph.nodes.branches import Map, Parallel
 from strategraph.nodes.call_llm import CallLLM
 from strategraph.nodes.check_history import CheckHistory
 from strategraph.nodes.compress import Compress
@@ -10,6 +11,8 @@ from strategraph.nodes.execute_tool import ExecuteTool
 from strategraph.nodes.load_memory import LoadMemory
 from strategraph.nodes.loop_guard import LoopGuard
 from strategraph.nodes.send_tool_result import SendToolResult
+from strategraph.nodes.structured_output import StructuredOutput
+from strategraph.nodes.subgraph import Subgraph
 
 __all__ = [
     "Approve",
@@ -20,7 +23,11 @@ __all__ = [
     "ExecuteTool",
     "LoadMemory",
     "LoopGuard",
+    "Map",
+    "Parallel",
     "SendToolResult",
+    "StructuredOutput",
+    "Subgraph",
     "on_text",
     "on_too_big",
     "on_tool_calls",

@@ -70,7 +70,7 @@ class Approve:
                 continue  # It will not run anyway.
             about = {"approve": call.name, "arguments": call.arguments}
             # A decision that was made stands, even if the call would no longer be asked about.
-            decided = any(asked["data"] == about for asked, _ in ctx._run.answers)
+            decided = any((asked["node"], asked["data"]) == (ctx._place, about) for asked, _ in ctx._run.answers)
             if not (decided or self._guards(value, call, tools[call.name])):
                 continue
             answer = ctx.ask(

@@ -7,6 +7,7 @@ from strategraph._callables import accepts
 from strategraph.compression.triggers import DEFAULT_TRIGGER, Predicate, label_of
 from strategraph.errors import ConfigurationError
 from strategraph.runtime.context import Context
+from strategraph.runtime.values import final_among
 
 T = TypeVar("T")
 
@@ -31,6 +32,6 @@ class CheckHistory:
         return "check", [label_of(self.is_history_too_big)]
 
     async def __call__(self, ctx: Context, value: T) -> T:
-        ctx._too_big = bool(self.is_history_too_big(await ctx.measure(value)))
+        ctx._too_big = not final_among(value) and bool(self.is_history_too_big(await ctx.measure(value)))
         ctx._trigger = self.is_history_too_big
         return value

@@ -14,7 +14,7 @@ class DiffResults:
         return "memory", ["sends only what changed"]
 
     def __call__(self, ctx: Context, value: list[ToolResult]) -> ToolResults:
-        in_view = InView(ctx._session.conversation)
+        in_view = InView(ctx._scope.conversation)
         return ToolResults(_marked(result, in_view) for result in value)
 
 

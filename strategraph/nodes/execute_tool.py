@@ -1,11 +1,14 @@
 """ExecuteTool."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from strategraph._callables import check_count, check_positive
-from strategraph.errors import NodeError
+from strategraph.errors import ConfigurationError, NodeError
 from strategraph.runtime.context import Context
 from strategraph.runtime.tool_calls import run_calls
+from strategraph.runtime.tools import as_tool
 from strategraph.runtime.values import Reply, ToolResults
 
 
@@ -16,12 +19,16 @@ class ExecuteTool:
     Args:
         parallel: True to run them all at once, or the most to run at once. By default, in order.
         timeout: Seconds for each call, unless its tool has its own.
+        tools: Tools that come with the graph, besides the agent's.
     """
 
     parallel: bool | int = False
     timeout: float | None = None
+    tools: Sequence[Callable[..., Any]] = ()
 
     def __post_init__(self) -> None:
+        if not isinstance(self.tools, list | tuple):
+            raise ConfigurationError(f"tools= takes a list of functions, not {self.tools!r}.")
         check_positive(timeout=self.timeout)
         if not isinstance(self.parallel, bool):
             check_count(1, parallel=self.parallel)
@@ -30,7 +37,9 @@ class ExecuteTool:
         order = (
             "in order" if not self.parallel else "in parallel" if self.parallel is True else f"{self.parallel} at once"
         )
-        return "tools", [order, *([f"time-out: {self.timeout:g} s"] if self.timeout else [])]
+        names = [as_tool(each).name for each in self.tools]
+        brought = [", ".join(names[start : start + 3]) for start in range(0, len(names), 3)]
+        return "tools", [order, *([f"time-out: {self.timeout:g} s"] if self.timeout else []), *brought]
 
     async def __call__(self, ctx: Context, value: Reply) -> ToolResults:
         if not isinstance(value, Reply):

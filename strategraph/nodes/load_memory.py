@@ -1,7 +1,7 @@
 """LoadMemory."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,12 +10,13 @@ from strategraph._threads import in_thread
 from strategraph.errors import ConfigurationError, SessionError
 from strategraph.llm.messages import Message
 from strategraph.memory import relevance
-from strategraph.memory.error_keys import errors_in
+from strategraph.memory.error_keys import errors_of
+from strategraph.memory.hand_over import OPEN_MEMORY
 from strategraph.memory.memory import Memory
 from strategraph.memory.project import Project, check_label
 from strategraph.memory.project_files import default_user_file, read_instructions
 from strategraph.memory.projection import stores_of
-from strategraph.memory.recalling import HEADING, quoted
+from strategraph.memory.recalling import HEADING, entries_in_view, quoted
 from strategraph.memory.tools import MemoryTools
 from strategraph.memory.words import content_words, shared_share
 from strategraph.runtime.context import Context
@@ -75,14 +76,16 @@ class LoadMemory:
         if not ctx._session.owner:
             ctx._journal.stage(EventType.MEMORY_OPENED, {"owner": memory._owner})
         if isinstance(value, list | tuple) and is_results(value):
-            results = list(value)
-            await self._recall(ctx, memory, lambda records: self._for_results(records, results))
+            await self._recall_for_results(ctx, memory, list(value))
             return value
         await self._load_instructions(ctx)
         if isinstance(request := value.content if isinstance(value, Message) else value, str):
             self._compare_with_last(ctx, request)
             await self._recall(ctx, memory, lambda records: relevance.for_request(records, request, self._root))
         return value
+
+    def _admit(self, ctx: Context) -> None:
+        ctx._session.derived[OPEN_MEMORY] = self._memory_for(ctx)
 
     def _memory_for(self, ctx: Context) -> Memory:
         user = self._user(ctx) if callable(self._user) else self._user
@@ -108,23 +111,34 @@ class LoadMemory:
             if (share := shared_share(request, last)) <= self._continues_above:
                 ctx._journal.stage(EventType.REQUIREMENT_CHANGED, {"shared": round(share, 3)})
 
-    def _for_results(self, records: dict[str, Data], results: list[ToolResult]) -> list[str]:
+    async def _recall_for_results(self, ctx: Context, memory: Memory, results: list[ToolResult]) -> None:
         theirs = [result for result in results if (result._about or {}).get("origin") != "memory"]
-        errors = [key for result in theirs for key in errors_in(result.content)]
+        errors = [key for result in theirs for key in errors_of(result.call, result.content, result.is_error)]
         paths = "\n".join(path for result in theirs for paths in files_touched(result.call) for path in paths)
-        return [*relevance.for_errors(records, errors), *relevance.for_files(records, paths, self._root)]
 
-    async def _recall(self, ctx: Context, memory: Memory, choose: Callable[[dict[str, Data]], list[str]]) -> None:
-        records, conversation = await memory._records(), ctx._session.conversation
-        notes = (m for m in (*conversation.messages, *conversation.held) if m._marks and conversation.shows_whole(m))
-        in_view = {key for message in notes for key in (message._marks or {}).get("entries", ())}
-        if not conversation.compressed:
-            in_view |= {key for key, record in records.items() if record["session"] == ctx.session}
-        if not records.keys() - in_view:
+        def choose(records: dict[str, Data]) -> list[str]:
+            return [*relevance.for_errors(records, errors), *relevance.for_files(records, paths, self._root)]
+
+        if errors or paths or len(theirs) < len(results):
+            await self._recall(ctx, memory, choose, [result._message() for result in results])
+
+    async def _recall(
+        self,
+        ctx: Context,
+        memory: Memory,
+        choose: Callable[[dict[str, Data]], list[str]],
+        pending: Sequence[Message] = (),
+    ) -> None:
+        records = await memory._records()
+        recalled, known = entries_in_view(ctx._scope.conversation, pending)
+        if withdrawn := sorted(recalled - records.keys()):
+            text = f"[These notes from memory have been corrected or forgotten. Disregard them: {', '.join(withdrawn)}]"
+            ctx.add_message(Message("user", text, origin="memory", _marks={"withdrawn": withdrawn}))
+        if not records.keys() - known:
             return
         tokens = int(min(self._max_tokens, ((await ctx.measure()).window or 1e9) * _WINDOW_SHARE))
         lines = await in_thread(
-            lambda: quoted(records, (key for key in choose(records) if key not in in_view), memory._project, tokens)
+            lambda: quoted(records, (key for key in choose(records) if key not in known), memory._project, tokens)
         )
         if lines:
             text = "\n".join([HEADING, *lines.values()])

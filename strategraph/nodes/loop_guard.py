@@ -80,7 +80,7 @@ def _was_denied(turn: tuple[_Calls, list[str]]) -> bool:
 
 def _recent_turns(ctx: Context, count: int) -> list[tuple[_Calls, list[str]]]:
     """This run's answered calls with their results, the latest first. Compression does not hide them."""
-    conversation = ctx._session.conversation
+    conversation = ctx._scope.conversation
     turns: list[tuple[_Calls, list[str]]] = []
     results: list[str] = []
     for message in reversed(conversation.originals.values()):

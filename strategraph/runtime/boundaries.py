@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from strategraph.errors import SessionError
-from strategraph.runtime.events import Event, EventType, standing
+from strategraph.runtime.events import Event, EventType, history_of, standing
 from strategraph.runtime.session import Session
 
 
@@ -19,7 +19,7 @@ def split_at(session: Session, handle: str | int | None) -> tuple[list[Event], l
     reached, end = False, None
     open_calls = len(session.snapshot["conversation"]["open_calls"]) if session.snapshot else 0
     for position, event in enumerate(events):
-        if event.type != EventType.MESSAGE or event.data["origin"] == "prompt":
+        if event.type != EventType.MESSAGE or event.data["origin"] == "prompt" or history_of(event.scope):
             continue
         open_calls += len(event.data.get("tool_calls", ())) - (event.data["role"] == "tool")
         reached |= event.data["id"] == wanted
@@ -45,7 +45,7 @@ def copied(events: Sequence[Event], session: str) -> list[Event]:
     last = events[-1]
 
     def belongs(event: Event) -> bool:
-        in_last_step = (event.run, event.step) == (last.run, last.step)
+        in_last_step = (event.run, event.scope, event.step) == (last.run, last.scope, last.step)
         unanswered = event.type == EventType.MODEL_CALL and in_last_step and last.data["role"] != "assistant"
         return not unanswered and event.type not in _ABOUT_OTHER_EVENTS
 

@@ -56,6 +56,9 @@ class Codec:
             "path": type(pathlib.Path()),
         }.items():
             add(spelled, tag, str, spelled)
+        self.learn(annotations)
+
+    def learn(self, annotations: Iterable[Any]) -> None:
         for annotation in annotations:
             self._add_annotated(annotation)
 
@@ -96,6 +99,8 @@ class Codec:
         self._add(kind, tag, lambda items: self.encode(list(items)), lambda data: kind(self.decode(data)))
 
     def _add_annotated(self, hint: Any) -> None:
+        if getattr(hint, "_is_run_context", False):
+            return  # Dependencies are never stored.
         for argument in typing.get_args(hint):
             self._add_annotated(argument)
         if not isinstance(hint, type) or hint in self._writers:

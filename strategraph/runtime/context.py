@@ -3,7 +3,9 @@
 import json
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from strategraph._logging import get_logger, listening
 from strategraph._text import did_you_mean, well_formed
@@ -20,20 +22,34 @@ from strategraph.runtime.limits import Allowance
 from strategraph.runtime.model_calls import ModelCalls
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.questions import Pause
+from strategraph.runtime.state import State
 from strategraph.runtime.toolbox import ToolChoice
 from strategraph.runtime.values import Reply, messages_in
 
+Deps = TypeVar("Deps", default=Any)
+T = TypeVar("T")
 
-class Context:
-    """One run's state. What a node adds through it counts only if the node succeeds."""
+
+class Context(Generic[Deps]):
+    """One run's state. What a node adds through it counts only if the node succeeds.
+
+    Annotate it as `Context[YourDeps]` to give `deps` its type.
+    """
 
     _is_run_context = True
+    _run_part: Callable[..., Any]
+    """Set by whoever starts the walk, since a subgraph's node is below the runtime and cannot import it."""
 
-    def __init__(self, plan: Plan, journal: Journal, allowance: Allowance) -> None:
+    def __init__(self, plan: Plan, journal: Journal, allowance: Allowance, deps: Any = None) -> None:
+        self.deps: Deps = deps
+        """What the run was given as `deps`, such as a connection. It is never stored."""
         self._plan = plan
         self._journal = journal
         self._session = journal.session
-        self._run = journal.session.run
+        self._scope = journal.scope
+        self._run = journal.scope.run
+        self._state = State(journal.session, journal.scope.agent.path)
+        self._in_branch = False
         self._allowance = allowance
         self._models = ModelCalls(plan, journal, allowance, lambda: self.log)
         self._verbose = listening(logging.INFO)
@@ -63,17 +79,21 @@ class Context:
     @property
     def usage(self) -> Usage:
         """What this run has consumed so far."""
-        return self._run.usage
+        return self._scope.agent.run.usage
 
     @property
     def log(self) -> Any:
         """A structlog logger bound to the session, the run and the node."""
-        return get_logger(self._plan.silent, session=self.session, run=self.run, node=self.node)
+        return get_logger(self._plan.silent, session=self.session, run=self.run, node=self._place)
 
     @property
     def history(self) -> History:
         """The history as it stands, without the value in flight."""
         return self._history_with([])
+
+    def state(self, kind: type[T]) -> T:
+        """This run's one instance of a dataclass or pydantic model, made from its defaults. Change it in place."""
+        return self._state.get(kind)
 
     def visits(self, name: str) -> int:
         """How often this run has entered the node, the current visit included."""
@@ -118,7 +138,7 @@ class Context:
         """
         if self._calls_this_step:
             raise ConfigurationError("Only a node can ask a question. Put one, such as Approve, before ExecuteTool.")
-        content = {"text": well_formed(str(text)), "node": self.node, "data": _as_json(data, "A question's data")}
+        content = {"text": well_formed(str(text)), "node": self._place, "data": _as_json(data, "A question's data")}
         question = {**content, "repeat": self._asked_this_step.count(content)}
         self._asked_this_step.append(content)
         # An answer holds only for the very question that it was given to.
@@ -135,19 +155,30 @@ class Context:
         """Record an event of your own with this step. It appears as "custom.<type>"; `data` must be JSON."""
         self._journal.stage(f"{EventType.CUSTOM}.{type}", _as_json(data, f"The data of the event {type!r}"))
 
+    @property
+    def _place(self) -> str:
+        return self._scope.place_of(self._run.node)
+
+    def _take_back(self) -> None:
+        """Undo what the current attempt at a step has done since its last write."""
+        self._journal.roll_back()
+        self._calls_this_step, self._asked_this_step = 0, []
+        if not self._in_branch:  # Other branches are working on the same objects.
+            self._state.objects.clear()
+
     def _origin_of(self, message: Message) -> Origin | None:
         """The run's input is the first text that a node is handed and adds. The rest is the nodes' own."""
         handed = self._value.content if isinstance(self._value, Message) else self._value
-        awaiting_input = message.role == "user" and self._session.conversation.run_input is None
+        awaiting_input = message.role == "user" and self._scope.conversation.run_input is None
         if awaiting_input and isinstance(handed, str) and well_formed(handed) in message.content:
             return "user"
         return "node" if message.origin in ("user", "model") and message is not self._value else None
 
     def _history_with(self, pending: list[Message]) -> History:
-        conversation = self._session.conversation
+        conversation = self._scope.conversation
         raw, characters = conversation.size()
         more = [*(capped(message, conversation.result_cap) for message in pending), *conversation.held]
-        tokens = self._session.meter.tokens(raw + total_tokens(more) + self._models.schema_tokens)
+        tokens = self._scope.meter.tokens(raw + total_tokens(more) + self._models.schema_tokens)
         characters += sum(message.characters for message in more)
         return History(Snapshot(conversation.messages, more), characters, tokens, *self._models.window())
 

@@ -83,6 +83,11 @@ class Conversation:
         self.messages = [*messages[:changed], *map(_unsigned, messages[changed:])]
         self._counted = self._tokens = self._characters = 0
 
+    def copy(self) -> "Conversation":
+        other = copy.copy(self)
+        other.messages, other.originals = list(self.messages), dict(self.originals)
+        return other
+
     def checkpoint(self) -> tuple["Conversation", int]:
         return copy.copy(self), len(self.messages)
 

@@ -33,6 +33,8 @@ class EventType:
     UNDO_FINISHED = "undo_finished"
     ROLLED_BACK = "rolled_back"
     REPAIR = "repair"
+    SCOPE_STARTED = "scope_started"
+    NODE_RETRIED = "node_retried"
     SNAPSHOT = "snapshot"
     MEMORY_OPENED = "memory_opened"
     MEMORY_CHANGED = "memory_changed"

@@ -33,7 +33,7 @@ async def abandon(store: Store, name: str) -> None:
                 warning = "[A rollback stopped halfway. Some of the calls above were undone; check before going on.]"
                 journal.add_message(Message("user", warning, origin="node"))
             journal.stage(EventType.RUN_ENDED, {"status": "abandoned"})
-            await journal.commit(dict.fromkeys(session.scratch))
+            await journal.commit(session.scratch.clearing())
 
 
 async def fork(store: Store, name: str, at: str | int | None, new_name: str | None) -> str:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from strategraph._text import well_formed
 from strategraph.llm.messages import Message, Origin
@@ -10,10 +10,13 @@ from strategraph.runtime.conversation import Conversation
 from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.excerpts import what_fits
 from strategraph.runtime.records import message_record
-from strategraph.runtime.session import VALUE_KEY, Session
+from strategraph.runtime.scope import Scope
+from strategraph.runtime.scratch import VALUE_KEY
+from strategraph.runtime.session import Session
 from strategraph.runtime.stores.base import Scratch
+from strategraph.runtime.toolbox import Toolbox
 
-Listener = Callable[[Event], None]
+Listener = Callable[[Event], object]
 OUTCOME_UNKNOWN = "Interrupted, outcome unknown: the tool had started and may or may not have taken effect."
 _UNANSWERED: dict[str | None, str] = {
     None: "Interrupted: this call was not run.",
@@ -23,8 +26,11 @@ _UNANSWERED: dict[str | None, str] = {
 
 
 class Journal:
-    def __init__(self, session: Session, run: str, listener: Listener | None, step: int = 0) -> None:
+    def __init__(
+        self, session: Session, run: str, listener: Listener | None, step: int = 0, scope: Scope | None = None
+    ) -> None:
         self.session = session
+        self.scope = scope or session
         self.run = run
         self.listener = listener
         self.step = step
@@ -37,11 +43,15 @@ class Journal:
         return cls(session, session.run.id, listener, session.run.step)
 
     @property
+    def scratch(self) -> Mapping[str, Data]:
+        return self.session.scratch.at(self.scope.path)
+
+    @property
     def has_staged(self) -> bool:
         return bool(self._staged)
 
     def event(self, kind: str, data: Data) -> Event:
-        return Event(self.session.name, 0, self.run, "", self.step, kind, time.time(), data)
+        return Event(self.session.name, 0, self.run, self.scope.path, self.step, kind, time.time(), data)
 
     def stage(self, kind: str, data: Data) -> None:
         self._staged.append(self.event(kind, data))
@@ -53,7 +63,7 @@ class Journal:
 
     def add_message(self, message: Message, origin: Origin | None = None) -> None:
         """Give the message its id and put it in the view, keeping every call paired with one result."""
-        conversation = self.session.conversation
+        conversation = self.scope.conversation
         if message.role == "assistant":
             self.close_open_calls()
         elif message.role == "tool" and all(call.id != message.tool_call_id for call in conversation.open_calls):
@@ -73,13 +83,18 @@ class Journal:
 
     def set_prompt(self, own: str, addition: str) -> None:
         text = well_formed("\n\n".join(filter(None, (own, addition))))
-        if text != self.session.conversation.prompt:
+        if text != self.scope.conversation.prompt:
             marks = {"addition": len(text) - len(well_formed(addition))} if addition else None
             self.add_message(Message("system", text, origin="prompt", _marks=marks))
 
+    def set_tools(self, toolbox: Toolbox) -> None:
+        schemas, offered = [tool.schema for tool in toolbox.tools.values()], list(toolbox.default.names)
+        if (schemas, offered) != (self.scope.tools, self.scope.offered):
+            self.stage(EventType.TOOLS, {"tools": schemas, "offered": offered})
+
     def close_open_calls(self) -> int:
         """Answer every call that has no result, and say how many there were."""
-        answers = stand_in_results(self.session)
+        answers = stand_in_results(self.session, self.scope)
         for answer in answers:
             self.stage(EventType.REPAIR, {"problem": "call without a result"})
             self.add_message(answer)
@@ -92,41 +107,41 @@ class Journal:
 
     async def write_now(self, kind: str, data: Data, scratch: Scratch | None = None) -> None:
         """For what has happened in the world, whether or not the step goes on to succeed."""
-        await self._write([self.event(kind, data)], scratch)
+        await self.write([self.event(kind, data)], scratch)
 
     async def commit(self, scratch: Scratch | None = None) -> None:
-        await self._write(self._staged, scratch)
+        await self.write(self._staged, scratch)
         self._staged, self._checkpoint = [], None
 
     def roll_back(self) -> None:
         if self._checkpoint:
-            self.session.conversation.roll_back(self._checkpoint[0])
+            self.scope.conversation.roll_back(self._checkpoint[0])
             if any(event.type == EventType.COMPRESSION for event in self._staged):
-                self.session.meter.anchor = self._checkpoint[1]
+                self.scope.meter.anchor = self._checkpoint[1]
         self._staged, self._checkpoint = [], None
 
     def _before_view_changes(self) -> None:
         if self._checkpoint is None:
-            self._checkpoint = self.session.conversation.checkpoint(), self.session.meter.anchor
+            self._checkpoint = self.scope.conversation.checkpoint(), self.scope.meter.anchor
 
-    async def _write(self, events: list[Event], scratch: Scratch | None) -> None:
+    async def write(self, events: list[Event], scratch: Scratch | None) -> None:
         await self.session.write(events, scratch)
         if self.listener:
             for event in events:
                 self.listener(event)
 
 
-def stand_in_results(session: Session) -> list[Message]:
+def stand_in_results(session: Session, scope: Scope) -> list[Message]:
     """What to tell the model of calls left open. Never the raw output: the user's nodes have not seen it."""
-    calls = session.conversation.open_calls
-    return [Message("tool", _fate(session, call.id), (), call.id, True, origin="repair") for call in calls]
+    calls = scope.conversation.open_calls
+    return [Message("tool", _fate(session, scope, call.id), (), call.id, True, origin="repair") for call in calls]
 
 
-def _fate(session: Session, call_id: str) -> str:
-    if progress := session.call_progress.get(call_id):
+def _fate(session: Session, scope: Scope, call_id: str) -> str:
+    if progress := scope.call_progress.get(call_id):
         return f"{progress[1]} {_UNANSWERED[progress[0]]}".strip()
     # A call that never started has no output of a tool, so why it was refused can be passed on.
-    in_flight = session.scratch.get(VALUE_KEY, {}).get("value")
+    in_flight = session.scratch.at(scope.path).get(VALUE_KEY, {}).get("value")
     tag, value = (in_flight.get("$"), in_flight.get("value")) if isinstance(in_flight, dict) else (None, None)
     if tag == "reply" and value and call_id in value["denied"]:
         return f"This call was not run: {value['denied'][call_id]}"

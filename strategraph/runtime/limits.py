@@ -30,8 +30,10 @@ class Limits:
 class Allowance:
     """Counts from where the run stands now, so that resuming after a limit makes progress."""
 
-    def __init__(self, limits: Limits, run: Run) -> None:
+    def __init__(self, limits: Limits, run: Run, caller: "Allowance | None" = None) -> None:
+        """A sub-agent also spends its `caller`'s."""
         self.limits = limits
+        self._caller = caller
         self._run = run
         self._steps = len(run.path)
         self._usage = run.usage
@@ -45,17 +47,30 @@ class Allowance:
             raise self.exceeded("max_seconds")
 
     def check_spending(self) -> None:
+        if self._caller:
+            self._caller.check_spending()
         limits, usage = self.limits, self._run.usage
         if limits.max_tokens and usage.total_tokens - self._usage.total_tokens >= limits.max_tokens:
             raise self.exceeded("max_tokens")
         if limits.max_cost and (usage.cost or 0) - (self._usage.cost or 0) >= limits.max_cost:
             raise self.exceeded("max_cost")
         if limits.before_model_call:
-            limits.before_model_call()
+            try:
+                limits.before_model_call()
+            except LimitExceededError as error:
+                error._allowance = self
+                raise
 
     def exceeded(self, limit: str) -> LimitExceededError:
-        return LimitExceededError(
+        error = LimitExceededError(
             f"The run reached {limit}={getattr(self.limits, limit)} at the node {self._run.node!r}. Give the Agent "
             f"a higher {limit}, or continue with resume(). The error's `result` holds the run so far.",
             limit,
         )
+        error._allowance = self
+        return error
+
+    def is_callers(self, error: LimitExceededError) -> bool:
+        """Whether the limit that was reached is one from further out."""
+        caller = self._caller
+        return bool(caller and (error._allowance is caller or caller.is_callers(error)))

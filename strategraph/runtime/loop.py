@@ -13,11 +13,12 @@ from strategraph.errors import (
     StrategraphError,
 )
 from strategraph.graph.edge import FINISH, START
+from strategraph.runtime.attempts import attempts
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Data, EventType
 from strategraph.runtime.plan import Route
 from strategraph.runtime.run_state import is_retry
-from strategraph.runtime.session import VALUE_KEY
+from strategraph.runtime.scratch import VALUE_KEY, state_path, stored_key
 from strategraph.runtime.values import Reply, is_results, messages_in
 
 _STEPS_BETWEEN_BREATHS = 64
@@ -26,18 +27,20 @@ _STEPS_BETWEEN_BREATHS = 64
 async def run_steps(ctx: Context, value: Any) -> Any:
     """Walk the graph from where the run stands, and return its output."""
     run, journal, stops = ctx._run, ctx._journal, ctx._plan.stops
+    if record := run.last_step.get("error"):
+        ctx.error = _read_error(record)
     while run.node != FINISH:
         ctx._allowance.check_step()
         stop, began, caught = stops[run.node], time.perf_counter(), None
         journal.step, ctx._value = run.step, value
         ctx._calls_this_step, ctx._asked_this_step = 0, []
         try:
-            output = stop.node(ctx, value)
+            output = attempts(ctx, stop, value) if stop.policy else stop.node(ctx, value)
             value = await output if inspect.isawaitable(output) else output
         except RUN_STOPPERS:
             raise
         except Exception as error:
-            journal.roll_back()
+            ctx._take_back()
             ctx.error = caught = error
         route = await _choose(ctx, stop.error_routes if caught else stop.routes, value, caught)
         if route.transform:
@@ -58,10 +61,14 @@ async def _choose(ctx: Context, routes: list[Route], value: Any, caught: Excepti
     if isinstance(caught, StrategraphError):
         raise caught
     if caught:
-        raise NodeError(f"The node {ctx.node!r} raised {type(caught).__name__}: {caught}") from caught
+        place = vars(caught).setdefault("_strategraph_node", ctx._place)
+        if ctx._scope.parent:
+            raise caught  # As it is, for the error edges further out.
+        del vars(caught)["_strategraph_node"]
+        raise NodeError(f"The node {place!r} raised {type(caught).__name__}: {caught}") from caught
     forgot = " Did the node forget to return its value?" if value is None else ""
     raise NodeError(
-        f"No edge from {ctx.node!r} matched its value, of type {type(value).__name__}. Tried: "
+        f"No edge from {ctx._place!r} matched its value, of type {type(value).__name__}. Tried: "
         f"{', '.join(route.edge.label for route in routes)}. Add an edge with no condition.{forgot}"
     )
 
@@ -86,30 +93,46 @@ async def _commit(ctx: Context, route: Route, value: Any, caught: Exception | No
         step["too_big"] = True
     if ctx._verbose:
         ctx.log.debug("step", next=target, step=journal.step, error=caught and type(caught).__name__)
-    # A node that is tried again after an error keeps what its tools gave, so that none runs twice.
-    scratch: dict[str, Data | None] = {} if is_retry(step) else dict.fromkeys(journal.session.scratch)
     if target == FINISH:
-        value = value.text if isinstance(value, Reply) else value
-        for message in messages_in(value) if is_results(value) else ():
-            journal.add_message(message)
-        journal.stage(EventType.STEP, step)
+        value = _as_output(ctx, value)
+    journal.stage(EventType.STEP, step)
+    if target == FINISH and not ctx._scope.parent:
         journal.stage(EventType.RUN_ENDED, {"status": "finished", **_output_record(ctx, value)})
+        scratch = journal.session.scratch.clearing()
     else:
-        scratch[VALUE_KEY] = {"value": _encode(ctx, value)}
-        journal.stage(EventType.STEP, step)
+        # A node that is tried again after an error keeps what its tools gave, so that none runs twice.
+        scratch = {} if is_retry(step) else _clearing_step(ctx)
+        scratch[stored_key(ctx._scope.path, VALUE_KEY)] = {"value": encode(ctx, value)}
+        if ctx._state.objects:
+            scratch |= ctx._state.changes()
     await journal.commit(scratch)
     return value
 
 
+def _clearing_step(ctx: Context) -> dict[str, Data | None]:
+    inner = [path for scope in ctx._scope.descendants() for path in (scope.path, state_path(scope.path))]
+    return ctx._session.scratch.clearing([ctx._scope.path, *inner])
+
+
+def _as_output(ctx: Context, value: Any) -> Any:
+    """A subgraph can hand calls or results on to the graph around it, whose history they belong to."""
+    hands_on = ctx._scope.opening.get("history") == "shared"
+    if isinstance(value, Reply) and not (hands_on and value.tool_calls):
+        return ctx._plan.toolbox.tools[value._final]._read_output(value.text) if value._final else value.text
+    for message in messages_in(value) if is_results(value) and not hands_on else ():
+        ctx._journal.add_message(message)
+    return value
+
+
 def _output_record(ctx: Context, output: Any) -> Data:
-    conversation = ctx._session.conversation
+    conversation = ctx._scope.conversation
     last = conversation.originals.get(conversation.last_id)
     if last and isinstance(output, str) and last.content == output:
         return {"output_message": last.id}
-    return {"output": _encode(ctx, output)}
+    return {"output": encode(ctx, output)}
 
 
-def _encode(ctx: Context, value: Any) -> Any:
+def encode(ctx: Context, value: Any) -> Any:
     try:
         return ctx._plan.codec.encode(value)
     except (TypeError, ValueError, RecursionError) as error:
@@ -132,7 +155,7 @@ def error_record(error: BaseException) -> Data:
     return record
 
 
-def read_error(record: Data) -> Exception:
+def _read_error(record: Data) -> Exception:
     """A stand-in for a caught error, after a resume. Classes are never imported by name."""
     if record["type"] == ContextOverflowError.__name__:
         return ContextOverflowError(record["message"], record["window"], record["sent"])

@@ -24,12 +24,12 @@ class ModelCalls:
     def __init__(self, plan: Plan, journal: Journal, allowance: Allowance, log: Callable[[], Any]) -> None:
         self._plan = plan
         self._journal = journal
-        self._session = journal.session
+        self._scope = journal.scope
         self._allowance = allowance
         self._log = log
         self._readers = list(plan.readers)
         self._warned_of_price = False
-        self.schema_tokens = plan.toolbox.offer_in_session(None, self._session.conversation.compressed).tokens
+        self.schema_tokens = plan.toolbox.offer_in_session(None, self._scope.conversation.compressed).tokens
         """Those of the tools last on offer, as the best guess at the next request's."""
 
     async def prepare(self) -> None:
@@ -41,7 +41,7 @@ class ModelCalls:
         """The tightest window among the models that read the history, and its part for the request."""
         tightest: tuple[int, int] | None = None
         for model, params in self._readers:
-            if window := self._session.meter.window(model.name, model.context_window):
+            if window := self._scope.meter.window(model.name, model.context_window):
                 capacity = window - model._reply_room(window, params)
                 if tightest is None or capacity < tightest[1]:
                     tightest = window, capacity
@@ -52,7 +52,7 @@ class ModelCalls:
         return min((model.context_window for model, _ in self._readers if model.context_window), default=None)
 
     async def converse(self, model: Model, tools: ToolChoice | None, params: Mapping[str, Any]) -> Reply:
-        journal, conversation = self._journal, self._session.conversation
+        journal, conversation = self._journal, self._scope.conversation
         if conversation.open_calls:
             self._log().warning(
                 "tool calls had no results and were answered as interrupted; each node between "
@@ -65,16 +65,16 @@ class ModelCalls:
         chosen = offer is not self._plan.toolbox.default
         self.schema_tokens = offer.tokens
         raw = conversation.size()[0] + offer.tokens
-        request = Request(Snapshot(conversation.messages), offer.schemas, params, self._session.meter.least_tokens(raw))
+        request = Request(Snapshot(conversation.messages), offer.schemas, params, self._scope.meter.least_tokens(raw))
         if journal.listener:
             request.on_token = lambda kind, text: journal.announce(EventType.TOKEN, {"kind": kind, "text": text})
         details: Data = {"estimate": raw, "last_message": conversation.last_id, "window": self.window()[0]}
         if chosen:
             details["tools"] = list(offer.names)
         try:
-            completion = await self._call(model, request, details, self._session.meter.tokens(raw))
+            completion = await self._call(model, request, details, self._scope.meter.tokens(raw))
         except ContextOverflowError as error:
-            await self._record_overflow(model, params, error, self._session.meter.tokens(raw))
+            await self._record_overflow(model, params, error, self._scope.meter.tokens(raw))
             raise
         message = completion.message
         journal.add_message(message)
@@ -124,9 +124,9 @@ class ModelCalls:
     async def _record_overflow(
         self, model: Model, params: Mapping[str, Any], error: ContextOverflowError, tokens: int
     ) -> None:
-        in_a_row = self._session.run.overflows_in_a_row + 1
+        in_a_row = self._scope.run.overflows_in_a_row + 1
         refuser = error._model or model.name  # It may be a fallback, whose window says nothing of this model's.
-        window = self._session.meter.window_after_overflow(refuser, tokens, error.window, in_a_row)
+        window = self._scope.meter.window_after_overflow(refuser, tokens, error.window, in_a_row)
         if all(reader is not model for reader, _ in self._readers):
             self._readers.append((model, params))
         record = {"model": refuser, "tokens": tokens, "window": window, "sent": error.sent}

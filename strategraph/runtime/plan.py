@@ -1,7 +1,7 @@
 """A strategy and its tools, frozen into the plain table that the step loop runs on."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -9,10 +9,12 @@ from strategraph._callables import AnyCallable, annotations_of, with_context
 from strategraph.errors import ConfigurationError
 from strategraph.graph.description import describe
 from strategraph.graph.edge import START, Condition, Edge
-from strategraph.graph.strategy import Node, Strategy
+from strategraph.graph.parts import Graph, Part, Policy, parts_of
+from strategraph.graph.strategy import Node
 from strategraph.llm.model import Model, as_model
 from strategraph.runtime.codec import Codec
 from strategraph.runtime.toolbox import Toolbox, ToolChoice
+from strategraph.runtime.tools import Tool
 
 T = TypeVar("T")
 
@@ -36,6 +38,7 @@ class Route:
 @dataclass(frozen=True, slots=True)
 class Stop:
     node: Node
+    policy: Policy | None
     routes: list[Route] = field(default_factory=list)
     error_routes: list[Route] = field(default_factory=list)
 
@@ -43,40 +46,84 @@ class Stop:
 class Plan:
     silent = False
 
-    def __init__(self, strategy: Strategy, model: Model, tools: Iterable[AnyCallable], system_prompt: str) -> None:
-        strategy.validate()
-        nodes, edges = strategy.nodes, strategy.edges
-        self.name = strategy.name
+    def __init__(
+        self, graph: Graph, model: Model, tools: Iterable[AnyCallable], system_prompt: str, outer: "Plan | None" = None
+    ) -> None:
+        graph.validate()
+        nodes = graph.nodes
+        self.name = graph.name
         self.model = model
-        self.system_prompt = system_prompt
-        self.stops = {name: Stop(node) for name, node in {START: _hand_on, **nodes}.items()}
-        for edge in edges:
-            stop = self.stops[edge.source]
-            when = edge.when.test if isinstance(edge.when, Condition) else edge.when and with_context(edge.when, "")
-            transform = edge.transform and with_context(edge.transform, "")
-            route = Route(edge, len(stop.routes) + len(stop.error_routes), when, transform)
-            (stop.error_routes if edge.on_error else stop.routes).append(route)
+        self.outer = outer
+        self.silent = outer.silent if outer else self.silent
+        new = (text for text in dict.fromkeys(_instructions(graph)) if text not in system_prompt)
+        self.system_prompt = "\n\n".join(filter(None, (system_prompt, *new)))
+        self.stops = _stops(graph)
 
         brought = [(tool, f"the node {name!r}") for name, node in nodes.items() for tool in getattr(node, "tools", ())]
-        self.toolbox = Toolbox([*((tool, "the agent") for tool in tools), *brought])
+        self.toolbox = Toolbox([*((tool, "the agent") for tool in tools), *brought], self.tool_for)
         callers: dict[str, Any] = {name: node for name, node in nodes.items() if isinstance(node, CallsModel)}
         self._register_overrides(callers)
-        self.adds_to_prompt = any(getattr(node, "_adds_to_prompt", False) for node in nodes.values())
         for node in nodes.values():
             if check := getattr(node, "_check_tools", None):
                 check(self.toolbox.tools)
         self.readers = [(self.model_for(node.model, False), node.params) for node in callers.values()] or [(model, {})]
         """The models that are sent the history. It must fit the smallest of their windows."""
 
-        functions = [*nodes.values(), *(f for edge in edges for f in (edge.when, edge.transform) if f)]
-        hints = [hint for function in functions for hint in annotations_of(function).values()]
-        self.codec = Codec([*hints, *(function for function in functions if isinstance(function, type))])
-        self.description = describe(self.name, nodes, edges, model.name)
-        self.fingerprint = fingerprint_of(edges)
+        self.codec: Codec = outer.codec if outer else Codec()
+        self.codec.learn(self._value_types(graph))
+        self.inner: dict[Part, Plan] = {}
+        self._plan_parts([part for node in nodes.values() for part in parts_of(node)])
+        self.adds_to_prompt: bool = any(getattr(node, "_adds_to_prompt", False) for node in nodes.values()) or any(
+            plan.adds_to_prompt for part, plan in self.inner.items() if part.history == "shared"
+        )
+        self.admissions: list[AnyCallable] = [node._admit for node in nodes.values() if hasattr(node, "_admit")]
+        self.admissions += [admit for plan in self.inner.values() for admit in plan.admissions]
+        self.description = describe(graph, model.name)
+        self.fingerprint = fingerprint_of(graph)
 
     def model_for(self, asked: Model | str | None, aside: bool) -> Model:
         """Every model call of a run gets its model here, so that a replay can stand in for them all."""
-        return as_model(asked or self.model)
+        return self.outer.model_for(asked or self.model, aside) if self.outer else as_model(asked or self.model)
+
+    def tool_for(self, tool: Tool[..., Any]) -> Tool[..., Any]:
+        """The same for every tool."""
+        return self.outer.tool_for(tool) if self.outer else tool
+
+    def plan_of(self, part: Part) -> "Plan | None":
+        return self.inner.get(part) or (self.outer and self.outer.plan_of(part))
+
+    def all_tools(self) -> dict[str, Tool[..., Any]]:
+        """With those of the graphs inside, but for a name that stands for two different tools."""
+        agents = [tool._plan for tool in self.toolbox.tools.values() if tool._plan]
+        found = [tool for plan in (*self.inner.values(), *agents) for tool in plan.all_tools().values()]
+        found += self.toolbox.tools.values()
+        return {
+            t.name: t for t in found if all(t.function == other.function for other in found if other.name == t.name)
+        }
+
+    def _plan_parts(self, parts: list[Part]) -> None:
+        # A sub-agent gets no other sub-agent unasked, or it would get itself.
+        plain = [tool for name in self.toolbox.default.names if not (tool := self.toolbox.tools[name])._part]
+        sub_agents = [t._part for t in self.toolbox.tools.values() if t._part and not self.plan_of(t._part)]
+        for part in (*sub_agents, *parts):
+            inherited = plain if part in sub_agents else [self.toolbox.tools[n] for n in self.toolbox.default.names]
+            tools = inherited if part.tools is None else self._chosen(part, part.tools)
+            prompt = self.system_prompt if part.system_prompt is None else part.system_prompt
+            self.inner[part] = Plan(part.graph, part.model or self.model, tools, prompt, self)
+            if part.history == "shared":
+                self.readers += self.inner[part].readers
+
+    def _chosen(self, part: Part, choice: ToolChoice) -> list[AnyCallable]:
+        tools = self.toolbox.tools
+        self.toolbox.offer([item for item in choice if isinstance(item, str)])  # Refuses an unknown name.
+        chosen = [tools[item] if isinstance(item, str) else item for item in choice]
+        recall = [tool for tool in tools.values() if tool._reads_removed and chosen and part.history != "fresh"]
+        return [*(tool for tool in chosen if getattr(tool, "_part", None) is not part), *recall]
+
+    def _value_types(self, graph: Graph) -> Iterator[Any]:
+        for function in (*graph.nodes.values(), *(f for edge in graph.edges for f in (edge.when, edge.transform) if f)):
+            yield from (function, *annotations_of(function).values(), *getattr(function, "_value_types", ()))
+        yield from (tool._output_type for tool in self.toolbox.tools.values() if tool.final)
 
     def _register_overrides(self, callers: Mapping[str, CallsModel]) -> None:
         for name, node in callers.items():
@@ -90,8 +137,29 @@ class Plan:
                 raise ConfigurationError(f"In the node {name!r}: {error}") from None
 
 
-def fingerprint_of(edges: Iterable[Edge]) -> str:
-    shape = ascii([(edge.source, edge.target, edge.label) for edge in edges])
+def _stops(graph: Graph) -> dict[str, Stop]:
+    stops = {name: Stop(node, graph._policies.get(name)) for name, node in {START: _hand_on, **graph.nodes}.items()}
+    for edge in graph.edges:
+        stop = stops[edge.source]
+        when = edge.when.test if isinstance(edge.when, Condition) else edge.when and with_context(edge.when, "")
+        transform = edge.transform and with_context(edge.transform, "")
+        route = Route(edge, len(stop.routes) + len(stop.error_routes), when, transform)
+        (stop.error_routes if edge.on_error else stop.routes).append(route)
+    return stops
+
+
+def _instructions(graph: Graph) -> Iterator[str]:
+    """With those of the graphs that are sent the same system prompt."""
+    yield graph.instructions
+    for node in graph.nodes.values():
+        for part in parts_of(node):
+            if part.history != "fresh":
+                yield from _instructions(part.graph)
+
+
+def fingerprint_of(graph: Graph) -> str:
+    inner = [(name, fingerprint_of(part.graph)) for name, node in graph.nodes.items() for part in parts_of(node)]
+    shape = ascii([*((edge.source, edge.target, edge.label) for edge in graph.edges), *inner])
     return hashlib.sha256(shape.encode()).hexdigest()[:16]
 
 

@@ -1,9 +1,13 @@
 """Pausing a run for an answer that may come days later, from another process."""
 
+from collections.abc import Coroutine, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
+from strategraph._threads import gather
 from strategraph.runtime.events import Data
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,27 @@ class Pause(BaseException):
     question: Data = field(default_factory=dict)
     refusal: str | None = None
     """Why the answer that was given will not do."""
+
+
+async def together(work: Iterable[Coroutine[Any, Any, T]], limit: int | None) -> list[T]:
+    """As `gather`, but a pause waits for the rest, since cancelling them would leave their tools half run."""
+    pauses: dict[int, Pause] = {}
+    waiting = list(work)
+
+    async def settled(position: int) -> Any:
+        try:
+            return await waiting[position]
+        except Pause as pause:
+            pauses[position] = pause
+
+    try:
+        outcomes = await gather(map(settled, range(len(waiting))), limit)
+    finally:
+        for unstarted in waiting:
+            unstarted.close()
+    if pauses:
+        raise pauses[min(pauses, key=lambda position: (pauses[position].refusal is None, position))]
+    return outcomes
 
 
 class _NoAnswer:

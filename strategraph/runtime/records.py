@@ -66,6 +66,7 @@ def reply_record(reply: Reply) -> Data:
         "offered": None if reply._offered is None else list(reply._offered),
         "tools_withheld": reply._tools_withheld,
         "notes": dict(reply._notes),
+        "final": reply._final,
     }
 
 
@@ -80,6 +81,7 @@ def read_reply(record: Data) -> Reply:
         offered,
         record["tools_withheld"],
         dict(record["notes"]),
+        record.get("final"),
     )
 
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from strategraph.llm.messages import Message
 from strategraph.llm.usage import Usage
@@ -12,9 +14,11 @@ from strategraph.runtime.journal import stand_in_results
 from strategraph.runtime.questions import Question
 from strategraph.runtime.session import Session
 
+Output = TypeVar("Output", default=Any)
+
 
 @dataclass(frozen=True)
-class RunResult:
+class RunResult(Generic[Output]):
     """A run, finished or so far.
 
     Attributes:
@@ -23,13 +27,13 @@ class RunResult:
         session: Pass it to `run` to continue the conversation.
         run: This run's id.
         usage: Tokens and cost of this run's model calls, compression included.
-        path: The names of the nodes that ran, in order.
+        path: The names of the nodes that ran, in order. One inside a subgraph is "outer/inner".
         messages: The history as the model now sees it. It is always valid.
         events: This run's part of the log, which also has what compression removed.
         question: What a paused run is waiting to be told.
     """
 
-    output: Any
+    output: Output
     status: str
     session: str
     run: str
@@ -55,7 +59,7 @@ def result_of(session: Session, output: Any = None, status: str | None = None) -
         run.id,
         run.usage,
         list(run.path),
-        [*conversation.messages, *stand_in_results(session), *conversation.held],
+        [*conversation.messages, *stand_in_results(session, session), *conversation.held],
         session.events[run.first_seq - session.seq - 1 :],
         Snapshot(session.events),
         question_of(session),

@@ -1,7 +1,7 @@
 """Taking a session back to an earlier exchange, and undoing what its tools did since."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,11 +9,10 @@ from strategraph._threads import in_thread
 from strategraph.errors import SessionError
 from strategraph.llm.messages import ToolCall
 from strategraph.runtime.boundaries import split_at
-from strategraph.runtime.events import Event, EventType
+from strategraph.runtime.events import Event, EventType, history_of
 from strategraph.runtime.journal import Journal
 from strategraph.runtime.records import read_call
 from strategraph.runtime.session import Session
-from strategraph.runtime.toolbox import Toolbox
 from strategraph.runtime.tools import Tool
 
 _UNDO_EVENTS = (EventType.UNDO_STARTED, EventType.UNDO_FINISHED)
@@ -37,14 +36,14 @@ class _Ran:
     note: str = ""
 
 
-async def roll_back(session: Session, to: str | int, toolbox: Toolbox) -> Rollback:
+async def roll_back(session: Session, to: str | int, tools: Mapping[str, Tool[..., Any]]) -> Rollback:
     kept, dropped = split_at(session, to)
     journal, report = Journal.continuing(session), Rollback()
     attempts = {e.data["started_seq"]: e for e in session.events if e.type in _UNDO_EVENTS}
     if any(event.seq in attempts for event in kept):
         raise SessionError(f"An unfinished rollback has undone calls before {to}. Roll back at least as far again.")
-    for ran in reversed(list(_calls_that_ran(dropped))):
-        tool, attempt = toolbox.tools.get(ran.call.name), attempts.get(ran.seq)
+    for ran in sorted(_calls_in_any_history(dropped), key=lambda ran: -ran.seq):
+        tool, attempt = tools.get(ran.call.name), attempts.get(ran.seq)
         if reason := _obstacle(ran, tool, attempt):
             report.not_undone.append((ran.call, reason))
             continue
@@ -52,7 +51,7 @@ async def roll_back(session: Session, to: str | int, toolbox: Toolbox) -> Rollba
             await _undo(journal, tool, ran)
         report.undone.append(ran.call)
     journal.stage_view_change(EventType.ROLLED_BACK, {"to_seq": kept[-1].seq, "to": kept[-1].data["id"]})
-    await journal.commit(dict.fromkeys(session.scratch))
+    await journal.commit(session.scratch.clearing())
     return report
 
 
@@ -90,6 +89,14 @@ async def _undo(journal: Journal, tool: Tool[..., Any], ran: _Ran) -> None:
             "roll_back again, which undoes nothing twice; or abandon() the session's run."
         ) from error
     await journal.write_now(EventType.UNDO_FINISHED, about | {"is_error": False})
+
+
+def _calls_in_any_history(events: list[Event]) -> Iterator[_Ran]:
+    histories: dict[str, list[Event]] = {}
+    for event in events:
+        histories.setdefault(history_of(event.scope), []).append(event)
+    for own in histories.values():
+        yield from _calls_that_ran(own)
 
 
 def _calls_that_ran(events: list[Event]) -> Iterator[_Ran]:

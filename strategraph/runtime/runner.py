@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
+from strategraph._logging import get_logger
 from strategraph.errors import (
     ConfigurationError,
     LimitExceededError,
@@ -19,12 +20,14 @@ from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.housekeeping import check_name, must_exist
 from strategraph.runtime.journal import Journal, Listener
 from strategraph.runtime.limits import Allowance, Limits
-from strategraph.runtime.loop import error_record, read_error, run_steps, unstorable
+from strategraph.runtime.loop import error_record, unstorable
+from strategraph.runtime.nesting import walk
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.questions import NO_ANSWER, Pause
 from strategraph.runtime.result import RunResult, result_of
 from strategraph.runtime.rollback import Rollback, roll_back
-from strategraph.runtime.session import VALUE_KEY, Session
+from strategraph.runtime.scratch import VALUE_KEY
+from strategraph.runtime.session import Session
 from strategraph.runtime.stores.base import Store
 
 _SESSIONS_KEPT_LOADED = 32
@@ -37,23 +40,35 @@ class UnfinishedRunError(SessionError):
 
 
 class Runner:
-    def __init__(self, plan: Plan, store: Store, limits: Limits) -> None:
+    def __init__(self, plan: Plan, store: Store, limits: Limits, observers: Sequence[Listener] = ()) -> None:
+        self.observers = observers
         self.plan = plan
         self.store = store
         self.limits = limits
         self._loaded: dict[str, Session] = {}
 
-    async def start(self, task: Any, name: str | None, listener: Listener | None = None) -> RunResult:
+    async def start(self, task: Any, name: str | None, listener: Listener | None = None, deps: Any = None) -> RunResult:
         stored = self._encode(task, "The run's input")
         async with self._open(secrets.token_hex(6) if name is None else name) as session:
+            self._admit(session, deps)
             _check_at_rest(session)
-            return await self._begin(session, task, stored, listener)
+            return await self._begin(session, task, stored, listener, deps)
 
     async def resume(
-        self, name: str, answer: Any, question: int | None, allow_changed_graph: bool, listener: Listener | None = None
+        self,
+        name: str,
+        answer: Any,
+        question: int | None,
+        allow_changed_graph: bool,
+        listener: Listener | None = None,
+        deps: Any = None,
     ) -> RunResult:
         async with self._open(name, existing=True) as session:
             run = session.run
+            goes_on = run.status != "finished" and (run.status != "paused" or answer is not NO_ANSWER)
+            if deps is None and run.about.get("deps") and (goes_on or self.plan.admissions):
+                raise ConfigurationError(f"The run of {name!r} had deps, which are never stored. Pass deps= again.")
+            self._admit(session, deps)
             if answer is not NO_ANSWER and run.status != "paused":
                 raise SessionError(f"The session {name!r} is not waiting for an answer. Resume it without one.")
             if question is not None and question != run.question_id:
@@ -63,20 +78,20 @@ class Runner:
             if run.status == "paused" and answer is NO_ANSWER:
                 return result_of(session)
             if run.status == "cut" and session.conversation.messages[-1].role != "assistant":
-                return await self._begin(session, None, None, listener)
+                return await self._begin(session, None, None, listener, deps)
             self._check_resumable(session, allow_changed_graph)
-            value = self.plan.codec.decode(session.scratch[VALUE_KEY]["value"])
+            value = self.plan.codec.decode(session.scratch.at("")[VALUE_KEY]["value"])
             journal = Journal.continuing(session, listener)
             if answer is not NO_ANSWER:
                 journal.stage(EventType.ANSWER, {"value": self._encode(answer, "The answer")})
-            journal.stage(EventType.RUN_RESUMED, self._about())
+            journal.stage(EventType.RUN_RESUMED, self._about(deps))
             self._stage_setup(journal)
             await journal.commit()
-            return await self._drive(journal, value)
+            return await self._drive(journal, value, deps)
 
     async def roll_back(self, name: str, to: str | int) -> Rollback:
         async with self._open(name, existing=True) as session:
-            return await roll_back(session, to, self.plan.toolbox)
+            return await roll_back(session, to, self.plan.all_tools())
 
     async def between_runs(self, name: str, node: Node) -> list[Event]:
         """Let a node act on the history outside any run, as when a person asks for a compression."""
@@ -91,13 +106,13 @@ class Runner:
                 await journal.commit()
             return [event for event in session.events if event.seq > seq]
 
-    async def _begin(self, session: Session, task: Any, stored: Any, listener: Listener | None) -> RunResult:
+    async def _begin(self, session: Session, task: Any, stored: Any, listener: Listener | None, deps: Any) -> RunResult:
         journal = Journal(session, secrets.token_hex(4), listener)
-        journal.stage_view_change(EventType.RUN_STARTED, {"strategy": self.plan.name, **self._about()})
+        journal.stage_view_change(EventType.RUN_STARTED, self._about(deps))
         journal.close_open_calls()
         self._stage_setup(journal)
-        await journal.commit({**dict.fromkeys(session.scratch), VALUE_KEY: {"value": stored}})
-        return await self._drive(journal, task)
+        await journal.commit({**session.scratch.clearing(), VALUE_KEY: {"value": stored}})
+        return await self._drive(journal, task, deps)
 
     def _check_resumable(self, session: Session, allow_changed_graph: bool) -> None:
         run, name = session.run, session.name
@@ -114,9 +129,15 @@ class Runner:
         if run.node not in self.plan.stops:
             raise SessionError(f"The session {name!r} stopped at {run.node!r}. Use a strategy with that node.")
 
-    def _about(self) -> Data:
-        own_server = {"own_server": True} if "api_base" in self.plan.model._settings else {}
-        return {"graph": self.plan.fingerprint, "model": self.plan.model.name, **own_server}
+    def _about(self, deps: Any) -> Data:
+        flags = {"own_server": "api_base" in self.plan.model._settings, "deps": deps is not None}
+        about = {"strategy": self.plan.name, "graph": self.plan.fingerprint, "model": self.plan.model.name}
+        return about | {name: True for name, holds in flags.items() if holds}
+
+    def _admit(self, session: Session, deps: Any) -> None:
+        """Nodes may refuse a session, such as another user's, before anything is written or shown."""
+        for admit in self.plan.admissions:
+            admit(Context(self.plan, Journal.continuing(session), Allowance(self.limits, session.run), deps))
 
     def _encode(self, value: Any, what: str) -> Any:
         try:
@@ -129,11 +150,21 @@ class Runner:
         check_name(name)
         async with self.store.claim(name):
             session = await (self._loaded.pop(name, None) or Session(name, self.store)).refreshed()
+            session.observer = self._observe if self.observers else None
             yield must_exist(session) if existing else session
             # Only after a clean end: after any other, the log alone says where things stand.
             self._loaded[name] = session
             for oldest in list(self._loaded)[:-_SESSIONS_KEPT_LOADED]:
                 self._loaded.pop(oldest, None)
+
+    def _observe(self, event: Event) -> None:
+        for observer in self.observers:
+            try:
+                observer(event)
+            except Exception as error:  # The event is written, and watching a run must not end it.
+                get_logger(session=event.session).warning(
+                    "on_event raised", error=type(error).__name__, event_type=event.type
+                )
 
     def _stage_setup(self, journal: Journal) -> None:
         """The graph, the prompt and the tools are settings of the agent, logged whenever they differ."""
@@ -141,9 +172,7 @@ class Runner:
             journal.stage(EventType.GRAPH, self.plan.description)
         addition = journal.session.conversation.prompt_addition if self.plan.adds_to_prompt else ""
         journal.set_prompt(self.plan.system_prompt, addition)
-        schemas = [tool.schema for tool in self.plan.toolbox.tools.values()]
-        if schemas != journal.session.tools:
-            journal.stage(EventType.TOOLS, {"tools": schemas, "offered": list(self.plan.toolbox.default.names)})
+        journal.set_tools(self.plan.toolbox)
 
     def _output(self, session: Session) -> Any:
         ending = session.run.ending
@@ -151,11 +180,9 @@ class Runner:
             return session.conversation.originals[ending["output_message"]].content
         return self.plan.codec.decode(ending["output"])
 
-    async def _drive(self, journal: Journal, value: Any) -> RunResult:
+    async def _drive(self, journal: Journal, value: Any, deps: Any) -> RunResult:
         session = journal.session
-        ctx = Context(self.plan, journal, Allowance(self.limits, session.run))
-        if caught := session.run.last_step.get("error"):
-            ctx.error = read_error(caught)
+        ctx: Context = Context(self.plan, journal, Allowance(self.limits, session.run), deps)
         if ctx._verbose:
             ctx.log.info("run started", strategy=self.plan.name, model=self.plan.model.name)
         try:
@@ -184,7 +211,7 @@ class Runner:
     async def _within_time(self, ctx: Context, value: Any) -> Any:
         try:
             async with asyncio.timeout(self.limits.max_seconds):
-                return await run_steps(ctx, value)
+                return await walk(ctx, value)
         except TimeoutError:  # A node's own has become a NodeError by now.
             raise ctx._allowance.exceeded("max_seconds") from None
 

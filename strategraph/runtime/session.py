@@ -1,51 +1,39 @@
 """A session's state, derived from its log, and the one way to write to that log."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from strategraph.errors import StoreError
-from strategraph.graph.edge import START
-from strategraph.llm.request import ToolSchema
 from strategraph.runtime import snapshots
-from strategraph.runtime.conversation import Conversation
 from strategraph.runtime.events import FORMAT_VERSION, Data, Event, EventType, standing
-from strategraph.runtime.meter import Meter
-from strategraph.runtime.records import read_message
-from strategraph.runtime.run_state import Run, is_retry
-from strategraph.runtime.stores.base import Scratch, Store, change_scratch
+from strategraph.runtime.run_state import Run
+from strategraph.runtime.scope import Scope
+from strategraph.runtime.scratch import ScratchArea
+from strategraph.runtime.stores.base import Scratch, Store
 from strategraph.runtime.stores.garbage import collection_paused
 
-_VIEW_EVENTS = {
-    EventType.MESSAGE,
-    EventType.RUN_STARTED,
-    EventType.ROLLED_BACK,
-    EventType.COMPRESSION,
-    EventType.SNAPSHOT,
+_VIEW_EVENTS = {EventType.MESSAGE, EventType.RUN_STARTED, EventType.ROLLED_BACK, EventType.COMPRESSION}
+_SESSION_EVENTS = {
+    *(EventType.RUN_STARTED, EventType.RUN_RESUMED, EventType.RUN_ENDED, EventType.QUESTION, EventType.ANSWER),
+    *(EventType.UNDO_STARTED, EventType.FORKED, EventType.ROLLED_BACK),
+    *(EventType.MEMORY_OPENED, EventType.SNAPSHOT, EventType.SCOPE_STARTED),
 }
-VALUE_KEY = "value"
-"""The scratch entry that holds the value in flight."""
 
 
-class Session:
-    """`apply` is the whole meaning of the log: loading and writing both go through it."""
+class Session(Scope):
+    """The main scope, with the log. `apply` is the whole meaning of that log: loading and writing both use it."""
 
     def __init__(self, name: str, store: Store) -> None:
+        super().__init__()
         self.name = name
         self.store = store
         self.events: list[Event] = []
-        self.scratch: dict[str, Data] = {}
-        self.conversation = Conversation()
-        self.meter = Meter()
-        self.run = Run()
-        self.graph: Data = {}
-        self.tools: list[ToolSchema] = []
-        self.offered: list[str] = []
-        self.call_progress: dict[str, tuple[str, str]] = {}
-        """For the latest reply's calls, by id, the type of the last tool event and any approver's note."""
+        self.scratch = ScratchArea()
         self.owner = ""
         self.derived: dict[str, Any] = {}
         """Caches of what the layers above work out from the events."""
+        self.observer: Callable[[Event], None] | None = None
         self._writing = asyncio.Lock()
 
     @property
@@ -57,6 +45,13 @@ class Session:
     def seq(self) -> int:
         return self.events[-1].seq if self.events else 0
 
+    def scope_at(self, path: str) -> Scope | None:
+        """None for one that is not open."""
+        if not path:
+            return self
+        parent = self.scope_at(path.rpartition("/")[0])
+        return parent.children.get(path) if parent else None
+
     async def refreshed(self) -> "Session":
         """This state brought up to date, or a new one if the log is no longer the one that it read."""
         events = await self.store.read(self.name, max(self.seq - 1, 0))
@@ -65,7 +60,7 @@ class Session:
         ):
             return await Session(self.name, self.store).refreshed()
         self.replay(events[1:] if self.events else events)
-        self.scratch = await self.store.read_scratch(self.name)
+        self.scratch = ScratchArea(await self.store.read_scratch(self.name) if self.events else None)
         self._writing = asyncio.Lock()  # The next run may be on another loop.
         return self
 
@@ -95,66 +90,45 @@ class Session:
     def _written(self, events: list[Event], scratch: Scratch | None) -> None:
         for event in events:
             self.apply(event)
-        change_scratch(self.scratch, scratch)
+        if scratch:
+            self.scratch.change(scratch)
+        if self.observer:
+            for event in events:
+                self.observer(event)
 
     def apply_to_view(self, event: Event) -> None:
-        data, conversation = event.data, self.conversation
-        if event.type == EventType.MESSAGE:
-            conversation.add(read_message(data, event.time), data.get("shown"))
-        elif event.type == EventType.RUN_STARTED:
-            conversation.run_input = None
-        elif event.type == EventType.SNAPSHOT:
-            self.conversation = snapshots.read_conversation(data["conversation"])
-        elif event.type == EventType.ROLLED_BACK:
+        if event.type == EventType.ROLLED_BACK:
             earlier = Session(self.name, self.store)
             earlier.replay(e for e in standing([*self.events, event]) if e.type != EventType.ROLLED_BACK)
-            earlier.conversation.last_id = conversation.last_id  # A handle never comes to mean another message.
+            earlier.conversation.last_id = self.conversation.last_id  # A handle never comes to mean another message.
             self.conversation = earlier.conversation
             self.meter.drop_anchor()
-        elif event.type == EventType.COMPRESSION:
-            before = {message.id: message for message in conversation.messages}
-            view = []
-            for entry in data["view"]:
-                if isinstance(entry, int):
-                    view.append(before[entry])
-                else:
-                    original = conversation.originals.get(entry["id"])
-                    view.append(read_message(entry, original.time if original else event.time))
-                    conversation.keep(view[-1])
-            conversation.show(view)
-            conversation.result_cap, conversation.compressed = data.get("result_cap"), True
-            self.meter.drop_anchor()
+        elif scope := self.scope_at(event.scope):
+            scope.change_view(event)
 
     def apply(self, event: Event) -> None:
         self.events.append(event)
+        if event.type in _SESSION_EVENTS:
+            self._apply_to_session(event)
+        elif not event.scope:
+            self.advance(event)
+        elif scope := self.scope_at(event.scope):
+            scope.advance(event)
+
+    def _apply_to_session(self, event: Event) -> None:
         data, run = event.data, self.run
         match event.type:
-            case EventType.STEP:
-                if run.node != START:
-                    run.path.append(run.node)
-                    run.visits[run.node] += 1
-                run.node, run.step, run.last_step = data["next"], event.step + 1, data
-                if not is_retry(data):
-                    run.started_calls.clear()
-                run.answers.clear()
-            case EventType.MESSAGE:
-                if data["role"] == "assistant":
-                    self.call_progress.clear()
-            case EventType.MODEL_CALL:
-                run._unsummed.append(data)
-                if "estimate" in data:
-                    self.meter.observe(data.get("asked") or data["model"], data["input_tokens"], data["estimate"])
-                    run.overflows_in_a_row = 0
-            case EventType.TOOL_STARTED | EventType.TOOL_FINISHED:
-                run.started_calls.add(data["position"])
-                self.call_progress[data["call_id"]] = event.type, data.get("note", "")
-            case EventType.OVERFLOW:
-                run.overflows_in_a_row += 1
-                self.meter.windows[data["model"]] = run.overflowed_window = data["window"]
-            case EventType.GRAPH:
-                self.graph = data
-            case EventType.TOOLS:
-                self.tools, self.offered = data["tools"], data["offered"]
+            case EventType.RUN_STARTED:
+                self.run, self.children = Run(event.run, event.seq, data, status="running"), {}
+            case EventType.RUN_RESUMED:
+                run.status, run.about = "running", data
+                for scope in (self, *self.descendants()):
+                    scope.run.overflows_in_a_row = 0
+            case EventType.RUN_ENDED:
+                run.status, run.ending = data["status"], data
+            case EventType.SCOPE_STARTED:
+                if parent := self.scope_at(event.scope.rpartition("/")[0]):
+                    parent.children[event.scope] = Scope(event.scope, parent, data)
             case EventType.QUESTION:
                 run.question, run.question_id = data, event.seq
             case EventType.ANSWER:
@@ -162,33 +136,9 @@ class Session:
             case EventType.UNDO_STARTED:
                 run.status = "rolling back"
             case EventType.FORKED | EventType.ROLLED_BACK:
-                run.status, run.ending = "cut", {}
+                run.status, run.ending, self.children = "cut", {}, {}
             case EventType.MEMORY_OPENED:
                 self.owner = self.owner or data["owner"]
             case EventType.SNAPSHOT:
-                self._restore(data)
-            case EventType.RUN_STARTED:
-                self.run = Run(event.run, event.seq, data, status="running")
-            case EventType.RUN_RESUMED:
-                run.status, run.about, run.overflows_in_a_row = "running", data, 0
-            case EventType.RUN_ENDED:
-                run.status, run.ending = data["status"], data
-
-    def state_record(self) -> Data:
-        """All that the events so far have done, for a snapshot."""
-        output = self.run.ending.get("output_message")
-        return {
-            "conversation": snapshots.conversation_record(self.conversation, also_keep=output),
-            "meter": snapshots.meter_record(self.meter),
-            "run": snapshots.run_record(self.run),
-            "graph": self.graph,
-            "tools": self.tools,
-            "offered": self.offered,
-            "calls": {call: list(progress) for call, progress in self.call_progress.items()},
-            "owner": self.owner,
-        }
-
-    def _restore(self, data: Data) -> None:
-        self.meter, self.run = snapshots.read_meter(data["meter"]), snapshots.read_run(data["run"])
-        self.graph, self.tools, self.offered, self.owner = data["graph"], data["tools"], data["offered"], data["owner"]
-        self.call_progress = {call: (kind, note) for call, (kind, note) in data["calls"].items()}
+                snapshots.restore(self, data)
+                self.owner = data["owner"]

@@ -2,27 +2,27 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
-from typing import Any, Self
+from typing import Any, Generic, Self
 
 from strategraph.errors import SessionError
 from strategraph.runtime.events import Event
 from strategraph.runtime.journal import Listener
-from strategraph.runtime.result import RunResult
+from strategraph.runtime.result import Output, RunResult
 
 
-class RunStream:
+class RunStream(Generic[Output]):
     """A run's events: iterate with `async for`, then read `result`.
 
     The run starts with the iteration. Leaving the loop early cancels it; inside `async with`, that
     has happened by the time the block ends.
     """
 
-    def __init__(self, begin: Callable[[Listener], Coroutine[Any, Any, RunResult]]) -> None:
+    def __init__(self, begin: Callable[[Listener], Coroutine[Any, Any, RunResult[Output]]]) -> None:
         self._begin = begin
-        self._task: asyncio.Task[RunResult] | None = None
+        self._task: asyncio.Task[RunResult[Output]] | None = None
 
     @property
-    def result(self) -> RunResult:
+    def result(self) -> RunResult[Output]:
         """The result, once the iteration has ended."""
         if self._task is None or not self._task.done() or self._task.cancelled():
             raise SessionError("The run has not finished. Iterate over the stream to its end first.")

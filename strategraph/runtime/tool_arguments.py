@@ -110,6 +110,6 @@ class Arguments:
 
 def _is_context(name: str, hint: Any) -> bool:
     if isinstance(hint, str):
-        return hint.rpartition(".")[2] == "Context"
+        return hint.partition("[")[0].rpartition(".")[2] == "Context"
     marked = any(getattr(kind, "_is_run_context", False) for kind in (hint, *typing.get_args(hint)))
     return marked or (name == "ctx" and hint is Any)

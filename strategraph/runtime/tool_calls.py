@@ -4,18 +4,24 @@ import asyncio
 import dataclasses
 import inspect
 import time
+from contextvars import ContextVar
 from typing import Any
 
 from strategraph._text import did_you_mean, one_line
-from strategraph._threads import gather, in_thread
+from strategraph._threads import in_thread
 from strategraph.errors import LimitExceededError, ToolError
 from strategraph.llm.messages import Image, ToolCall
 from strategraph.runtime.context import Context
-from strategraph.runtime.events import EventType
+from strategraph.runtime.events import Data, EventType
 from strategraph.runtime.journal import OUTCOME_UNKNOWN
+from strategraph.runtime.questions import together
 from strategraph.runtime.records import read_result, result_record
+from strategraph.runtime.scratch import stored_key
 from strategraph.runtime.tools import Tool
 from strategraph.runtime.values import Items, Reply, ToolResult, ToolResults, item_block
+
+call_position: ContextVar[int] = ContextVar("call_position")
+"""Where the running call stands among its step's, which is how a sub-agent finds its scope again."""
 
 
 async def run_calls(ctx: Context, reply: Reply, at_once: int | None, timeout: float | None) -> ToolResults:
@@ -25,7 +31,7 @@ async def run_calls(ctx: Context, reply: Reply, at_once: int | None, timeout: fl
     if at_once == 1 or len(calls) == 1:
         results = [await _answer(ctx, reply, position, call, timeout) for position, call in calls]
     else:
-        results = await gather((_answer(ctx, reply, position, call, timeout) for position, call in calls), at_once)
+        results = await together((_answer(ctx, reply, position, call, timeout) for position, call in calls), at_once)
     for result in results:
         result._tools_withheld = reply._tools_withheld
         if note := reply._notes.get(result.call.id):
@@ -35,26 +41,30 @@ async def run_calls(ctx: Context, reply: Reply, at_once: int | None, timeout: fl
 
 async def _answer(ctx: Context, reply: Reply, position: int, call: ToolCall, timeout: float | None) -> ToolResult:
     journal, key = ctx._journal, f"tool/{position}"
-    if finished := journal.session.scratch.get(key):
+    if finished := journal.scratch.get(key):
         return read_result(finished)
     try:
         tool = _find(ctx, reply, call)
         arguments = tool._bind(call, ctx, reply.cut_off)
     except Exception as error:  # A user's validator can raise anything.
         return ToolResult(call, _describe(error), is_error=True)
-    if position in journal.session.run.started_calls and not tool.idempotent:
+    if position in journal.scope.run.started_calls and not tool.idempotent:
         return ToolResult(call, OUTCOME_UNKNOWN, is_error=True)
     about = {"position": position, "call_id": call.id, "name": tool.name}
     if note := reply._notes.get(call.id):
         about["note"] = note
-    as_asked = call in journal.session.conversation.open_calls
+    as_asked = call in journal.scope.conversation.open_calls and journal.scope.opening.get("history") != "copy"
     await journal.write_now(EventType.TOOL_STARTED, about if as_asked else about | {"arguments": call.arguments_json})
     began = time.perf_counter()
+    call_position.set(position)
     result = await _invoke(ctx, tool, call, arguments, tool.timeout or timeout)
     if tool._repeats_memory:
         result._about = {"origin": "memory"}
     outcome = {"is_error": result.is_error, "seconds": round(time.perf_counter() - began, 4)}
-    await journal.write_now(EventType.TOOL_FINISHED, about | outcome, {key: result_record(result)})
+    kept: dict[str, Data | None] = {stored_key(journal.scope.path, key): result_record(result)}
+    await journal.write_now(
+        EventType.TOOL_FINISHED, about | outcome, kept | ctx._state.changes() if ctx._state.objects else kept
+    )
     if ctx._verbose:
         ctx.log.debug("tool finished", tool=tool.name, **outcome)
     return result
@@ -91,7 +101,10 @@ async def _invoke(
                 output = await output
             elif inspect.isasyncgen(output):
                 output = [item async for item in output]
-        return _as_result(call, output)
+        result = _as_result(call, output)
+        if tool.final:
+            result._about = {**(result._about or {}), "final": "text" if isinstance(output, str | None) else "json"}
+        return result
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         if _stops_this_run(error):
             raise

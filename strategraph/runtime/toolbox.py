@@ -1,6 +1,6 @@
 """An agent's tools by name, and which of them a model call offers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,9 +22,12 @@ class Offer:
 
 
 class Toolbox:
-    def __init__(self, tools: Iterable[tuple[AnyCallable, str]]) -> None:
+    def __init__(
+        self, tools: Iterable[tuple[AnyCallable, str]], stand_in: Callable[[Tool[..., Any]], Tool[..., Any]]
+    ) -> None:
         """`tools` are offered by default. Each comes with its owner, for the error on a clash."""
         self.tools: dict[str, Tool[..., Any]] = {}
+        self._stand_in = stand_in
         self._owners: dict[str, str] = {}
         self._offers: dict[tuple[str, ...], Offer] = {}
         for function, owner in tools:
@@ -33,7 +36,7 @@ class Toolbox:
         self._for_compressed = [name for name, tool in self.tools.items() if tool._reads_removed]
 
     def register(self, function: AnyCallable, owner: str) -> None:
-        new = as_tool(function)
+        new = self._stand_in(as_tool(function))
         if self.tools.setdefault(new.name, new).function != new.function:
             raise ConfigurationError(
                 f"Two tools are named {new.name!r}: one of {self._owners[new.name]} and one of {owner}. "

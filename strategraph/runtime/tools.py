@@ -6,9 +6,10 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-from strategraph._callables import check_positive, name_of
+from strategraph._callables import annotations_of, check_positive, is_async, name_of
 from strategraph._text import one_line
 from strategraph.errors import ConfigurationError, ToolError
+from strategraph.graph.parts import Part
 from strategraph.llm.messages import ToolCall
 
 if TYPE_CHECKING:
@@ -24,6 +25,9 @@ class Tool(Generic[P, R]):
     _reads_removed = False
     _repeats_memory = False
     """Its results are not searched, or what was forgotten would come back."""
+    _part: Part | None = None
+    _plan: Any = None
+    """A sub-agent has one of these two: a graph that runs with its caller's model, or a whole agent's plan."""
 
     def __init__(
         self,
@@ -33,6 +37,7 @@ class Tool(Generic[P, R]):
         timeout: float | None = None,
         idempotent: bool = False,
         undo: Callable[..., Any] | None = None,
+        final: bool = False,
     ) -> None:
         if not callable(function):
             raise ConfigurationError(f"A tool is a function, not {function!r}. To name one, use @tool(name=...).")
@@ -44,6 +49,7 @@ class Tool(Generic[P, R]):
         self.timeout = timeout
         self.idempotent = idempotent
         self.undo = undo
+        self.final = final
         if undo is not None and not callable(undo):
             raise ConfigurationError(f"undo= takes a function, not {undo!r}.")
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name) or self.name == "lambda":
@@ -51,8 +57,7 @@ class Tool(Generic[P, R]):
                 f"{self.name!r} cannot be a tool's name. Use tool(function, name=...) with up to 64 "
                 "ASCII letters, digits, '_' or '-'."
             )
-        body = function if inspect.isroutine(function) or isinstance(function, functools.partial) else None
-        self._is_async = inspect.iscoroutinefunction(body or type(function).__call__)
+        self._is_async = is_async(function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -63,7 +68,7 @@ class Tool(Generic[P, R]):
         method = self.function.__get__(instance, owner)
         is_sibling = any(self.undo is member for kind in type(instance).__mro__ for member in vars(kind).values())
         undo = self.undo.__get__(instance, owner) if is_sibling and inspect.isfunction(self.undo) else self.undo
-        return Tool(method, self.name, self.description, self.timeout, self.idempotent, undo)
+        return Tool(method, self.name, self.description, self.timeout, self.idempotent, undo, self.final)
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
@@ -79,10 +84,24 @@ class Tool(Generic[P, R]):
         return self._arguments.bind(call.arguments_json, ctx)
 
     @functools.cached_property
+    def _output_type(self) -> Any:
+        hint = annotations_of(self.function).get("return", Any)
+        return Any if isinstance(hint, str) else hint
+
+    def _read_output(self, text: str) -> Any:
+        """A final result as its declared type. It is read from the text, so that a node's redaction holds."""
+        import pydantic
+
+        try:
+            return pydantic.TypeAdapter(self._output_type).validate_json(text, by_name=True)
+        except (pydantic.ValidationError, pydantic.PydanticUserError):
+            return text
+
+    @functools.cached_property
     def _arguments(self) -> "Arguments":
         from strategraph.runtime.tool_arguments import Arguments  # It imports pydantic.
 
-        return Arguments(self.function, self.name)
+        return self.function._arguments if isinstance(self.function, Tool) else Arguments(self.function, self.name)
 
     @functools.cached_property
     def schema(self) -> dict[str, Any]:
@@ -101,6 +120,7 @@ def tool(
     timeout: float | None = None,
     idempotent: bool = False,
     undo: Callable[..., Any] | None = None,
+    final: bool = False,
 ) -> Tool[P, R]: ...
 @overload
 def tool(
@@ -110,6 +130,7 @@ def tool(
     timeout: float | None = None,
     idempotent: bool = False,
     undo: Callable[..., Any] | None = None,
+    final: bool = False,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Any = None, /, **options: Any) -> Any:
     """Give a tool options. A plain typed function needs no decorator.
@@ -121,6 +142,8 @@ def tool(function: Any = None, /, **options: Any) -> Any:
         idempotent: Whether a call that was interrupted may be run again on resume.
         undo: Reverses a call, for `Agent.roll_back`. It gets those of the call's arguments that it names,
             and the result's text if it has a parameter `result`.
+        final: Whether a call that succeeds ends the run, with what it returned as the output and no
+            further model call.
     """
     return functools.partial(Tool, **options) if function is None else Tool(function, **options)
 

@@ -23,6 +23,8 @@ class Reply:
     _tools_withheld: bool = field(default=False, repr=False)
     _notes: dict[str, str] = field(default_factory=dict, repr=False)
     """By call, what the model is told ahead of the result."""
+    _final: str | None = field(default=None, repr=False)
+    """The final tool whose result, as JSON, `text` is."""
 
     def deny(self, call: ToolCall, reason: str) -> "Reply":
         """Have `ExecuteTool` answer this call with the reason and not run it. Returns this reply."""
@@ -47,7 +49,7 @@ class ToolResult:
     images: tuple[Image, ...] = ()
     _tools_withheld: bool = field(default=False, repr=False)
     _about: dict[str, Any] | None = field(default=None, repr=False, compare=False)
-    """JSON: the `items` in it, the `origin` of its message, and the `brief` and `marks` that DiffResults chose."""
+    """JSON: the `items` in it, its message's `origin`, whether it is `final`, and DiffResults' `brief` and `marks`."""
 
     def _message(self, briefly: bool = False) -> Message:
         content, about, marks = self.content, self._about or _NOTHING, None
@@ -79,6 +81,15 @@ def is_results(value: object) -> bool:
     if isinstance(value, ToolResults):
         return True
     return isinstance(value, list | tuple) and bool(value) and all(isinstance(v, ToolResult) for v in value)
+
+
+def final_among(value: Any) -> ToolResult | None:
+    """The result that ends the run, if the value has one."""
+    for result in value if is_results(value) else ():
+        if result._about and "final" in result._about and not result.is_error:
+            found: ToolResult = result
+            return found
+    return None
 
 
 def messages_in(value: Any) -> list[Message]:

@@ -5,13 +5,14 @@ import os
 import types
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from strategraph._files import write_file
 from strategraph._text import did_you_mean
 from strategraph.agent import Agent
 from strategraph.errors import ConfigurationError
 from strategraph.graph.description import describe
+from strategraph.graph.parts import parts_of
 from strategraph.graph.strategy import Strategy
 from strategraph.viz import graphviz
 from strategraph.viz.changes import merged
@@ -70,9 +71,8 @@ def diff(old: Drawable, new: Drawable, path: str | os.PathLike[str] | None = Non
     (before, model_before), (after, model_after) = _resolve(old), _resolve(new)
     if not (model_before and model_after):  # A bare strategy has no model to differ in.
         model_before = model_after = None
-    rewritten = {n for n in before.nodes.keys() & after.nodes.keys() if not _alike(before.nodes[n], after.nodes[n])}
     diagrams = _diagram(before, model_before, marked=False), _diagram(after, model_after, marked=False)
-    diagram, changes = merged(*diagrams, rewritten)
+    diagram, changes = merged(*diagrams, _nodes_alike)
     return _saved(Picture(diagram, tuple(changes)), path)
 
 
@@ -94,17 +94,43 @@ def _resolve(target: Drawable) -> tuple[Strategy, str | None]:
 
 
 def _diagram(strategy: Strategy, model: str | None, marked: bool = True) -> Diagram:
+    diagram = Diagram.of(describe(strategy, model))
+    diagram.notes = _examine(diagram, strategy, marked)
+    return diagram
+
+
+def _examine(diagram: Diagram, strategy: Strategy, marked: bool) -> list[str]:
+    """Tie each box to its node, and list the problems at any depth."""
     from strategraph.graph.validation import find_problems
 
-    edges = strategy.edges
-    diagram = Diagram.of(describe(strategy.name, strategy.nodes, edges, model))
+    edges, notes = strategy.edges, []
     for problem in find_problems(strategy.to_networkx(), edges):
-        diagram.notes.append(problem.text)
+        notes.append(problem.text)
         boxes = [box for box in diagram.boxes if box.name in problem.nodes]
         links = [link for link, edge in zip(diagram.links, edges, strict=True) if edge is problem.edge]
-        for part in (*boxes, *links) if marked else ():
-            part.mark = "problem"  # type: ignore[attr-defined]
-    return diagram
+        for culprit in (*boxes, *links) if marked else ():
+            culprit.mark = "problem"  # type: ignore[attr-defined]
+    for box in diagram.boxes:
+        box.node = strategy.nodes.get(box.name)
+        for inner, part in zip(box.parts, parts_of(box.node), strict=True):
+            notes += [f"In {box.name!r}: {note}" for note in _examine(inner, cast(Strategy, part.graph), marked)]
+            box.mark = box.mark or inner.boxes[0].mark  # In a cluster, it stands for the part's start.
+    return notes
+
+
+def _nodes_alike(a: Any, b: Any) -> bool:
+    """Apart from the graphs inside them, which are compared node by node."""
+    if not (parts_of(a) and parts_of(b)):
+        return _alike(a, b)
+    own = ({key: value for key, value in vars(node).items() if key not in ("_parts", "__name__")} for node in (a, b))
+    before, after = (
+        {
+            p.graph.name if len(parts_of(node)) > 1 else "": (p.history, p.tools, p.system_prompt, p.graph.instructions)
+            for p in parts_of(node)
+        }
+        for node in (a, b)
+    )
+    return _alike(*own) and all(_alike(before[name], after[name]) for name in before.keys() & after.keys())
 
 
 def _alike(a: Any, b: Any, depth: int = 12) -> bool:

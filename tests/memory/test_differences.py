@@ -10,6 +10,7 @@ from tests.support.agents import page, read, results_in, text_of
 
 TEXT = page(0, lines=60)
 EDITED = TEXT.replace("line 30:", "line thirty:")
+AGAIN = ". If that is no longer above, call again]"
 LOOK = call("read_file", path="a.txt")
 
 
@@ -77,10 +78,17 @@ async def test_items_go_by_id(project):
     def fetch(ids: str, version: int = 0) -> Items:
         return Items({name: page(f"{name}{version * (name == 'a')}", lines=3) for name in ids})
 
-    script = [call("fetch", ids="ab"), call("fetch", ids="bc"), call("fetch", ids="ac", version=1), "ok"]
-    _, second, third = written(await project.agent(script, [fetch]).run("go"))
-    assert second == f"## b\n[unchanged: shown above in m3]\n\n## c\n{page('c0', lines=3)}"
-    assert third == f"## a\n{page('a1', lines=3)}\n\n## c\n[unchanged: shown above in m5]"
+    script = [
+        call("fetch", ids="ab"),
+        call("fetch", ids="bc"),
+        call("fetch", ids="ac", version=1),
+        call("fetch", ids="a"),
+        "ok",
+    ]
+    _, second, third, changed_back = written(await project.agent(script, [fetch]).run("go"))
+    assert second == f"## b\n[unchanged: shown in m3{AGAIN}\n\n## c\n{page('c0', lines=3)}"
+    assert third == f"## a\n{page('a1', lines=3)}\n\n## c\n[unchanged: shown in m5{AGAIN}"
+    assert page("a0", lines=3) in changed_back
 
 
 async def test_a_code_graphs_symbol_is_sent_once(project):

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from strategraph import Agent, ConfigurationError, SessionError, ToolError
+from strategraph import Agent, ConfigurationError, ModelError, SessionError, ToolError
 from strategraph.llm.tokens import text_tokens
 from strategraph.memory import Memory
 from strategraph.memory.recalling import HEADING
@@ -209,3 +209,70 @@ async def test_a_bad_entry_is_refused(project, arguments, remedy):
     with pytest.raises(ConfigurationError, match=remedy):
         await project.memory.write(*arguments)
     assert await project.memory.entries() == []
+
+
+async def test_another_users_run_can_be_neither_resumed_nor_read(project):
+    with pytest.raises(ModelError):
+        await project.agent([], user="ann").run("private", session="s")
+    bob = project.agent(["ok"], user="bob")
+    before = await bob.store.read("s")
+    for attempt in (bob.resume("s"), bob.run("go", session="s")):
+        with pytest.raises(SessionError, match="another project or user"):
+            await attempt
+    assert (bob.model.requests, await bob.store.read("s")) == ([], before)
+
+
+@pytest.mark.parametrize("written_here", [True, False])
+@pytest.mark.parametrize("how", ["forget", "correct"])
+async def test_what_is_withdrawn_does_not_outlast_the_next_compressions(project, how, written_here):
+    write = call("memory_write", type="decision", content="Use ZEBRA.", related_files=["src/users.py"])
+    if not written_here:
+        await project.memory.write("decision", "Use ZEBRA.", ["src/users.py"])
+
+    async def withdraw() -> None:
+        (entry,) = await project.memory.entries()
+        await (
+            project.memory.forget(entry.id)
+            if how == "forget"
+            else project.memory.write("fact", "No.", replaces=entry.id)
+        )
+
+    script = [*[write] * written_here, call("withdraw"), call("read_file", path="docs/users.md")]
+    agent = project.agent([*script, *(call("read", i=i) for i in range(25)), "ok"], [read, withdraw], window=5_000)
+    await agent.run("fix src/users.py")
+    assert "ZEBRA" in text_of(agent.model.requests[1]) or written_here
+    assert "ZEBRA" not in text_of(agent.model.requests[-1])
+    assert "Files changed" not in text_of(agent.model.requests[-1])
+    assert [entry.files for entry in await project.memory.entries()] == [("src/users.py",)] * (how == "correct")
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "recalled"),
+    [
+        ("bash: pnpm: command not found", "bash: pnpm: command not found", True),
+        ("Segmentation fault (core dumped)", "Segmentation fault (core dumped)", True),
+        ("Segmentation fault (core dumped)", "2 passed", False),
+        ("ModuleNotFoundError: No module named 'yaml'", "ModuleNotFoundError: No module named 'yaml'", True),
+        ("ModuleNotFoundError: No module named 'yaml'", "ModuleNotFoundError: No module named 'torch'", False),
+    ],
+)
+async def test_a_solution_goes_to_the_error_that_happened_not_one_in_a_file(project, first, later, recalled):
+    def shell(command: str) -> str:
+        return outputs.pop(0)
+
+    outputs = [first, later]
+    project.put("src/users.py", '"""\nValueError: if it is empty.\n"""\nraise KeyError("x")')
+    solve = call("memory_write", type="solution", content="Turn it off and on.")
+    await project.agent(
+        [call("shell", command="make"), call("read_file", path="src/users.py"), solve, "ok"], [shell]
+    ).run("x")
+    agent = project.agent([call("shell", command="make"), "ok"], [shell])
+    await agent.run("y")
+    assert ("off and on" in text_of(agent.model.requests[1])) == recalled
+
+
+async def test_a_folders_name_in_a_sentence_names_no_file(project):
+    await project.memory.write("fact", "Written in Markdown.", ["docs"])
+    await project.memory.write("decision", "A DELETE keeps the row.")
+    assert "keeps the row" in await project.sent(f"{REQUEST}, with docs")
+    assert "Markdown" in await project.sent("edit docs/users.md")

@@ -75,5 +75,7 @@ def test_the_compression_graph_is_these_edges():
 async def test_a_prebuilt_runs_when_pasted_beside_public_names(name):
     names = {public: getattr(module, public) for module in PUBLIC for public in module.__all__}
     exec(inspect.getsource(getattr(strategies, name)), names)
-    assert (await Agent(ScriptedModel(["hi"]), strategy=names[name]()).run("go")).output == "hi"
+    model = ScriptedModel(lambda request: "[]" if "tool_choice" in request.params else "hi")
+    result = await Agent(model, strategy=names[name]()).run("go")
+    assert (result.question.text if result.question else result.output) == "hi"
     assert typing.get_type_hints(getattr(strategies, name))["return"] is strategraph.Strategy

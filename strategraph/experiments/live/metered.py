@@ -30,7 +30,9 @@ class MeteredRun(MemoryStore):
 
     async def run(self, agent: Agent, task: Any) -> RunResult:
         limits = dataclasses.replace(agent._runner.limits, before_model_call=self.check_cap)
-        return await Runner(agent._runner.plan, self, limits).start(task, None)
+        return await Runner(agent._runner.plan, self, limits, agent._runner.observers).start(
+            task, None, deps=agent._deps
+        )
 
     async def append(
         self, session: str, expected_seq: int, events: Sequence[Event], scratch: Scratch | None = None

@@ -1,0 +1,66 @@
+"""Subgraph."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from strategraph.errors import ConfigurationError
+from strategraph.graph.edge import FINISH, START
+from strategraph.graph.parts import Nested, Part
+from strategraph.graph.strategy import Node, Strategy
+from strategraph.llm.model import Model, as_model
+from strategraph.runtime.sub_agents import sub_agent_tool
+from strategraph.runtime.toolbox import ToolChoice
+from strategraph.runtime.tools import as_tool
+
+
+class Subgraph(Nested):
+    """A strategy as one node, with settings of its own. Its value is the input, and it gives the output.
+
+    Args:
+        strategy: It is copied now. A single node will do.
+        model: By default, that of the graph around it.
+        tools: Names of the outer graph's tools, or functions. By default, all of the outer graph's.
+        history: "shared" reads and adds to the outer history. "fresh" starts an empty one at each visit.
+        system_prompt: For a fresh history; by default, the outer one.
+    """
+
+    def __init__(
+        self,
+        strategy: Strategy | Node,
+        *,
+        model: Model | str | None = None,
+        tools: ToolChoice | None = None,
+        history: Literal["shared", "fresh"] = "shared",
+        system_prompt: str | None = None,
+    ) -> None:
+        if history not in ("shared", "fresh"):
+            raise ConfigurationError(f'history= is "shared" or "fresh", not {history!r}.')
+        if system_prompt is not None and history != "fresh":
+            raise ConfigurationError('A shared history has one system prompt. Add history="fresh" to give another.')
+        if isinstance(tools, str) or callable(tools):
+            raise ConfigurationError(f"tools= takes a list: write [{tools!r}].")
+        chosen = None if tools is None else tuple(tools)
+        super().__init__(
+            Part(as_graph(strategy), history, None if model is None else as_model(model), chosen, system_prompt)
+        )
+
+    def as_tool(self, *, name: str, description: str) -> Callable[..., Any]:
+        """As `Agent.as_tool`, for a sub-agent that uses its caller's model and tools unless it names its own."""
+        if self._parts[0].history != "fresh":
+            raise ConfigurationError('A sub-agent has a history of its own. Pass history="fresh".')
+        return sub_agent_tool(name, description, self._parts[0])
+
+    def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
+        part = self._parts[0]
+        names = ", ".join(item if isinstance(item, str) else as_tool(item).name for item in part.tools or ())
+        return "subgraph", [f"{part.history} history", *[f"tools: {names or 'none'}"] * (part.tools is not None)]
+
+
+def as_graph(given: Strategy | Node) -> Strategy:
+    if isinstance(given, Strategy):
+        return given.copy()
+    graph = Strategy()
+    graph.name = graph.add(given)
+    graph.edge(START, graph.name)
+    graph.edge(graph.name, FINISH)
+    return graph

@@ -1,0 +1,58 @@
+"""Running a graph inside a step, in a scope of its own that a resumed run finds again."""
+
+from typing import Any
+
+from strategraph.errors import SessionError
+from strategraph.graph.edge import FINISH
+from strategraph.graph.parts import Part
+from strategraph.runtime.context import Context
+from strategraph.runtime.events import Data, EventType
+from strategraph.runtime.journal import Journal
+from strategraph.runtime.limits import Allowance, Limits
+from strategraph.runtime.loop import encode, run_steps
+from strategraph.runtime.plan import Plan
+from strategraph.runtime.scratch import VALUE_KEY, stored_key
+
+
+async def run_part(ctx: Context, part: Part, value: Any, branch: int | None = None, number: int = 0) -> Any:
+    """`branch` tells it from those running beside it, and `number` is its place among the node's parts."""
+    mark = f"[{branch}]" if branch is not None else "" if part.history == "shared" else "[]"
+    addition = ctx._scope.conversation.prompt_addition if part.system_prompt is None else ""
+    opening = {"history": part.history, "part": number}
+    inner, value = await open_scope(ctx, ctx._plan.inner[part], mark, opening, value, addition)
+    inner._state, inner._in_branch = ctx._state, ctx._in_branch or branch is not None
+    return await walk(inner, value)
+
+
+async def open_scope(
+    ctx: Context, plan: Plan, mark: str, opening: Data, value: Any, addition: str = "", limits: Limits | None = None
+) -> tuple[Context, Any]:
+    """The scope's context and the value to go on with, which for one that had started is where it stood."""
+    outer, session = ctx._journal, ctx._session
+    path = f"{ctx._scope.path}/{ctx.node}{mark}".removeprefix("/")
+    if resumed := path in ctx._scope.children:
+        value = plan.codec.decode(session.scratch.at(path)[VALUE_KEY]["value"])
+    else:
+        started = outer.event(EventType.SCOPE_STARTED, opening)
+        started.scope, started.step = path, 0
+        await outer.write([started], {stored_key(path, VALUE_KEY): {"value": encode(ctx, value)}})
+    scope = ctx._scope.children[path]
+    if resumed and scope.run.node not in (*plan.stops, FINISH):
+        raise SessionError(f"The session stopped at {scope.place_of(scope.run.node)!r}. Use a strategy with that node.")
+    journal = Journal(session, outer.run, outer.listener, scope.run.step, scope)
+    if scope.run.step == 0:  # These are written with its first step.
+        if "agent" in opening:
+            journal.stage(EventType.GRAPH, plan.description)
+        if opening["history"] == "fresh":
+            journal.set_prompt(plan.system_prompt, addition)
+        journal.set_tools(plan.toolbox)
+    allowance = Allowance(limits, scope.run, ctx._allowance) if limits else ctx._allowance
+    return Context(plan, journal, allowance, ctx.deps), value
+
+
+async def walk(ctx: Context, value: Any) -> Any:
+    ctx._run_part = run_part
+    try:
+        return await run_steps(ctx, value)
+    finally:
+        ctx._journal.roll_back()  # The scope may be entered again, by a retry.

@@ -1,0 +1,71 @@
+"""A run's own objects, saved with each step and each finished tool."""
+
+import functools
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from strategraph.errors import ConfigurationError, NodeError, SessionError
+from strategraph.runtime.events import Data
+from strategraph.runtime.scratch import state_path, stored_key
+from strategraph.runtime.session import Session
+
+if TYPE_CHECKING:
+    import pydantic
+
+T = TypeVar("T")
+
+
+class State:
+    def __init__(self, session: Session, path: str) -> None:
+        self._session = session
+        self._path = state_path(path)
+        self.objects: dict[type, Any] = {}
+
+    def get(self, kind: type[T]) -> T:
+        if kind not in self.objects:
+            if any(other.__qualname__ == kind.__qualname__ for other in self.objects):
+                raise ConfigurationError(f"Two classes of state are named {kind.__qualname__}. Rename one.")
+            self.objects.setdefault(kind, self._load(kind))  # Tools in two threads must get the same one.
+        found: T = self.objects[kind]
+        return found
+
+    def changes(self) -> dict[str, Data | None]:
+        saved = self._session.scratch.at(self._path)
+        now = {kind.__qualname__: _record(kind, each) for kind, each in list(self.objects.items())}
+        return {stored_key(self._path, name): record for name, record in now.items() if saved.get(name) != record}
+
+    def _load(self, kind: type) -> Any:
+        import pydantic_core
+
+        adapter = _adapter(kind)
+        saved = self._session.scratch.at(self._path).get(kind.__qualname__)
+        try:
+            if saved is None:
+                return kind()
+            return adapter.validate_json(pydantic_core.to_json(saved["value"]), by_alias=False, by_name=True)
+        except (TypeError, ValueError) as error:
+            if saved is None:
+                raise ConfigurationError(f"Give every field of the state {kind.__name__} a default.") from error
+            raise SessionError(
+                f"The saved state no longer fits {kind.__name__}. Resume with the class as it was."
+            ) from error
+
+
+@functools.lru_cache(maxsize=256)
+def _adapter(kind: type) -> "pydantic.TypeAdapter[Any]":
+    import pydantic
+
+    try:
+        return pydantic.TypeAdapter(kind)
+    except pydantic.PydanticUserError:
+        raise ConfigurationError(
+            f"State is a dataclass or pydantic model of JSON values, not {kind!r}. Pass anything else as deps=."
+        ) from None
+
+
+def _record(kind: type, value: Any) -> Data:
+    try:
+        return {
+            "value": _adapter(kind).dump_python(value, mode="json", by_alias=False, round_trip=True, warnings=False)
+        }
+    except ValueError as error:
+        raise NodeError(f"The state {kind.__name__} cannot be stored: {error}. Keep JSON values in it.") from None

@@ -1,0 +1,19 @@
+from strategraph.graph.edge import FINISH
+from strategraph.graph.strategy import Strategy
+from strategraph.llm.messages import Message
+from strategraph.runtime.context import Context
+from strategraph.runtime.values import Reply
+from strategraph.strategies._single_run_with_history_compression import single_run_with_history_compression
+
+
+def chat() -> Strategy:
+    """One run for a whole conversation: each reply is a question that pauses it. An empty answer ends it."""
+
+    def listen(ctx: Context, reply: Reply) -> Message | Reply:
+        answer = str(ctx.ask(reply.text) or "").strip()
+        return Message.user(answer) if answer else reply
+
+    s = single_run_with_history_compression().copy("chat")
+    s.insert(listen, before=FINISH)
+    s.edge("listen", "check_history", when=lambda value: isinstance(value, Message), label="answered")
+    return s

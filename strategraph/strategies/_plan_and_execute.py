@@ -1,0 +1,37 @@
+from strategraph.errors import ContextOverflowError
+from strategraph.graph.edge import FINISH, START
+from strategraph.graph.strategy import Strategy
+from strategraph.llm.model import Model
+from strategraph.nodes import Compress, StructuredOutput
+from strategraph.runtime.context import Context
+from strategraph.strategies._single_run_with_history_compression import single_run_with_history_compression
+
+
+def plan_and_execute(max_rounds: int = 10, planner_model: "Model | str | None" = None) -> Strategy:
+    """List the steps, do the first, and plan again, up to `max_rounds` times. Then answer."""
+
+    def steps_left(ctx: Context, steps: list[str]) -> bool:
+        return bool(steps) and ctx.visits("execute") < max_rounds
+
+    def first_step(steps: list[str]) -> str:
+        return f"Do this step, and report what you found: {steps[0]}"
+
+    def plan_again(report: object) -> str:
+        return "List the steps that are still needed, or none if the request can be answered."
+
+    def conclude(steps: list[str]) -> str:
+        return "Now answer the original request" + (", and say which steps were left undone." if steps else ".")
+
+    s = Strategy("plan_and_execute", instructions="When asked for a list, give the steps that the request still needs.")
+    plan = s.add(StructuredOutput(list[str], planner_model), "plan")
+    compress = s.add(Compress())
+    execute = s.add(single_run_with_history_compression(), "execute")
+    answer = s.add(single_run_with_history_compression(), "answer")
+    s.edge(START, plan)
+    s.edge(plan, execute, when=steps_left, transform=first_step)
+    s.edge(plan, answer, transform=conclude)
+    s.edge(plan, compress, on_error=ContextOverflowError)
+    s.edge(compress, plan)
+    s.edge(execute, plan, transform=plan_again)
+    s.edge(answer, FINISH)
+    return s
