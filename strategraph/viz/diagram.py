@@ -12,11 +12,13 @@ COLOURS = {
     "tools": ("#e2f5ee", "#00875f"),
     "check": ("#fdf3dc", "#b57800"),
     "compress": ("#f7e8f2", "#b04f8b"),
-    "memory": ("#e3f4f4", "#1b7f83"),
+    "memory": ("#f3ebe2", "#8a5a2b"),
+    **dict.fromkeys(("subgraph", "parallel", "map"), ("#e4e9f4", "#3d5488")),
     "guard": ("#ece9fa", "#6554c0"),
     "custom": ("#ffffff", "#596273"),
     "end": ("#e9ecf0", "#596273"),
 }
+FRAME = "#f7f9fc"
 LINE, ERROR, TEXT, MUTED = "#7a8494", "#c4500a", "#1a202b", "#596273"
 MARKS = {
     "problem": ("!", "#d11a2a"),
@@ -37,6 +39,9 @@ class Box:
     kind: str
     settings: list[str]
     mark: str = ""
+    parts: list["Diagram"] = field(default_factory=list, compare=False)
+    node: Any = field(default=None, compare=False)
+    """What it stands for, if drawn from a strategy and not from a log."""
 
     @property
     def title(self) -> str:
@@ -86,14 +91,18 @@ class Diagram:
     @classmethod
     def of(cls, description: dict[str, Any]) -> "Diagram":
         """From `graph.description.describe`, or the data of a `graph` event."""
-        boxes = [Box(node["name"], node["kind"], list(node["settings"])) for node in description["nodes"]]
+        boxes = [
+            Box(node["name"], node["kind"], list(node["settings"]), parts=list(map(cls.of, node.get("parts", ()))))
+            for node in description["nodes"]
+        ]
         links = [Link(e["source"], e["target"], e["label"], e["order"], e["error"]) for e in description["edges"]]
         return cls(description["name"], boxes, links)
 
     @property
-    def ids(self) -> dict[str, str]:
-        """Plain ids, so that a name such as `end` is never taken for syntax."""
-        return {box.name: f"n{position}" for position, box in enumerate(self.boxes)}
+    def is_one_node(self) -> bool:
+        """Whether its start, its finish and its links have nothing to tell."""
+        plain = [link.label for link in self.links] == ["always"] * 2
+        return plain and len(self.boxes) == 3 and not self.boxes[-1].mark
 
     def in_flow_order(self) -> list[Box]:
         """START first and FINISH last, and the rest so that as many links as possible point forward."""

@@ -2,15 +2,16 @@
 
 import html
 import textwrap
+from collections.abc import Iterator
 
-from strategraph.viz.diagram import COLOURS, LINE, MARKS, MUTED, TEXT, Box, Diagram, Link, shown
+from strategraph.viz.clusters import Frame, Shape, clustered, shapes_in
+from strategraph.viz.diagram import COLOURS, FRAME, LINE, MARKS, MUTED, TEXT, Box, Diagram, Link, shown
 
 _FONT = "Helvetica,Arial,sans-serif"
 
 
 def to_dot(diagram: Diagram) -> str:
-    ids, boxes = diagram.ids, diagram.in_flow_order()
-    rank = {box.name: position for position, box in enumerate(boxes)}
+    members, wires = clustered(diagram)
     graph = f'fontname="{_FONT}", nodesep=0.45, ranksep=0.3, pad=0.25, bgcolor="white"'
     if diagram.notes:
         notes = "".join(f"{_lines(f'! {shown(note, 400)}', 90)}" for note in diagram.notes)
@@ -20,16 +21,35 @@ def to_dot(diagram: Diagram) -> str:
         f"graph [{graph}]",
         f'node [fontname="{_FONT}", fontsize=13, fontcolor="{TEXT}", shape=box, margin="0.14,0.07"]',
         f'edge [fontname="{_FONT}", fontsize=10.5, arrowsize=0.75]',
-        *(f"{ids[box.name]} [id={ids[box.name]}, {_box(box)}]" for box in boxes),
+        *_members(members),
     ]
-    for number, link in enumerate(diagram.links):
+    for wire in wires:
         # A link that points back is laid out forward with its arrow reversed, which keeps the flow downward.
-        back = rank[link.target] < rank[link.source]
-        first, second = (link.target, link.source) if back else (link.source, link.target)
-        lines.append(
-            f"{ids[first]} -> {ids[second]} [id=e{number}, {_link(link)}{', dir=back' if back else ', weight=3'}]"
-        )
-    return "\n    ".join([*lines, f"{{rank=sink; {ids[boxes[-1].name]}}}"]) + "\n}"
+        first, second = (wire.target, wire.source) if wire.back else (wire.source, wire.target)
+        direction = "dir=back" if wire.back else "weight=3"
+        lines.append(f"{first} -> {second} [id={wire.id}, {_link(wire.link)}, {direction}]")
+    return "\n    ".join([*lines, f"{{rank=sink; {list(shapes_in(members))[-1].id}}}"]) + "\n}"
+
+
+def _members(members: list[Shape | Frame]) -> Iterator[str]:
+    for member in members:
+        if isinstance(member, Shape):
+            yield f"{member.id} [id={member.id}, {_box(member.box)}]"
+        else:
+            yield f"subgraph cluster_{member.id} {{"
+            yield from (f"    {line}" for line in (f"graph [{_frame(member)}]", *_members(member.members)))
+            yield "}"
+
+
+def _frame(frame: Frame) -> str:
+    # A cluster inherits whatever it does not set, the list of problems included.
+    owner = frame.owner
+    label = f"<{_escaped(shown(frame.title, 40))}>" if frame.title else '""'
+    return (
+        f'id={frame.id}, class="{f"owned {owner.mark}" if owner else "branch"}", label={label}, labelloc=t, '
+        f'labeljust=l, fontsize=10.5, fontcolor="{MUTED}", margin=12, bgcolor="{FRAME}", '
+        f'color="{owner.colours[1] if owner else LINE}", style="rounded{"" if owner else ",dashed"}"'
+    )
 
 
 def _box(box: Box) -> str:

@@ -122,7 +122,7 @@ def _nodes_alike(a: Any, b: Any) -> bool:
     """Apart from the graphs inside them, which are compared node by node."""
     if not (parts_of(a) and parts_of(b)):
         return _alike(a, b)
-    own = ({key: value for key, value in vars(node).items() if key not in ("_parts", "__name__")} for node in (a, b))
+    own = [{key: value for key, value in vars(node).items() if key not in ("_parts", "__name__")} for node in (a, b)]
     before, after = (
         {
             p.graph.name if len(parts_of(node)) > 1 else "": (p.history, p.tools, p.system_prompt, p.graph.instructions)
@@ -130,7 +130,7 @@ def _nodes_alike(a: Any, b: Any) -> bool:
         }
         for node in (a, b)
     )
-    return _alike(*own) and all(_alike(before[name], after[name]) for name in before.keys() & after.keys())
+    return _alike(own[0], own[1]) and all(_alike(before[name], after[name]) for name in before.keys() & after.keys())
 
 
 def _alike(a: Any, b: Any, depth: int = 12) -> bool:

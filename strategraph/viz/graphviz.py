@@ -19,7 +19,7 @@ def is_installed() -> bool:
 
 
 def to_svg(diagram: Diagram) -> str:
-    """One `<svg>` element. Box n has the id `n<n>` and link n `e<n>`, by their places in the diagram."""
+    """One `<svg>` element. Its boxes and links have the ids that `clustered` gives them."""
     svg = _render(diagram, "svg").decode()
     # The titles would show our ids as tooltips.
     return re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", svg[svg.index("<svg") :])

@@ -1,8 +1,10 @@
 """A diagram as a Mermaid flowchart."""
 
 import re
+from collections.abc import Iterator
 
-from strategraph.viz.diagram import ERROR, LINE, TEXT, Box, Diagram, shown
+from strategraph.viz.clusters import Frame, Shape, clustered, shapes_in
+from strategraph.viz.diagram import ERROR, FRAME, LINE, TEXT, Box, Diagram, shown
 
 _SHAPES = {
     "end": ("([", "])"),
@@ -18,22 +20,33 @@ _SPECIAL = re.compile(
 
 
 def to_mermaid(diagram: Diagram) -> str:
-    ids, boxes = diagram.ids, diagram.in_flow_order()
-    lines = ["flowchart TD"]
-    for box in boxes:
-        opening, closing = _SHAPES.get(box.kind, ("[", "]"))
-        label = "<br>".join([f"<b>{_escaped(box.title)}</b>", *map(_escaped, box.lines)])
-        lines.append(f'{ids[box.name]}{opening}"{label}"{closing}')
-    for link in diagram.links:
-        arrow = "-.->" if link.error or link.mark == "removed" else "-->"
-        lines.append(f'{ids[link.source]} {arrow}|"{_escaped(link.text)}"| {ids[link.target]}')
+    members, wires = clustered(diagram)
+    lines = ["flowchart TD", *_members(members)]
+    for wire in wires:
+        arrow = "-.->" if wire.link.error or wire.link.mark == "removed" else "-->"
+        label = f'|"{_escaped(wire.link.text)}"|' if wire.link.text else ""
+        lines.append(f"{wire.source} {arrow}{label} {wire.target}")
     if diagram.notes:
         listed = "<br>".join(_escaped(f"! {shown(note, 400)}") for note in diagram.notes)
         lines.append(f'problems["{listed}"]')
         lines.append(f"style problems fill:#fff,stroke:{ERROR},color:{TEXT}")
-    lines += [f"style {ids[box.name]} {_style(box)}" for box in boxes]
-    lines += [f"linkStyle {n} stroke:{link.colour}" for n, link in enumerate(diagram.links) if link.colour != LINE]
+    lines += [f"style {shape.id} {_style(shape.box)}" for shape in shapes_in(members)]
+    lines += [f"linkStyle {n} stroke:{wire.link.colour}" for n, wire in enumerate(wires) if wire.link.colour != LINE]
     return "\n    ".join(lines)
+
+
+def _members(members: list[Shape | Frame]) -> Iterator[str]:
+    for member in members:
+        if isinstance(member, Shape):
+            opening, closing = _SHAPES.get(member.box.kind, ("[", "]"))
+            label = "<br>".join([f"<b>{_escaped(member.box.title)}</b>", *map(_escaped, member.box.lines)])
+            yield f'{member.id}{opening}"{label}"{closing}'
+        else:
+            yield f'subgraph {member.id}["{_escaped(shown(member.title, 40))}"]'
+            yield from (f"    {line}" for line in _members(member.members))
+            yield "end"
+            outline = member.owner.colours[1] if member.owner else f"{LINE},stroke-dasharray:4"
+            yield f"style {member.id} fill:{FRAME},stroke:{outline},color:{TEXT}"
 
 
 def _style(box: Box) -> str:

@@ -4,6 +4,8 @@ Boxes stand in one column and each lists its exits, which join a rail that leads
 A general layout would merge lines of different edges on a character grid, and so show a wrong graph.
 """
 
+from collections.abc import Iterator
+
 from rich.cells import cell_len, chop_cells
 
 from strategraph.viz.diagram import Box, Diagram, Link, shown
@@ -14,15 +16,28 @@ _Row = tuple[str, str | None, Link | None]
 
 
 def to_text(diagram: Diagram) -> str:
-    boxes = diagram.in_flow_order()
-    exits = {box.name: [link for link in diagram.links if link.source == box.name] for box in boxes}
+    notes = [f"! {shown(note, 400)}" for note in diagram.notes]
+    return "\n".join([shown(diagram.title), *_column(diagram.in_flow_order(), diagram.links), *_parts(diagram), *notes])
+
+
+def _parts(diagram: Diagram, path: str = "") -> Iterator[str]:
+    """Each graph inside a node, under its path."""
+    for box in diagram.in_flow_order():
+        for number, part in enumerate(box.parts):
+            place = path + shown(box.name) + (f"[{number}]" if len(box.parts) > 1 else "")
+            column = _column(part.boxes[1:2], []) if part.is_one_node else _column(part.in_flow_order(), part.links)
+            yield from ("", f"inside {place}:" + ("" if part.is_one_node else f" {shown(part.title)}"))
+            yield from (f"  {line}" for line in column)
+            yield from _parts(part, f"{place}/")
+
+
+def _column(boxes: list[Box], links: list[Link]) -> list[str]:
+    exits = {box.name: [link for link in links if link.source == box.name] for box in boxes}
     wanted = [cell_len(line) for box in boxes for line in (*box.lines, *map(_exit, exits[box.name]))]
-    width = min(max(*wanted, *(cell_len(f"{box.title}  {box.caption}") + 2 for box in boxes)), _WIDEST)
+    width = min(max([*wanted, *(cell_len(f"{box.title}  {box.caption}") + 2 for box in boxes)]), _WIDEST)
     rows = [row for box in boxes for row in _rows(box, exits[box.name], width)]
     rails = _rails(rows)
-    lines = [row[0] + _right_of(number, row, rails) for number, row in enumerate(rows)]
-    notes = [f"! {shown(note, 400)}" for note in diagram.notes]
-    return "\n".join([shown(diagram.title), *(line.rstrip() for line in lines), *notes])
+    return [(row[0] + _right_of(number, row, rails)).rstrip() for number, row in enumerate(rows)]
 
 
 def _exit(link: Link) -> str:

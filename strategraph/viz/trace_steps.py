@@ -1,15 +1,18 @@
 """A log as the steps of a trace. `Session` does the replaying, so the page cannot disagree with the runtime."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
-from strategraph.graph.edge import FINISH
+from strategraph.graph.edge import FINISH, START
 from strategraph.runtime.events import Data, Event, EventType
+from strategraph.runtime.scope import Scope
 from strategraph.runtime.session import Session
 from strategraph.runtime.stores.memory import MemoryStore
 from strategraph.viz.page import Pool
-from strategraph.viz.trace_views import Views
+from strategraph.viz.trace_replies import replied_calls
+from strategraph.viz.trace_scopes import NO_GRAPH, flattened, place_of
+from strategraph.viz.trace_views import Latest, Views
 
-_NO_GRAPH: Data = {"name": "", "nodes": [], "edges": []}
 _BEGINNINGS = (EventType.RUN_STARTED, EventType.RUN_RESUMED)
 _CUTS = ("forked", "rolled_back")
 
@@ -19,7 +22,7 @@ def trace_data(events: Sequence[Event], first: int = 0) -> Data:
     reader = _Reader(events[0].session)
     first = max(first, events[0].type == EventType.SNAPSHOT)
     for event in events[:first]:
-        reader.replay(event)
+        reader.session.replay([event])
     if first < len(events) and events[first].type != EventType.RUN_STARTED:
         reader.join_run(events[first])
     for group in _by_step(events[first:]):
@@ -27,18 +30,19 @@ def trace_data(events: Sequence[Event], first: int = 0) -> Data:
     return {
         "session": events[0].session,
         "runs": reader.runs,
-        "steps": reader.steps,
+        "steps": list(flattened(reader.steps)),
         "graphs": reader.graphs.values,
         "schemas": reader.schemas.values,
         "offers": reader.offers.values,
         "texts": reader.views.texts.values,
         "messages": reader.views.messages.values,
         "views": reader.views.differences,
+        "bases": reader.views.bases,
     }
 
 
 def _by_step(events: Sequence[Event]) -> Iterator[list[Event]]:
-    """Each group ends with a step, an ending or a cut, unless the process died in it or it follows the last run."""
+    """Each group ends with an outermost step, an ending or a cut, unless the process died in it or no run follows."""
     group: list[Event] = []
     running = False
     for event in events:
@@ -48,12 +52,25 @@ def _by_step(events: Sequence[Event]) -> Iterator[list[Event]]:
                 group = []
             running = True
         group.append(event)
-        if event.type in (EventType.STEP, EventType.RUN_ENDED, *_CUTS):
+        if event.type in (EventType.RUN_ENDED, *_CUTS) or (event.type == EventType.STEP and not event.scope):
             yield group
             group, running = [], event.type == EventType.STEP
     # A log that stops between two steps gets an empty one, which shows where the run stands.
     if group or running:
         yield group
+
+
+@dataclass
+class _History:
+    """What is kept for each history, since the ids of messages and of calls repeat from one to another."""
+
+    number: int
+    latest: Latest = field(default_factory=Latest)
+    unplaced_calls: list[Data] = field(default_factory=list)
+    unanswered: dict[str, list[Data]] = field(default_factory=dict)
+    """By call id, the tool runs whose result is not in the history yet."""
+    early_tools: dict[int, dict[str, list[Data]]] = field(default_factory=dict)
+    """By reply, those logged ahead of it, as when one node both calls the model and runs the tools."""
 
 
 class _Reader:
@@ -63,163 +80,215 @@ class _Reader:
         self.graphs, self.schemas, self.offers = Pool(), Pool(), Pool()
         self.runs: list[Data] = []
         self.steps: list[Data] = []
-        self._graph: int | None = None
-        self._offer_numbers: dict[tuple[str, ...], int] = {}
-        self._items: list[Data] = []
-        self._unplaced_calls: list[Data] = []
-        self._unanswered: dict[str, list[Data]] = {}
-        """By call id, the tool runs whose result is not in the history yet."""
-        self._early_tools: dict[int, dict[str, list[Data]]] = {}
-        """By reply, those logged ahead of it, as when one node both calls the model and runs the tools."""
-
-    def replay(self, event: Event) -> None:
-        self.session.replay([event])
-        if event.type == EventType.TOOLS:
-            self._offer_numbers = {}
-        elif event.type == EventType.GRAPH:
-            self._graph = None
+        # These two go by identity. The session's events keep the addresses from being used again.
+        self._graph_numbers: dict[int, int] = {}
+        self._offer_numbers: dict[tuple[int, tuple[str, ...]], int] = {}
+        self._histories: dict[Scope, _History] = {self.session: _History(0)}
+        self._open: dict[Scope, Data] = {}
+        """The step that each scope is in."""
+        self._replied: set[int] = set()
 
     def join_run(self, event: Event) -> None:
         """Begin in the middle of a run, whose start was trimmed away."""
-        self.runs.append({"id": event.run, "time": event.time, "strategy": self.session.graph.get("name"), "model": ""})
-        step = {"run": 0, "graph": self.graphs.index(dict(self.session.graph or _NO_GRAPH)), "node": "trimmed"}
-        self.steps.append({**step, "status": "trimmed", "items": [{"type": "history", "view": self._view()}]})
+        session = self.session
+        about = {"strategy": session.graph.get("name", ""), "model": session.run.about.get("model", "")}
+        self.runs.append({"id": event.run, "time": event.time, **about})
+        step = {"run": 0, "graph": self._graph(session), "node": "trimmed", "status": "trimmed"}
+        self.steps.append({**step, "items": [{"type": "history", "view": self._view(session), "cut": True}]})
 
     def read_step(self, group: list[Event]) -> None:
-        self._items = []
-        node = self.session.run.node
-        in_a_run = self.session.run.status == "running" or any(event.type in _BEGINNINGS for event in group)
+        session = self.session
+        self._open, self._replied = {}, replied_calls(group)
+        step = self._step(session)
+        in_a_run = session.run.status == "running" or any(event.type in _BEGINNINGS for event in group)
         for event in group:
             if event.type == EventType.RUN_STARTED:
                 self._start_run(event)
-                node = self.session.run.node
+                step["node"] = session.run.node
             else:
-                self._read(event, group)
-        if self._graph is None:
-            self._graph = self.graphs.index(dict(self.session.graph or _NO_GRAPH))
-        step: Data = {"run": len(self.runs) - 1, "graph": self._graph, "node": node, "items": self._items}
+                self._read(event)
+        step |= {"run": len(self.runs) - 1, "graph": self._graph(session)}
         last = group[-1] if group else None
-        if last and last.type == EventType.STEP:
-            step |= {key: last.data[key] for key in ("node", "next", "seconds", "error", "too_big") if key in last.data}
-            step["link"] = None if last.scope else self._link(last.data)
+        if last and last.type == EventType.STEP and not last.scope:
+            step |= self._outcome(session, last.data)
         elif last and last.type == EventType.RUN_ENDED:
             step |= self._ending(last.data)
         elif last and last.type in _CUTS:
             step["status"] = last.type.replace("_", " ")
-            self._items.append({"type": "history", "view": self._view(), "cut": True})
+            step["items"].append({"type": "history", "view": self._view(session), "cut": True})
         elif not in_a_run:
-            self.steps[-1]["items"] += self._items  # Written after the run's end, so not a step.
+            self.steps[-1]["items"] += step["items"]  # Written after the run's end, so not a step.
             return
         else:
             step["status"] = "unfinished"
-        if not in_a_run and step["status"] != "abandoned":
+        if in_a_run and "status" in step:
+            self._stop_inside(session)
+            if times := [event.time for event in group if event.scope]:
+                step["seconds"] = times[-1] - times[0]  # The steps inside may overlap, so theirs cannot be summed.
+        if not in_a_run and step.get("status") != "abandoned":
             step["node"] = "between runs"
-        if last and last.scope:
-            step["scope"] = last.scope
         self.runs[-1]["status"] = step.get("status", "unfinished")
         self.steps.append(step)
 
+    def _step(self, scope: Scope) -> Data:
+        if scope not in self._open:
+            self._open[scope] = {"node": scope.run.node, "items": []}
+        return self._open[scope]
+
+    def _close(self, scope: Scope, outcome: Data) -> None:
+        """End a nested step, and file it under the step that ran it."""
+        assert scope.parent
+        step, outer, place = self._step(scope) | outcome, self._step(scope.parent), place_of(scope)
+        del self._open[scope]
+        siblings = outer.setdefault("inside", {}).setdefault(scope.path, [])
+        if step["node"] == START and "next" in step and not step["items"] and scope.agent is not scope:
+            # It has nothing to show but the link that it took.
+            outer.setdefault("entries", {})[f"{place.within}e{step['link']}"] = True
+            return
+        step |= {"run": len(self.runs) - 1, "graph": self._graph(scope.agent), "scope": scope.path}
+        step |= {"place": place.name, "within": place.within, "history": self._history(scope).number}
+        siblings.append(step | ({"agent": scope.agent.opening["agent"]} if scope.agent.parent else {}))
+
+    def _stop_inside(self, scope: Scope) -> None:
+        """Close the steps that were under way inside one that is over."""
+        run = self.session.run
+        for child in scope.children.values():
+            if child.run.node != FINISH:
+                self._stop_inside(child)
+                asked = run.status == "paused" and run.question.get("node") == child.place_of(child.run.node)
+                if asked:
+                    self._step(child)["items"].append({"type": "event", "name": "question", "data": run.question})
+                self._close(child, {"status": "paused" if asked else "stopped"})
+
     def _start_run(self, event: Event) -> None:
         if not self.runs and self.session.conversation.messages:
-            self._items.append({"type": "history", "view": self._view()})
-        self.replay(event)
+            self._step(self.session)["items"].append({"type": "history", "view": self._view(self.session)})
+        self.session.replay([event])
         self.runs.append({"id": event.run, "time": event.time, **{k: event.data[k] for k in ("strategy", "model")}})
 
-    def _read(self, event: Event, group: list[Event]) -> None:
-        data = event.data
+    def _read(self, event: Event) -> None:
+        if event.type == EventType.SCOPE_STARTED:
+            self._start_scope(event)
+            return
+        data, scope = event.data, self.session.scope_at(event.scope) or self.session
+        items = self._step(scope)["items"]
         if event.type == EventType.MESSAGE:
-            self._place_calls(before_message=data["id"])
-        before = self._view() if event.type == EventType.COMPRESSION else None
-        self.replay(event)
+            self._place_calls(scope, before_message=data["id"])
+        elif event.type == EventType.STEP:
+            self._stop_inside(scope)
+        before = self._view(scope) if event.type == EventType.COMPRESSION else None
+        self.session.replay([event])
         match event.type:
             case EventType.MESSAGE:
-                self._read_message(data)
+                self._read_message(scope, data)
             case EventType.MODEL_CALL:
-                self._read_call(data, group)
+                self._read_call(scope, data, event.seq in self._replied)
             case EventType.TOOL_STARTED | EventType.TOOL_FINISHED:
-                self._read_tool(data, finished=event.type == EventType.TOOL_FINISHED)
+                self._read_tool(scope, data, finished=event.type == EventType.TOOL_FINISHED)
             case EventType.COMPRESSION:
                 facts = {key: value for key, value in data.items() if key != "view"}
-                self._items.append({**facts, "type": "compression", "views": [before, self._view()]})
+                items.append({**facts, "type": "compression", "views": [before, self._view(scope)]})
+            case EventType.STEP if scope.parent:
+                self._close(scope, self._outcome(scope, data))
             case EventType.STEP | EventType.RUN_ENDED | EventType.GRAPH | EventType.TOOLS:
                 pass
             case _:
-                self._items.append({"type": "event", "name": event.type, "data": data})
+                items.append({"type": "event", "name": event.type, "data": data})
 
-    def _read_message(self, data: Data) -> None:
-        conversation = self.session.conversation
-        item: Data = {"type": "message", "message": self.views.message(conversation.originals[data["id"]])}
+    def _start_scope(self, event: Event) -> None:
+        self.session.replay([event])
+        scope = self.session.scope_at(event.scope)
+        if scope and scope.parent:
+            self._step(scope.parent).setdefault("inside", {})[scope.path] = []
+            if event.data["history"] == "copy":  # Or each branch would list the whole history again.
+                number, outer = self._view(scope.parent), self._history(scope.parent)
+                self._history(scope).latest = Latest(number, None, list(outer.latest.indexes))
+
+    def _read_message(self, scope: Scope, data: Data) -> None:
+        history = self._history(scope)
+        item: Data = {"type": "message", "message": self.views.message(scope.conversation.originals[data["id"]])}
         if "shown" in data:
             item["shown"] = data["shown"]
-        self._items.append(item)
-        for tool in self._unanswered.pop(data.get("tool_call_id", ""), ()):
+        self._step(scope)["items"].append(item)
+        for tool in history.unanswered.pop(data.get("tool_call_id", ""), ()):
             tool["result"] = {key: item[key] for key in ("message", "shown") if key in item}
         for call in data.get("tool_calls", ()):
-            self._unanswered[call["id"]] = self._early_tools.get(data["id"], {}).pop(call["id"], [])
-            for tool in self._unanswered[call["id"]]:
+            history.unanswered[call["id"]] = history.early_tools.get(data["id"], {}).pop(call["id"], [])
+            for tool in history.unanswered[call["id"]]:
                 tool.setdefault("arguments", call["arguments"])
 
-    def _read_tool(self, data: Data, finished: bool) -> None:
-        early = bool(self._unplaced_calls)
-        waiting = self._unanswered
+    def _read_tool(self, scope: Scope, data: Data, finished: bool) -> None:
+        history = self._history(scope)
+        early = bool(history.unplaced_calls)
+        waiting = history.unanswered
         if early:
-            waiting = self._early_tools.setdefault(self._unplaced_calls[-1]["last_message"] + 1, {})
+            waiting = history.early_tools.setdefault(history.unplaced_calls[-1]["last_message"] + 1, {})
         runs = waiting.setdefault(data["call_id"], [])
         if finished and runs:
             runs[-1].update(is_error=data["is_error"], seconds=data["seconds"])
             return
         tool: Data = {"type": "tool", **{key: data[key] for key in ("name", "arguments") if key in data}}
-        for call in self.session.conversation.open_calls:
+        for call in scope.conversation.open_calls:
             if call.id == data["call_id"] and not early:
                 tool.setdefault("arguments", call.arguments_json)
         runs.append(tool)
-        self._items.append(tool)
+        self._step(scope)["items"].append(tool)
 
-    def _read_call(self, data: Data, group: list[Event]) -> None:
-        call = {**data, "type": "call"}
+    def _read_call(self, scope: Scope, data: Data, replied: bool) -> None:
+        call, items = {**data, "type": "call"}, self._step(scope)["items"]
         if "estimate" not in data:
-            self._items.append(call)
+            items.append(call)
             return
-        call["tools"] = self._offer(tuple(data.get("tools", self.session.offered)))
-        # The call is logged before its step's messages. If they were taken back, their ids may be used again.
-        replied = "error" not in group[-1].data and any(
-            event.data["role"] == "assistant" and event.data["id"] > data["last_message"]
-            for event in group
-            if event.type == EventType.MESSAGE
-        )
+        call["tools"] = self._offer(scope, tuple(data.get("tools", scope.offered)))
         if replied:
-            self._unplaced_calls.append(call)
+            self._history(scope).unplaced_calls.append(call)
         else:
-            missing = max(data["last_message"] - self.session.conversation.last_id, 0)
-            self._items.append(call | {"view": self._view(), "missing": missing})
+            missing = max(data["last_message"] - scope.conversation.last_id, 0)
+            items.append(call | {"view": self._view(scope), "missing": missing})
 
-    def _place_calls(self, before_message: int) -> None:
+    def _place_calls(self, scope: Scope, before_message: int) -> None:
         """A request is the view just before its reply, the first message past `last_message`."""
-        for call in self._unplaced_calls:
+        history = self._history(scope)
+        for call in history.unplaced_calls:
             if call["last_message"] < before_message:
-                call["view"] = self._view()
-                self._items.append(call)
-        self._unplaced_calls = [call for call in self._unplaced_calls if "view" not in call]
+                call["view"] = self._view(scope)
+                self._step(scope)["items"].append(call)
+        history.unplaced_calls = [call for call in history.unplaced_calls if "view" not in call]
 
-    def _view(self) -> int:
-        return self.views.view(self.session.conversation.messages)
+    def _history(self, scope: Scope) -> _History:
+        while scope.parent and scope.opening["history"] == "shared":
+            scope = scope.parent
+        if scope not in self._histories:
+            self._histories[scope] = _History(len(self._histories))
+        return self._histories[scope]
 
-    def _offer(self, names: tuple[str, ...]) -> int:
-        if names not in self._offer_numbers:
-            schemas = {schema["name"]: schema for schema in self.session.tools}
+    def _view(self, scope: Scope) -> int:
+        return self.views.view(scope.conversation.messages, self._history(scope).latest)
+
+    def _graph(self, agent: Scope) -> int:
+        graph = agent.graph or NO_GRAPH
+        if id(graph) not in self._graph_numbers:
+            self._graph_numbers[id(graph)] = self.graphs.index(dict(graph))
+        return self._graph_numbers[id(graph)]
+
+    def _offer(self, scope: Scope, names: tuple[str, ...]) -> int:
+        key = id(scope.tools), names
+        if key not in self._offer_numbers:
+            schemas = {schema["name"]: schema for schema in scope.tools}
             offer = [self.schemas.index(schemas.get(name, {"name": name})) for name in names]
-            self._offer_numbers[names] = self.offers.index(offer)
-        return self._offer_numbers[names]
+            self._offer_numbers[key] = self.offers.index(offer)
+        return self._offer_numbers[key]
 
-    def _link(self, step: Data) -> int | None:
-        edges = self.session.graph.get("edges", ())
-        leaving = [number for number, edge in enumerate(edges) if edge["source"] == step["node"]]
-        return leaving[step["edge"]] if step.get("edge") in range(len(leaving)) else None
+    def _outcome(self, scope: Scope, step: Data) -> Data:
+        leaving = [n for n, edge in enumerate(place_of(scope).graph["edges"]) if edge["source"] == step["node"]]
+        link = leaving[step["edge"]] if step.get("edge") in range(len(leaving)) else None
+        kept = {key: step[key] for key in ("node", "next", "seconds", "error", "too_big") if key in step}
+        return kept | {"link": link}
 
     def _ending(self, data: Data) -> Data:
         ending: Data = {key: data[key] for key in ("status", "error", "output") if key in data}
         if "output_message" in data:
             ending["output_message"] = self.views.message(self.session.conversation.originals[data["output_message"]])
         if rest := {key: value for key, value in data.items() if key not in ending}:
-            self._items.append({"type": "event", "name": data["status"], "data": rest})
+            self._step(self.session)["items"].append({"type": "event", "name": data["status"], "data": rest})
         return ending | ({"node": FINISH} if data["status"] == "finished" else {})

@@ -1,5 +1,7 @@
 """The histories that a trace shows, stored so that the page grows only as fast as the log."""
 
+from dataclasses import dataclass, field
+
 from strategraph.llm.messages import Message
 from strategraph.runtime.records import message_record
 from strategraph.viz.page import Pool
@@ -8,15 +10,24 @@ Piece = int | list[int]
 """A message's index, or the start and length of a stretch of the view before."""
 
 
+@dataclass
+class Latest:
+    """The last view taken of one history."""
+
+    number: int = -1
+    source: list[Message] | None = None
+    indexes: list[int] = field(default_factory=list)
+
+
 class Views:
-    """Holds each text and message once, and each view as its difference from the one before."""
+    """Holds each text and message once, and each view as its difference from the one before in its history."""
 
     def __init__(self) -> None:
         self.texts = Pool()
         self.messages = Pool()
         self.differences: list[list[Piece]] = []
-        self._source: list[Message] | None = None
-        self._last: list[int] = []
+        self.bases: dict[int, int] = {}
+        """What a view differs from, where that is not the view numbered before it; -1 for nothing."""
         self._seen: dict[int, tuple[Message, int]] = {}
         """By identity. Holding the message keeps its address from being used again."""
 
@@ -28,19 +39,23 @@ class Views:
             self._seen[id(message)] = message, self.messages.index(record)
         return self._seen[id(message)][1]
 
-    def view(self, messages: list[Message]) -> int:
+    def view(self, messages: list[Message], latest: Latest) -> int:
         """The number of this view. `messages` is a conversation's, so the same list can only have grown."""
         pieces: list[Piece]
-        if messages is self._source:
-            added = [self.message(message) for message in messages[len(self._last) :]]
-            pieces = [[0, len(self._last)], *added]
-            self._last += added
+        if messages is latest.source:
+            added = [self.message(message) for message in messages[len(latest.indexes) :]]
+            pieces = [[0, len(latest.indexes)], *added]
+            latest.indexes += added
         else:
             indexes = [self.message(message) for message in messages]
-            pieces = _difference(self._last, indexes)
-            self._source, self._last = messages, indexes
+            pieces = _difference(latest.indexes, indexes)
+            latest.source, latest.indexes = messages, indexes
+        number = len(self.differences)
+        if latest.number != number - 1:
+            self.bases[number] = latest.number
         self.differences.append(pieces)
-        return len(self.differences) - 1
+        latest.number = number
+        return number
 
 
 def _difference(old: list[int], new: list[int]) -> list[Piece]:

@@ -24,7 +24,7 @@ NAMES = [
     "<b>x<br>&amp;",
     "日本語のノード",
     "`t` *a* _u_",
-    r"\N ]]> #1;",
+    r"\N > #1;",
     "%%{x}%% $$y$$",
     "1. fa:fa-car",
 ]
@@ -72,7 +72,7 @@ def test_in_the_terminal_every_line_leads_to_the_box_that_it_names():
 
 def test_odd_names_come_out_right_in_the_terminal_and_boxes_stay_square():
     strategy = odd_names()
-    strategy.add(passing, name="\x1b[2J" + "長" * 80)
+    strategy.add(passing, name="\x1bc" + "長" * 80)
     text = str(draw(strategy))
     assert all(f"│ {name} " in text and f"to {name} → {name} ├" in text for name in NAMES)
     assert "\x1b" not in text
@@ -84,6 +84,9 @@ def test_odd_names_come_out_right_in_svg_and_so_in_dot():
     texts = texts_by_id(draw(odd_names()).render("svg"))
     assert [texts[f"n{n}"] for n in range(1, len(NAMES) + 1)] == [f"YOUR NODE {name} passing" for name in NAMES]
     assert [texts[f"e{n}"] for n in range(len(NAMES))] == [f"to {name}" for name in NAMES]
+    bracketed = chain(passing)  # A label may have brackets, which a name may not.
+    bracketed.edge("passing", FINISH, when=bool, label="[a ]]>")
+    assert texts_by_id(draw(bracketed).render("svg"))["e1"] == "[a ]]>"
 
 
 def test_edges_say_their_condition_their_order_where_it_matters_and_their_transform():

@@ -31,8 +31,11 @@ def message(data, index):
 
 
 def view(data, number):
-    indexes = []
-    for pieces in data["views"][: number + 1]:
+    indexes, differences = [], []
+    while number >= 0:
+        differences.append(data["views"][number])
+        number = data["bases"].get(str(number), number - 1)
+    for pieces in reversed(differences):
         indexes = [i for p in pieces for i in (indexes[p[0] : sum(p)] if isinstance(p, list) else [p])]
     return [message(data, index) for index in indexes]
 

@@ -23,7 +23,7 @@ function callItem(call) {
     "missing" in call && el("p", { class: "note bad" },
       "This step did not complete, so the log has neither the reply nor what the step changed before the call. ",
       call.missing > 0 && `The request had ${plural(call.missing, "more message")} than shown.`),
-    requestRows(view, call.turn > 1 ? viewAt(turns[call.turn - 2].view) : []),
+    requestRows(view, call.previous ? viewAt(call.previous.view) : []),
     schemas.length > 0 && jsonDetails(["Tools on offer:",
       el("span", { class: "preview" }, schemas.map((schema) => schema.name).join(", "))], () => schemas),
     jsonDetails("The whole request as JSON", () => ({ messages: view.map(messageAt).map(asSent), tools: schemas })),
@@ -80,6 +80,9 @@ function eventItem({ name, data }) {
     return block("event", "Question", textBlock(data.text), !isAbsent(data.data) && jsonDetails("Its data", () => data.data));
   }
   if (name === "answer" && "value" in data) return block("event", "Answer", textBlock(asJson(data.value)));
+  if (name === "node_retried") {
+    return block("problem", `Attempt ${data.attempt} failed`, facts(data.error, `tried again after ${formatSeconds(data.wait)}`));
+  }
   if (name === "run_resumed") return block("event", "The run was resumed here", facts(data.model));
   return block("event", ["Event ", el("code", {}, name)], textBlock(asJson(data)));
 }
@@ -105,6 +108,8 @@ const ENDINGS = {
   failed: "The run failed here.",
   cancelled: "The run was cancelled here.",
   abandoned: "The run was abandoned here.",
+  stopped: "This step was under way when the step around it ended.",
+  trimmed: "The steps before this were trimmed from the log.",
   finished: "The run finished.",
   forked: "The session was forked from another here.",
   "rolled back": "The session was rolled back.",
@@ -112,7 +117,7 @@ const ENDINGS = {
 
 function stepDetail(index, query) {
   const step = trace.steps[index];
-  const edge = trace.graphs[step.graph].edges[step.link];
+  const edge = graphOf(step).edges[step.link];
   const parts = [
     step.items.map((item) => ITEMS[item.type](item, query)),
     step.error && block("problem", step.error.type, textBlock(step.error.message),
@@ -120,10 +125,12 @@ function stepDetail(index, query) {
     step.too_big && block("event", "The check found the history too big"),
     "output_message" in step && block("reply", "Output", messageBody(messageAt(step.output_message))),
     "output" in step && block("reply", "Output", textBlock(outputText(step))),
+    step.lastInside && note("The steps that it ran are indented under it."),
   ].flat().filter(Boolean);
   return [
     el("header", {},
       el("h2", {}, stepName(step)),
+      step.agent && badge(`sub-agent ${step.agent}`, "accent"),
       step.status ? facts(ENDINGS[step.status] ?? `The run ended here as ${step.status}.`)
         : facts(`${edge ? `${edge.label} ` : ""}→ ${step.next}`, formatSeconds(step.seconds),
           trace.runs.length > 1 && `run ${step.run + 1}`)),

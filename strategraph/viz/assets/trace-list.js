@@ -19,13 +19,17 @@ function gist(step) {
 
 function stepRow({ index, snippet }, position, attributes) {
   const step = trace.steps[index];
-  const kind = trace.graphs[step.graph].nodes.find((node) => node.name === stepName(step))?.kind ?? "custom";
+  const kind = graphOf(step).nodes.find((node) => node.name === step.node)?.kind ?? "custom";
+  // The indent says whose step it is, but not of which branch or sub-agent.
+  const branch = step.scope && `${step.agent ?? ""}${step.scope.match(/\[\d+\]/g)?.join("") ?? ""}`;
   const startsRun = trace.runs.length > 1 && trace.steps[index - 1]?.run !== step.run;
   return el("div", { ...attributes, id: `step-${index + 1}`, role: "option", class: `row kind-${kind}`,
-    "aria-posinset": position + 1, style: { top: `${position * ROW_HEIGHT}px`, height: `${ROW_HEIGHT}px` } },
+    "aria-posinset": position + 1, style: { top: `${position * ROW_HEIGHT}px`, height: `${ROW_HEIGHT}px`,
+      "--depth": String(Math.min(depthOf(step), 4)) } },
     el("span", { class: "number" }, index + 1),
-    el("span", { class: "name" }, el("b", {}, stepName(step))),
+    el("span", { class: "name" }, el("b", {}, step.node)),
     el("span", { class: "gist" },
+      branch && el("span", { class: "branch" }, shorten(branch, 16)),
       startsRun && badge(`run ${step.run + 1}`, "accent"),
       step.items.some((item) => item.name === "run_resumed") && badge("resumed", "accent"),
       step.status && step.status !== "finished" ? badge(step.status, hasFailed(step) ? "bad" : "accent")

@@ -1,19 +1,22 @@
 // Figures for the whole trace: the headline, context size, spending by node, and the compressions.
 
-function totalsOf(steps) {
+/** A step's time includes that of the steps inside it, so `timed` should not hold both. */
+function totalsOf(steps, timed = steps) {
   const calls = steps.flatMap((step) => itemsOf(step, "call"));
   const of = (key) => sum(calls.map((call) => call[key]));
   return {
     visits: steps.filter((step) => step.next).length,
     // A step that did not end has no time of its own, but its calls and tools have.
-    seconds: sum(steps.map((step) => step.seconds ?? sum(step.items.map((item) => item.seconds)))),
+    seconds: sum(timed.map((step) => step.seconds ?? sum(step.items.map((item) => item.seconds)))),
     calls: calls.length, input: of("input_tokens"), cached: of("cached_tokens"), output: of("output_tokens"),
     cost: calls.some((call) => !isAbsent(call.cost)) ? of("cost") : null,
   };
 }
 
+const overall = (steps) => totalsOf(steps, steps.filter((step) => !step.scope));
+
 function headline() {
-  const total = totalsOf(trace.steps);
+  const total = overall(trace.steps);
   const stat = (value, name) => el("div", {}, el("dt", {}, name), el("dd", {}, value));
   const counted = (count, noun) => stat(formatNumber(count), count === 1 ? noun : `${noun}s`);
   const models = [...new Set(trace.runs.map((run) => run.model))].join(", ");
@@ -22,7 +25,7 @@ function headline() {
     facts(`Session ${trace.session}`, trace.runs.length > 1 ? plural(trace.runs.length, "run") : `run ${trace.runs[0].id}`,
       models, began),
     el("dl", { class: "stats" },
-      stat(el("span", { class: hasFailed(trace.steps.at(-1)) && "bad" }, trace.runs.at(-1).status),
+      stat(el("span", { class: hasFailed(trace.steps[lastOutermost]) && "bad" }, trace.runs.at(-1).status),
         trace.runs.length > 1 ? "the last run" : "status"),
       counted(total.calls, "model call"), counted(sum(trace.steps.map((step) => itemsOf(step, "tool").length)), "tool call"),
       counted(compressions.length, "compression"), stat(formatCompact(total.input + total.output), "tokens"),
@@ -31,26 +34,39 @@ function headline() {
 
 /** Returns the section, with `show(stepIndex)`. */
 function contextSection(onPick) {
-  const mark = (step, turn, label, hollow) => ({ turn: Math.min(turn, turns.length), label, hollow, onPick(event) {
-    event.stopPropagation();
-    onPick(step);
-  } });
-  const marks = compressions.map((item) =>
-    mark(item.step, item.turn, `Compressed ${shrinkage(item)}`, item.reason === "overflow"));
-  const chart = turns.length > 0 && sizeChart({
-    series: [{ name: "Tokens sent", sizes: turns.map((call) => call.input_tokens), style: seriesStyle(0), marks }],
-    height: 200, onPick: (turn) => onPick(turns[turn - 1].step),
-  });
-  const node = section("context", "Context size",
-    marks.length > 0 &&
-      `A dot is a compression${marks.some((each) => each.hollow) ? "; a hollow one followed an overflow" : ""}.`,
-    chart || note("No call with the history was answered."));
+  const holder = el("div");
+  const node = section("context", "Context size", " ", holder);
+  let shown = null;
+  let chart = null;
+
+  function draw(history) {
+    const { turns } = history;
+    const marks = history.compressions.map((item) => ({
+      turn: Math.min(item.turn, turns.length), label: `Compressed ${shrinkage(item)}`, hollow: item.reason === "overflow",
+      onPick(event) {
+        event.stopPropagation();
+        onPick(item.step);
+      },
+    }));
+    const options = {
+      series: [{ name: "Tokens sent", sizes: turns.map((call) => call.input_tokens), style: seriesStyle(0), marks }],
+      height: 200, onPick: (turn) => onPick(turns[turn - 1].step),
+    };
+    if (turns.length) chart ??= sizeChart(options);
+    fill(holder, turns.length ? chart : note("No call with the history was answered."));
+    fill(node.querySelector(".lead"), history.name && `The history of ${history.name}. `, marks.length > 0 &&
+      `A dot is a compression${marks.some((each) => each.hollow) ? "; a hollow one followed an overflow" : ""}.`);
+    return { history, options };
+  }
+
   return Object.assign(node, {
     show(index) {
-      if (!chart) return;
       const step = trace.steps[index];
-      const turn = clamp(itemsOf(step, "compression")[0]?.turn ?? step.turn, 1, turns.length);
-      chart.update({ turn, window: turns[turn - 1].window });
+      const history = historyOf(step);
+      if (shown?.history !== history) shown = draw(history);
+      if (!history.turns.length) return;
+      const turn = clamp(itemsOf(step, "compression")[0]?.turn ?? step.turn, 1, history.turns.length);
+      chart.update({ ...shown.options, turn, window: history.turns[turn - 1].window });
     },
   });
 }
@@ -61,16 +77,17 @@ const table = (headings, rows, foot) => el("div", { class: "scroll" }, el("table
 
 function nodesSection() {
   const working = trace.steps.filter((step) =>
-    itemsOf(step, "call").length || !["start", "finish", "between runs"].includes(step.node));
+    itemsOf(step, "call").length || !["start", "finish", "between runs", "trimmed"].includes(step.node));
   const row = (name, total) => el("tr", {}, el("th", { scope: "row" }, name), [
     formatNumber(total.visits), formatSeconds(total.seconds),
     ...[total.calls, total.input, total.cached, total.output].map((count) => formatNumber(total.calls ? count : null)),
     formatDollars(total.cost),
   ].map((cell) => el("td", {}, cell)));
-  return section("nodes", "Time, tokens and cost by node", "Side calls count for the node that made them.",
+  return section("nodes", "Time, tokens and cost by node", `Side calls count for the node that made them.${
+    working.some((step) => step.scope) ? " A node's time includes the steps inside it; its calls and tokens do not." : ""}`,
     table(["Node", "Visits", "Time", "Model calls", "Tokens in", "Cached", "Tokens out", "Cost"],
-      [...Map.groupBy(working, stepName)].map(([name, steps]) => row(name, totalsOf(steps))),
-      row("All", totalsOf(working))));
+      [...Map.groupBy(working, placeName)].map(([name, steps]) => row(name, totalsOf(steps))),
+      row("All", overall(working))));
 }
 
 function compressionsSection(onPick) {

@@ -6,8 +6,9 @@
   let current = 0;
   let query = "";
 
-  const graph = graphSection((name) => {
-    const visits = everyStep.filter(({ index }) => stepName(trace.steps[index]) === name);
+  const graph = graphSection((place) => {
+    const key = nodeKey({ ...place, agent: trace.steps[current].agent });
+    const visits = everyStep.filter(({ index }) => nodeKey(trace.steps[index]) === key);
     go((visits.find(({ index }) => index > current) ?? visits[0])?.index);
   });
   const context = contextSection(go);
@@ -92,5 +93,5 @@
       stepper.scrollIntoView({ block: "nearest" });
     })));
   // What went wrong is what a reader of a stopped run came for.
-  go(trace.runs.at(-1).status === "finished" ? turns[0]?.step ?? 0 : everyStep.length - 1);
+  go(trace.runs.at(-1).status === "finished" ? turns[0]?.step ?? 0 : lastOutermost);
 }
