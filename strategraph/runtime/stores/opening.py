@@ -1,5 +1,6 @@
 """From what a user wrote for `store=` to a store."""
 
+import importlib
 import os
 import re
 
@@ -7,11 +8,11 @@ from strategraph.errors import ConfigurationError
 from strategraph.runtime.stores.base import Store
 from strategraph.runtime.stores.memory import MemoryStore
 
-_FORMS = "Use a path, sqlite:///relative.db or sqlite:////absolute.db."
+_FORMS = "Use a path, sqlite:///relative.db, sqlite:////absolute.db or postgresql://user@host/database."
 
 
 def open_store(where: Store | str | os.PathLike[str] | None, *, create: bool = True) -> Store:
-    """A store in memory for None, and a SQLite store for a path or a URL. No file is touched until it is used."""
+    """A store in memory for None, SQLite for a path, or what a URL names. Nothing is touched until it is used."""
     if where is None:
         return MemoryStore()
     if isinstance(where, Store):
@@ -24,6 +25,8 @@ def open_store(where: Store | str | os.PathLike[str] | None, *, create: bool = T
     url = re.match(r"(?is)(sqlite(?=:)|[a-z][a-z0-9+.-]+(?=://)):(.*)", where) if isinstance(where, str) else None
     if url is None:
         return SQLiteStore(where, create=create)
+    if url[1].lower() in ("postgresql", "postgres"):
+        return _postgres(f"postgresql:{url[2]}", create)
     if url[1].lower() != "sqlite":  # The rest is not repeated: it may hold a password.
         raise ConfigurationError(f"There is no store for {url[1]}:// URLs. {_FORMS}")
     path, _, query = url[2].partition("?")
@@ -32,6 +35,18 @@ def open_store(where: Store | str | os.PathLike[str] | None, *, create: bool = T
     if query not in ("", "sync=normal", "sync=full"):
         raise ConfigurationError(f"Unknown store option {query!r}. Use ?sync=full or ?sync=normal.")
     return SQLiteStore(path[3:], create=create, sync="full" if query == "sync=full" else "normal")
+
+
+def _postgres(url: str, create: bool) -> Store:
+    try:
+        importlib.import_module("psycopg")
+    except ImportError as error:
+        raise ConfigurationError(
+            "A PostgreSQL store needs the postgres extra: pip install 'strategraph[postgres]'."
+        ) from error
+    from strategraph.runtime.stores.postgres import PostgresStore
+
+    return PostgresStore(url, create=create)
 
 
 def is_database(path: str | os.PathLike[str]) -> bool:

@@ -2,6 +2,7 @@ import pytest
 
 from strategraph.runtime.stores.opening import open_store
 from strategraph.runtime.stores.sqlite import SQLiteStore
+from tests.distributed.conftest import postgres, postgres_url  # noqa: F401
 
 
 @pytest.fixture
@@ -16,7 +17,9 @@ def store(path):
     store.close()
 
 
-@pytest.fixture(params=[None, "sqlite:///{}", "sqlite:///{}?sync=full"], ids=["memory", "sqlite", "sqlite-full"])
+@pytest.fixture(params=["memory", "sqlite", "sqlite-full", pytest.param("postgres", marks=pytest.mark.services)])
 def any_store(request, path):
     """Each kind of store in turn, for the contract tests."""
-    return open_store(request.param and request.param.format(path))
+    if request.param == "postgres":
+        return open_store(request.getfixturevalue("postgres_url"))
+    return open_store({"sqlite": path, "sqlite-full": f"sqlite:///{path}?sync=full"}.get(request.param))
