@@ -9,7 +9,7 @@ SessionName = Annotated[str, typer.Argument(metavar="SESSION", help="As `strateg
 Session = Annotated[str | None, typer.Option(metavar="ID", help="Continue this session, or start one of this name.")]
 Store = Annotated[
     str | None,
-    typer.Option(envvar="STRATEGRAPH_STORE", metavar="PATH", help="By default, .strategraph/sessions.db here."),
+    typer.Option(envvar="STRATEGRAPH_STORE", metavar="PATH|URL", help="By default, .strategraph/sessions.db here."),
 ]
 NoStore = Annotated[bool, typer.Option("--no-store", help="Keep the session in memory only.")]
 Model = Annotated[

@@ -1,4 +1,4 @@
-"""strategraph sessions list | show | export | delete"""
+"""strategraph sessions list | show | export | delete | copy"""
 
 import dataclasses
 import json
@@ -14,6 +14,7 @@ from rich.cells import cell_len, set_cell_size
 from strategraph._text import counted, one_line, printable
 from strategraph._threads import run_blocking
 from strategraph.cli import options
+from strategraph.cli.copy import copy
 from strategraph.cli.outputs import STANDARD_OUTPUT, check_writable, write
 from strategraph.cli.storage import DEFAULT_STORE, check_exists, existing_store, load_session
 from strategraph.cli.terminal import say
@@ -21,7 +22,7 @@ from strategraph.compression.exchange import message_text
 from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.result import question_of
 
-app = typer.Typer(no_args_is_help=True, help="List, read, export and delete stored sessions.")
+app = typer.Typer(no_args_is_help=True, help="List, read, export, delete and copy stored sessions.")
 _EVENTS_TO_A_TASK = 30
 _STATUS = {EventType.FORKED: "forked", EventType.ROLLED_BACK: "rolled back"}
 _SPEAKERS: dict[tuple[str, str | None], str] = {("user", "summary"): "note", ("user", "memory"): "memory"}
@@ -111,3 +112,6 @@ def delete(
     for name in sessions:
         run_blocking(opened.delete(name))
         say(f"Deleted {name}")
+
+
+app.command()(copy)

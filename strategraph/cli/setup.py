@@ -32,6 +32,7 @@ from strategraph.runtime.events import Data, EventType
 from strategraph.runtime.plan import fingerprint_of
 from strategraph.runtime.stores.base import Store
 from strategraph.runtime.stores.memory import MemoryStore
+from strategraph.runtime.stores.postgres_url import without_password
 from strategraph.runtime.tools import as_tool
 from strategraph.toolkits import read_only_file_tools
 
@@ -73,9 +74,13 @@ class Setup:
             )
 
     def resume_command(self, session: str) -> str:
-        """Without --yes, which a person gives anew each time."""
-        needed = ("agent", "strategy", "api_base", "retrieval_model", "context_window", "store", "user")
+        """Without --yes, which a person gives anew each time, and without the store's password."""
+        needed = ("agent", "strategy", "api_base", "retrieval_model", "context_window", "user")
         given = [(f"--{key.replace('_', '-')}", str(getattr(self, key))) for key in needed if getattr(self, key)]
+        if shown := without_password(self.store or ""):
+            # The option would override the variable, and so lose the password that is in it.
+            in_variable = shown != self.store and self.store == os.environ.get("STRATEGRAPH_STORE")
+            given += [] if in_variable else [("--store", shown)]
         given += [("--mcp", server) for server in self.mcp]
         switches = ["--memory"] if self.memory and (self.agent or self.strategy) else []
         return shlex.join(["strategraph", "resume", session, *(word for option in given for word in option), *switches])

@@ -102,7 +102,7 @@ class Postgres:
 
         with psycopg.connect(url or self.url, autocommit=True) as db:
             cursor = db.execute(statement)
-            return cursor.fetchall() if cursor.description else None
+            return None if cursor.description is None else cursor.fetchall()
 
     def _url_of(self, database):
         return f"postgresql://tester:{self.password}@127.0.0.1:{self.port}/{database}"

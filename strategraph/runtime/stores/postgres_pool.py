@@ -38,6 +38,7 @@ class Pool:
         self._idle: list[Connection] = []
         self._open: set[Connection] = set()
         self._slots = threading.Semaphore(self._size)
+        self._outage: tuple[float, psycopg.Error] | None = None
         self._queues: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
 
     async def run(self, work: Work[T], *, writes: bool = False) -> T:
@@ -86,7 +87,7 @@ class Pool:
         db.close()
 
     def _persist(self, work: Work[T], writes: bool, started: float, cancelled: threading.Event) -> T:
-        pause, sent = 0.02, False
+        pause, sent, has_failed = 0.02, False, False
 
         def noting(db: Connection) -> T:
             nonlocal sent
@@ -94,13 +95,23 @@ class Pool:
             return work(db)
 
         while sent or not cancelled.is_set():
-            in_doubt, late = sent, time.monotonic() - started
+            in_doubt = sent
+            deadline = started + (PATIENCE_SECONDS if self._connect.has_connected else FIRST_PATIENCE_SECONDS)
+            # Another caller's failure will do, or a long queue would wait out one connect_timeout after another.
+            if (outage := self._outage) and outage[0] >= deadline:
+                raise explain(self._connect.place, outage[1], in_doubt)
             try:
-                return self.attempt(noting)
+                result = self.attempt(noting)
             except psycopg.Error as error:
-                patience = PATIENCE_SECONDS if self._connect.has_connected else FIRST_PATIENCE_SECONDS
-                if not will_pass(error) or late >= patience:
-                    raise explain(self._connect.place, error, sent if will_pass(error) else in_doubt) from None
+                if not will_pass(error):
+                    raise explain(self._connect.place, error, in_doubt) from None
+                if time.monotonic() >= deadline and has_failed:
+                    self._outage = time.monotonic(), error.with_traceback(None)
+                    raise explain(self._connect.place, error, sent) from None
+                has_failed = True
+            else:
+                self._outage = None
+                return result
             time.sleep(pause)
             pause = min(pause * 2, 0.5)
         raise asyncio.CancelledError
