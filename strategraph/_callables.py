@@ -29,6 +29,11 @@ def is_async(function: AnyCallable) -> bool:
     return inspect.iscoroutinefunction(function if plain else type(function).__call__)
 
 
+def must_await(value: object) -> bool:
+    """As `inspect.isawaitable`, which takes several times as long to say no."""
+    return type(value) is types.CoroutineType or (hasattr(value, "__await__") and inspect.isawaitable(value))
+
+
 def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, Generic
+from types import UnionType
+from typing import Any, Generic, _SpecialForm
 
 from strategraph._callables import AnyCallable, is_async, name_of
 from strategraph._threads import run_blocking
@@ -35,8 +36,8 @@ class Agent(Generic[Output]):
         system_prompt: Sent first in every request.
         strategy: The loop; by default `single_run_with_history_compression()`. It is validated and
             copied now, so later edits do not reach this agent.
-        store: Where sessions are kept: a path, "sqlite:///agent.db", or another agent's `store`. By
-            default, in memory.
+        store: Where sessions are kept: a path, "sqlite:///agent.db", "postgresql://..." or another
+            agent's `store`. By default, in memory.
         output: A pydantic model or another type for the run's output. It adds `StructuredOutput` before FINISH.
         deps: What nodes and tools get as `ctx.deps`, unless the run is given its own.
         on_event: A function, or several, called with each `Event` once it is in the log.
@@ -54,7 +55,7 @@ class Agent(Generic[Output]):
         system_prompt: str | None = None,
         strategy: Strategy | None = None,
         store: Store | str | os.PathLike[str] | None = None,
-        output: type[Output] | None = None,
+        output: "type[Output] | UnionType | _SpecialForm | None" = None,
         deps: Any = None,
         on_event: Callable[[Event], object] | Iterable[Callable[[Event], object]] = (),
         max_steps: int | None = 2_500,
@@ -170,7 +171,7 @@ class Agent(Generic[Output]):
         )
 
     async def _compress_now(self, session: str) -> list[Event]:
-        own = (node for node in self._strategy.nodes.values() if isinstance(node, Compress))
+        own = (node for node in self._strategy._paths().values() if isinstance(node, Compress))
         return await self._runner.between_runs(session, next(own, None) or Compress())
 
     def _changed(self, **changes: Any) -> "Agent":

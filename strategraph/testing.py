@@ -1,12 +1,11 @@
 """For your own tests: a model that follows a script, and assertions on graphs and runs."""
 
-import inspect
 import itertools
 import json
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
+from strategraph._callables import must_await
 from strategraph.errors import ConfigurationError, ModelError
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Message, ToolCall
@@ -26,6 +25,7 @@ __all__ = [
 ]
 
 Answer = str | ToolCall | Sequence[str | ToolCall] | Message | Exception
+_UNCOUNTED = Usage(calls=1)
 
 
 def call(name: str, /, **arguments: Any) -> ToolCall:
@@ -63,25 +63,29 @@ class ScriptedModel(Model):
         self.requests.append(Request(request.messages, request.tools, request.params))
         if callable(self._script):
             answer: Any = self._script(request)
-            answer = await answer if inspect.isawaitable(answer) else answer
+            answer = await answer if must_await(answer) else answer
         elif (answer := next(self._script, None)) is None:
             raise ModelError(f"The script has no answer for request {len(self.requests)}. Add one to it.")
         if isinstance(answer, Exception):
             raise answer
-        message = answer if isinstance(answer, Message) else self._message(answer)
+        message = answer._copy(None) if isinstance(answer, Message) else self._message(answer)
         if request.on_token and message.content:
             first, *rest = message.content.split(" ")
             for piece in (first, *(f" {word}" for word in rest)):
                 request.on_token("text", piece)
-        return Completion(message, self.name, Usage(calls=1))
+        return Completion(message, self.name, _UNCOUNTED)
 
     def _message(self, answer: Answer) -> Message:
-        parts = answer if isinstance(answer, list | tuple) else [answer]
-        if not all(isinstance(part, str | ToolCall) for part in parts):
-            raise ConfigurationError(f"A scripted answer is text, a call(...) or a list of those, not {answer!r}.")
-        calls = (part for part in parts if isinstance(part, ToolCall))
-        numbered = tuple(c if c.id else replace(c, id=f"call_{next(self._call_numbers)}") for c in calls)
-        return Message("assistant", "".join(part for part in parts if isinstance(part, str)), numbered)
+        text, calls = "", []
+        for part in answer if isinstance(answer, list | tuple) else (answer,):
+            if isinstance(part, ToolCall):
+                name = part.id or f"call_{next(self._call_numbers)}"
+                calls.append(part if part.id else ToolCall(name, part.name, part.arguments_json, part.provider_fields))
+            elif isinstance(part, str):
+                text += part
+            else:
+                raise ConfigurationError(f"A scripted answer is text, a call(...) or a list of those, not {answer!r}.")
+        return Message("assistant", text, tuple(calls), origin="model")
 
 
 def assert_edge(strategy: Strategy, source: str, target: str, label: str | None = None) -> None:

@@ -66,7 +66,7 @@ class _Player(Model):
         self._tally.accept(request, tokens, self.played)
         self.played += 1
         self._unsaid = list(turn.interjections)
-        return Completion(turn.reply, self.name, Usage(tokens, message_tokens(turn.reply), calls=1))
+        return Completion(turn.reply._copy(None), self.name, Usage(tokens, message_tokens(turn.reply), calls=1))
 
     async def play(self, ctx: Context, call: ToolCall) -> ToolResult:
         if self.played == len(self._turns):

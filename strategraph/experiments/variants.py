@@ -98,7 +98,7 @@ def with_compressor(strategy: Strategy, compressor: AnyCompressor) -> Strategy:
 
 
 def compress_nodes(strategy: Strategy) -> dict[str, Compress]:
-    return {name: node for name, node in strategy.nodes.items() if isinstance(node, Compress)}
+    return {name: node for name, node in strategy._paths().items() if isinstance(node, Compress)}
 
 
 def _folded(name: str) -> str:

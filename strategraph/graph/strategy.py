@@ -1,5 +1,6 @@
 """Strategy: an agent's loop as a directed graph, and the edits to it."""
 
+import copy
 import dataclasses
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
@@ -20,7 +21,8 @@ Node = Callable[[Any, Any], Any]
 class Strategy:
     """A graph of nodes, each a callable `(ctx, value) -> value`, joined by conditional edges.
 
-    Edits change it in place. Use `copy()` to keep the original.
+    Edits change it in place. Use `copy()` to keep the original. `insert`, `replace`, `remove`, `retry` and
+    `time_out` also take the path of a node inside a subgraph, such as "draft/execute_tool".
 
     Args:
         name: What pictures and logs call it.
@@ -52,6 +54,10 @@ class Strategy:
         """The edges, node by node, in the order in which each node tries them."""
         rank = {name: position for position, name in enumerate((START, *self._nodes))}
         return tuple(sorted(self._edges, key=lambda e: (rank[e.source], bool(e.on_error), e.when is None)))
+
+    def find(self, kind: type) -> list[str]:
+        """The names of the nodes of a class, and the paths of those inside subgraphs and maps."""
+        return [path for path, node in self._paths().items() if isinstance(node, kind)]
 
     def add(self, node: "Node | Strategy", name: str | None = None) -> str:
         """Add a node and return its name: by default, that of its function or class in snake case.
@@ -121,6 +127,9 @@ class Strategy:
         """
         if [before, after, between].count(None) != 2:
             raise GraphError("insert takes exactly one of before=, after= and between=.")
+        if inner := self._inside(before or after):
+            graph, rest = inner
+            return graph.insert(node, before=before and rest, after=after and rest, name=name)
         if after is not None:
             self._check_ends(after, FINISH)
             name = self.add(node, name)
@@ -140,6 +149,8 @@ class Strategy:
 
     def replace(self, name: str, node: "Node | Strategy") -> None:
         """Put another node in this one's place, keeping the name and the edges."""
+        if inner := self._inside(name):
+            return inner[0].replace(inner[1], node)
         self._check_name(name)
         self._nodes[name] = _as_node(node)
 
@@ -147,6 +158,8 @@ class Strategy:
         self, name: str, times: int = 2, *, on: type[Exception] | ErrorTypes = Exception, wait: float = 0.5
     ) -> None:
         """Run a node again, up to `times` more, when it raises `on`. The first `wait` is in seconds, and doubles."""
+        if inner := self._inside(name):
+            return inner[0].retry(inner[1], times, on=on, wait=wait)
         self._check_name(name)
         check_count(times=times)
         check_positive(wait=wait or None)
@@ -154,12 +167,16 @@ class Strategy:
 
     def time_out(self, name: str, seconds: float | None) -> None:
         """Have each attempt at a node raise `TimeoutError` after this long."""
+        if inner := self._inside(name):
+            return inner[0].time_out(inner[1], seconds)
         self._check_name(name)
         check_positive(seconds=seconds)
         self._change_policy(name, seconds=seconds)
 
     def remove(self, name: str) -> None:
         """Remove a node and its edges. If it sat on a plain link, as after `insert`, the gap is closed."""
+        if inner := self._inside(name):
+            return inner[0].remove(inner[1])
         self._check_name(name)
         incoming = [e for e in self._edges if e.target == name and e.source != name]
         outgoing = [e for e in self._edges if e.source == name and e.target != name and not e.on_error]
@@ -216,6 +233,27 @@ class Strategy:
             details = {"label": e.label, "when": e.when, "transform": e.transform, "on_error": e.on_error}
             graph.add_edges_from([(e.source, e.target, {**details, "order": graph.out_degree(e.source)})])
         return graph
+
+    def _paths(self) -> dict[str, Node]:
+        found = dict(self._nodes)
+        for name, node in self._nodes.items():
+            if len(parts := parts_of(node)) == 1 and isinstance(graph := parts[0].graph, Strategy):
+                found |= {f"{name}/{path}": inner for path, inner in graph._paths().items()}
+        return found
+
+    def _inside(self, path: object) -> tuple["Strategy", str] | None:
+        """The graph that a path leads into, now this strategy's own to edit, and the rest of the path."""
+        if not isinstance(path, str) or "/" not in path:
+            return None
+        name, _, rest = path.partition("/")
+        self._check_name(name)
+        node = copy.copy(self._nodes[name])
+        if not isinstance(node, Nested) or len(node._parts) != 1 or not isinstance(node._parts[0].graph, Strategy):
+            raise GraphError(f"{name!r} is not a subgraph or a map. Edit a branch before you add it.")
+        graph = node._parts[0].graph.copy()
+        node._parts = (dataclasses.replace(node._parts[0], graph=graph),)
+        self._nodes[name] = node
+        return graph, rest
 
     def _change_policy(self, name: str, **changes: Any) -> None:
         self._policies[name] = dataclasses.replace(self._policies.get(name, Policy()), **changes)

@@ -1,6 +1,6 @@
 """Model: any provider that litellm knows, behind one retry policy."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from strategraph._callables import check_count, check_positive
@@ -79,9 +79,9 @@ class Model:
 
     def _estimated_usage(self, input_tokens: int, output_tokens: int) -> Usage:
         """For a server that reports none, priced if this model was given prices."""
-        prices = [self._settings.get(f"{side}_cost_per_token") for side in ("input", "output")]
+        prices = self._settings.get("input_cost_per_token"), self._settings.get("output_cost_per_token")
         cost = input_tokens * (prices[0] or 0) + output_tokens * (prices[1] or 0)
-        return Usage(input_tokens, output_tokens, 0, None if prices == [None, None] else cost, calls=1)
+        return Usage(input_tokens, output_tokens, 0, None if prices == (None, None) else cost, 1)
 
     async def _prepare(self) -> None:
         """Learn the window. A model that cannot be resolved leaves the call to its fallbacks."""
@@ -103,7 +103,10 @@ class Model:
             self.context_window = self._endpoint.window
         return self._endpoint
 
-    async def _complete(self, request: Request) -> Completion:
+    def _complete(self, request: Request) -> Awaitable[Completion]:
+        return self._complete_with_fallbacks(request) if self._fallbacks else self._complete_alone(request)
+
+    async def _complete_with_fallbacks(self, request: Request) -> Completion:
         failed: list[str] = []
         for model in (self, *self._fallbacks):
             if failed and request.on_retry:
@@ -111,7 +114,7 @@ class Model:
             try:
                 return await (self._complete_alone(request) if model is self else model._complete(request))
             except ModelError as error:
-                if isinstance(error, ContextOverflowError) or not self._fallbacks:
+                if isinstance(error, ContextOverflowError):
                     raise
                 failed.append(str(error))
         raise ModelError(f"{self.name} and its fallbacks all failed. {' '.join(failed)}")

@@ -28,7 +28,10 @@ class Request:
 
 @dataclass(slots=True)
 class Completion:
-    """A model's answer. `usage.input_tokens` is zero if the provider gave no count."""
+    """A model's answer. `usage.input_tokens` is zero if the provider gave no count.
+
+    `message` is a new object, which the history takes over.
+    """
 
     message: Message
     model: str

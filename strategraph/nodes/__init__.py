@@ -5,7 +5,7 @@ from strategraph.nodes.branches import Map, Parallel
 from strategraph.nodes.call_llm import CallLLM
 from strategraph.nodes.check_history import CheckHistory
 from strategraph.nodes.compress import Compress
-from strategraph.nodes.conditions import on_text, on_too_big, on_tool_calls, on_tool_results
+from strategraph.nodes.conditions import on_final, on_text, on_too_big, on_tool_calls, on_tool_results
 from strategraph.nodes.diff_results import DiffResults
 from strategraph.nodes.execute_tool import ExecuteTool
 from strategraph.nodes.load_memory import LoadMemory
@@ -28,6 +28,7 @@ __all__ = [
     "SendToolResult",
     "StructuredOutput",
     "Subgraph",
+    "on_final",
     "on_text",
     "on_too_big",
     "on_tool_calls",

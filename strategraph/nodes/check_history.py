@@ -1,13 +1,13 @@
 """CheckHistory."""
 
 import inspect
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from strategraph._callables import accepts
 from strategraph.compression.triggers import DEFAULT_TRIGGER, Predicate, label_of
 from strategraph.errors import ConfigurationError
 from strategraph.runtime.context import Context
-from strategraph.runtime.values import final_among
+from strategraph.runtime.values import ToolResults, is_results
 
 T = TypeVar("T")
 
@@ -32,6 +32,7 @@ class CheckHistory:
         return "check", [label_of(self.is_history_too_big)]
 
     async def __call__(self, ctx: Context, value: T) -> T:
-        ctx._too_big = not final_among(value) and bool(self.is_history_too_big(await ctx.measure(value)))
+        ends_the_run = is_results(value) and any(result._is_final for result in cast(ToolResults, value))
+        ctx._too_big = not ends_the_run and bool(self.is_history_too_big(await ctx.measure(value)))
         ctx._trigger = self.is_history_too_big
         return value

@@ -1,6 +1,7 @@
 """The built-in edge conditions."""
 
 from strategraph.graph.edge import Condition
+from strategraph.runtime.context import Context
 from strategraph.runtime.values import Reply, ToolResults, is_results
 
 _CALLS, _TEXT, _ALL = frozenset({"calls"}), frozenset({"text"}), frozenset({"all"})
@@ -27,3 +28,17 @@ on_tool_results = Condition("tool results", lambda _, value: is_results(value), 
 
 on_too_big = Condition("too big", lambda ctx, _: bool(ctx._too_big))
 """The latest `CheckHistory` found the history too big, and no `Compress` has run since."""
+
+
+def _ends_in_final_result(ctx: Context, value: object) -> bool:
+    succeeded = set()
+    for message in reversed(ctx._scope.conversation.messages) if ctx._plan.final_tools else ():
+        if message.role == "tool" and not message.is_error:
+            succeeded.add(message.tool_call_id)
+        elif message.role != "tool" and message.origin != "memory":
+            return any(call.name in ctx._plan.final_tools and call.id in succeeded for call in message.tool_calls)
+    return False
+
+
+on_final = Condition("final result", _ends_in_final_result)
+"""The history ends with a final tool's result. Only a graph that goes on after a reply needs it."""

@@ -1,5 +1,6 @@
 """What the nodes that call the model share."""
 
+from collections.abc import Awaitable
 from types import MappingProxyType
 from typing import Any
 
@@ -37,5 +38,6 @@ class ModelNode(CallsModel):
             lines.append(f"tools: {', '.join(names) or 'none'}")
         return "model", [*lines, *setting_lines(self.params)]
 
-    async def _ask(self, ctx: Context, with_tools: bool = True) -> Reply:
-        return await ctx.call_model(model=self.model, tools=self.offered_tools if with_tools else (), **self.params)
+    def _ask(self, ctx: Context, with_tools: bool = True) -> Awaitable[Reply]:
+        model = ctx._plan.model_for(self.model, aside=False)
+        return ctx._models.converse(model, self.offered_tools if with_tools else (), self.params)

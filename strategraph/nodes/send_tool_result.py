@@ -3,7 +3,7 @@
 from strategraph.errors import NodeError
 from strategraph.nodes.model_node import ModelNode
 from strategraph.runtime.context import Context
-from strategraph.runtime.values import Reply, ToolResult, final_among, is_results
+from strategraph.runtime.values import Reply, ToolResult, is_results
 
 
 class SendToolResult(ModelNode):
@@ -15,8 +15,11 @@ class SendToolResult(ModelNode):
                 f"The node {ctx.node!r} takes tool results, and was given {type(value).__name__}. "
                 "Each node between ExecuteTool and this one must return the results."
             )
+        with_tools, final = True, None
         for result in value:
-            ctx.add_message(result._message(briefly=True))
-        if final := final_among(value):
+            ctx._journal.adopt(result._message(briefly=True))
+            with_tools &= not result._tools_withheld
+            final = final or (result if result._about and result._is_final else None)
+        if final:
             return Reply(final.content, _final=final.call.name if (final._about or {})["final"] == "json" else None)
-        return await self._ask(ctx, with_tools=not any(result._tools_withheld for result in value))
+        return await self._ask(ctx, with_tools)

@@ -139,7 +139,15 @@ def ending_in(strategy: Strategy, kind: Any) -> Strategy:
         f"{ending.instructions}\n\nGive your final answer as JSON alone, in this schema: {schema}".strip()
     )
     ending.insert(node, before=FINISH, name="output")
-    if compress := next((each for each in strategy.nodes.values() if isinstance(each, Compress)), None):
-        ending.edge("output", ending.add(compress, "compress_for_output"), on_error=ContextOverflowError)
+    if compress := next((each for each in strategy._paths().values() if isinstance(each, Compress)), None):
+        ending.edge(
+            "output", ending.add(compress, "compress_for_output"), on_error=ContextOverflowError, transform=as_reply
+        )
         ending.edge("compress_for_output", "output")
     return ending
+
+
+def as_reply(ctx: Context, value: Any) -> Any:
+    """A subgraph's answer is text, which Compress would take for more input although it is in the history."""
+    said = ctx._scope.conversation.messages[-1:]
+    return Reply(value) if said and said[0].role == "assistant" and said[0].content == value else value

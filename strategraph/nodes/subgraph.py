@@ -45,9 +45,11 @@ class Subgraph(Nested):
         )
 
     def as_tool(self, *, name: str, description: str) -> Callable[..., Any]:
-        """As `Agent.as_tool`, for a sub-agent that uses its caller's model and tools unless it names its own."""
+        """As `Agent.as_tool`, for a sub-agent that uses its caller's model unless it names its own."""
         if self._parts[0].history != "fresh":
             raise ConfigurationError('A sub-agent has a history of its own. Pass history="fresh".')
+        if self._parts[0].tools is None:  # It would get the caller's, without the caller's Approve before them.
+            raise ConfigurationError("Say which tools the sub-agent may use, with tools=[...].")
         return sub_agent_tool(name, description, self._parts[0])
 
     def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:

@@ -41,8 +41,13 @@ class Codec:
             lambda pairs: self.encode(list(map(list, pairs.items()))),
             lambda d: dict(self.decode(d)),
         )
+        add(
+            ToolResults,
+            "tool_results",
+            lambda results: [*map(self.encode, results)],
+            lambda d: ToolResults(self.decode(d)),
+        )
         for tag, kind in {
-            "tool_results": ToolResults,
             "tuple": tuple,
             "set": set,
             "frozenset": frozenset,

@@ -55,7 +55,7 @@ class Context(Generic[Deps]):
         self._verbose = listening(logging.INFO)
         self._value: object = None
         self._calls_this_step = 0
-        self._asked_this_step: list[dict[str, Any]] = []
+        self._asked_this_step: tuple[dict[str, Any], ...] = ()
         self._too_big = bool(self._run.last_step.get("too_big"))
         self._trigger: Callable[[History], object] | None = None
         self.error: Exception | None = None
@@ -99,7 +99,7 @@ class Context(Generic[Deps]):
         """How often this run has entered the node, the current visit included."""
         if name not in self._plan.stops:
             raise GraphError(f"The strategy has no node {name!r}. {did_you_mean(name, self._plan.stops)}")
-        return self._run.visits[name] + (name == self._run.node)
+        return self._run.visits.get(name, 0) + (name == self._run.node)
 
     async def measure(self, value: object = None) -> History:
         """The request that would be sent once `value`, such as text or tool results, is added."""
@@ -140,7 +140,7 @@ class Context(Generic[Deps]):
             raise ConfigurationError("Only a node can ask a question. Put one, such as Approve, before ExecuteTool.")
         content = {"text": well_formed(str(text)), "node": self._place, "data": _as_json(data, "A question's data")}
         question = {**content, "repeat": self._asked_this_step.count(content)}
-        self._asked_this_step.append(content)
+        self._asked_this_step += (content,)
         # An answer holds only for the very question that it was given to.
         for asked, given in reversed(self._run.answers):
             if asked == question:
@@ -162,7 +162,7 @@ class Context(Generic[Deps]):
     def _take_back(self) -> None:
         """Undo what the current attempt at a step has done since its last write."""
         self._journal.roll_back()
-        self._calls_this_step, self._asked_this_step = 0, []
+        self._calls_this_step, self._asked_this_step = 0, ()
         if not self._in_branch:  # Other branches are working on the same objects.
             self._state.objects.clear()
 

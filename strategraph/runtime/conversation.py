@@ -3,10 +3,13 @@
 import copy
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.tokens import message_tokens
 from strategraph.runtime.excerpts import Shown, excerpt
+
+Checkpoint = tuple[dict[str, Any], int]
 
 
 class Conversation:
@@ -62,7 +65,7 @@ class Conversation:
             self.show([message, *rest] if message.content else rest)
         elif message.role == "tool":
             self.messages.append(excerpt(message, shown) if shown else message)
-            self.open_calls = tuple(call for call in self.open_calls if call.id != message.tool_call_id)
+            self.open_calls = tuple([call for call in self.open_calls if call.id != message.tool_call_id])
             if not self.open_calls:
                 self.messages.extend(self.held)
                 self.held, self.result_cap = (), None
@@ -74,7 +77,8 @@ class Conversation:
 
     def keep(self, message: Message) -> None:
         self.originals.setdefault(message.id, message)
-        self.last_id = max(self.last_id, message.id)
+        if message.id > self.last_id:
+            self.last_id = message.id
 
     def show(self, messages: Sequence[Message]) -> None:
         """Replace the view. Signed thinking is bound to what came before it, so it goes after a change."""
@@ -88,14 +92,14 @@ class Conversation:
         other.messages, other.originals = list(self.messages), dict(self.originals)
         return other
 
-    def checkpoint(self) -> tuple["Conversation", int]:
-        return copy.copy(self), len(self.messages)
+    def checkpoint(self) -> Checkpoint:
+        return vars(self).copy(), len(self.messages)
 
-    def roll_back(self, checkpoint: tuple["Conversation", int]) -> None:
+    def roll_back(self, checkpoint: Checkpoint) -> None:
         earlier, length = checkpoint
-        for unwritten in range(earlier.last_id + 1, self.last_id + 1):
+        for unwritten in range(earlier["last_id"] + 1, self.last_id + 1):
             self.originals.pop(unwritten, None)
-        vars(self).update(vars(earlier), messages=earlier.messages[:length])
+        vars(self).update(earlier, messages=earlier["messages"][:length])
 
 
 def _unsigned(message: Message) -> Message:

@@ -41,6 +41,8 @@ class EventType:
     MEMORY_TIDIED = "memory_tidied"
     PLAN_UPDATED = "plan_updated"
     REQUIREMENT_CHANGED = "requirement_changed"
+    REQUESTED = "requested"
+    REQUEST_DROPPED = "request_dropped"
     CUSTOM = "custom"
     """The prefix of the types that `Context.emit` writes."""
     TOKEN = "token"

@@ -1,12 +1,11 @@
 """A run's pen: stages a step's events, and commits them together or takes them back."""
 
-import dataclasses
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 from strategraph._text import well_formed
 from strategraph.llm.messages import Message, Origin
-from strategraph.runtime.conversation import Conversation
+from strategraph.runtime.conversation import Checkpoint
 from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.excerpts import what_fits
 from strategraph.runtime.records import message_record
@@ -33,9 +32,11 @@ class Journal:
         self.scope = scope or session
         self.run = run
         self.listener = listener
+        if listener and listener not in session.listeners:
+            session.listeners.append(listener)
         self.step = step
         self._staged: list[Event] = []
-        self._checkpoint: tuple[tuple[Conversation, int], tuple[int, int]] | None = None
+        self._checkpoint: tuple[Checkpoint, tuple[int, int]] | None = None
 
     @classmethod
     def continuing(cls, session: Session, listener: Listener | None = None) -> "Journal":
@@ -54,7 +55,7 @@ class Journal:
         return Event(self.session.name, 0, self.run, self.scope.path, self.step, kind, time.time(), data)
 
     def stage(self, kind: str, data: Data) -> None:
-        self._staged.append(self.event(kind, data))
+        self._staged.append(Event(self.session.name, 0, self.run, self.scope.path, self.step, kind, time.time(), data))
 
     def stage_view_change(self, kind: str, data: Data) -> None:
         self._before_view_changes()
@@ -62,23 +63,28 @@ class Journal:
         self.session.apply_to_view(self._staged[-1])
 
     def add_message(self, message: Message, origin: Origin | None = None) -> None:
-        """Give the message its id and put it in the view, keeping every call paired with one result."""
-        conversation = self.scope.conversation
-        if message.role == "assistant":
+        """Give a copy of the message its id and put that in the view, keeping every call paired with one result."""
+        self.adopt(message._copy(origin))
+
+    def adopt(self, message: Message) -> None:
+        """The same for a message that nobody else holds, which needs no copy."""
+        conversation, shown = self.scope.conversation, None
+        if message.role == "tool":
+            if message.tool_call_id not in [call.id for call in conversation.open_calls]:
+                self.stage(EventType.REPAIR, {"problem": "result without an open call", "content": message.content})
+                return
+            shown = None if conversation.result_cap is None else what_fits(message, conversation.result_cap)
+        elif message.role == "assistant" and conversation.open_calls:
             self.close_open_calls()
-        elif message.role == "tool" and all(call.id != message.tool_call_id for call in conversation.open_calls):
-            self.stage(EventType.REPAIR, {"problem": "result without an open call", "content": message.content})
-            return
         self._before_view_changes()
-        event = self.event(EventType.MESSAGE, {})
-        message = dataclasses.replace(
-            message, origin=origin or message.origin, id=conversation.last_id + 1, time=event.time
+        now = time.time()
+        message._stamp(conversation.last_id + 1, now)
+        record = message_record(message)
+        if shown:
+            record["shown"] = list(shown)
+        self._staged.append(
+            Event(self.session.name, 0, self.run, self.scope.path, self.step, EventType.MESSAGE, now, record)
         )
-        event.data = message_record(message)
-        cap = conversation.result_cap if message.role == "tool" else None
-        if shown := None if cap is None else what_fits(message, cap):
-            event.data["shown"] = list(shown)
-        self._staged.append(event)
         conversation.add(message, shown)
 
     def set_prompt(self, own: str, addition: str) -> None:
@@ -105,12 +111,12 @@ class Journal:
         if self.listener:
             self.listener(self.event(kind, data))
 
-    async def write_now(self, kind: str, data: Data, scratch: Scratch | None = None) -> None:
+    def write_now(self, kind: str, data: Data, scratch: Scratch | None = None) -> Awaitable[None]:
         """For what has happened in the world, whether or not the step goes on to succeed."""
-        await self.write([self.event(kind, data)], scratch)
+        return self.session.write([self.event(kind, data)], scratch)
 
     async def commit(self, scratch: Scratch | None = None) -> None:
-        await self.write(self._staged, scratch)
+        await self.session.write(self._staged, scratch)
         self._staged, self._checkpoint = [], None
 
     def roll_back(self) -> None:
@@ -123,12 +129,6 @@ class Journal:
     def _before_view_changes(self) -> None:
         if self._checkpoint is None:
             self._checkpoint = self.scope.conversation.checkpoint(), self.scope.meter.anchor
-
-    async def write(self, events: list[Event], scratch: Scratch | None) -> None:
-        await self.session.write(events, scratch)
-        if self.listener:
-            for event in events:
-                self.listener(event)
 
 
 def stand_in_results(session: Session, scope: Scope) -> list[Message]:

@@ -49,10 +49,10 @@ class Allowance:
     def check_spending(self) -> None:
         if self._caller:
             self._caller.check_spending()
-        limits, usage = self.limits, self._run.usage
-        if limits.max_tokens and usage.total_tokens - self._usage.total_tokens >= limits.max_tokens:
+        limits = self.limits
+        if limits.max_tokens and self._run.usage.total_tokens - self._usage.total_tokens >= limits.max_tokens:
             raise self.exceeded("max_tokens")
-        if limits.max_cost and (usage.cost or 0) - (self._usage.cost or 0) >= limits.max_cost:
+        if limits.max_cost and (self._run.usage.cost or 0) - (self._usage.cost or 0) >= limits.max_cost:
             raise self.exceeded("max_cost")
         if limits.before_model_call:
             try:

@@ -65,19 +65,20 @@ class ModelCalls:
         chosen = offer is not self._plan.toolbox.default
         self.schema_tokens = offer.tokens
         raw = conversation.size()[0] + offer.tokens
-        request = Request(Snapshot(conversation.messages), offer.schemas, params, self._scope.meter.least_tokens(raw))
+        meter = self._scope.meter
+        request = Request(Snapshot(conversation.messages), offer.schemas, params, meter.least_tokens(raw))
         if journal.listener:
             request.on_token = lambda kind, text: journal.announce(EventType.TOKEN, {"kind": kind, "text": text})
         details: Data = {"estimate": raw, "last_message": conversation.last_id, "window": self.window()[0]}
         if chosen:
             details["tools"] = list(offer.names)
         try:
-            completion = await self._call(model, request, details, self._scope.meter.tokens(raw))
+            completion = await self._call(model, request, details, meter.tokens(raw))
         except ContextOverflowError as error:
-            await self._record_overflow(model, params, error, self._scope.meter.tokens(raw))
+            await self._record_overflow(model, params, error, meter.tokens(raw))
             raise
         message = completion.message
-        journal.add_message(message)
+        journal.adopt(message)
         if completion.cut_off:
             self._log().warning("the reply was cut off by the output limit; raise the Model's max_tokens")
         return Reply(
@@ -94,7 +95,8 @@ class ModelCalls:
         return Reply(completion.message.content, completion.message.tool_calls, completion.cut_off)
 
     async def _call(self, model: Model, request: Request, details: Data, tokens: int) -> Completion:
-        check_params(request.params)
+        if request.params:
+            check_params(request.params)
         self._allowance.check_spending()
         request.on_retry = self._report_retry
         began = time.perf_counter()
@@ -105,7 +107,7 @@ class ModelCalls:
             details["estimated_usage"] = True
         if completion.model != model.name:
             details["asked"] = model.name
-        seconds = round(time.perf_counter() - began, 4)
+        seconds = int((time.perf_counter() - began) * 1e4) / 1e4
         record = {"model": completion.model, **usage_record(usage), "seconds": seconds, **details}
         await self._journal.write_now(EventType.MODEL_CALL, record)
         if usage.cost is None and self._allowance.limits.max_cost and not self._warned_of_price:

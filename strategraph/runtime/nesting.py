@@ -9,9 +9,10 @@ from strategraph.runtime.context import Context
 from strategraph.runtime.events import Data, EventType
 from strategraph.runtime.journal import Journal
 from strategraph.runtime.limits import Allowance, Limits
-from strategraph.runtime.loop import encode, run_steps
+from strategraph.runtime.loop import run_steps
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.scratch import VALUE_KEY, stored_key
+from strategraph.runtime.step_records import encode
 
 
 async def run_part(ctx: Context, part: Part, value: Any, branch: int | None = None, number: int = 0) -> Any:
@@ -35,7 +36,7 @@ async def open_scope(
     else:
         started = outer.event(EventType.SCOPE_STARTED, opening)
         started.scope, started.step = path, 0
-        await outer.write([started], {stored_key(path, VALUE_KEY): {"value": encode(ctx, value)}})
+        await session.write([started], {stored_key(path, VALUE_KEY): {"value": encode(ctx, value)}})
     scope = ctx._scope.children[path]
     if resumed and scope.run.node not in (*plan.stops, FINISH):
         raise SessionError(f"The session stopped at {scope.place_of(scope.run.node)!r}. Use a strategy with that node.")

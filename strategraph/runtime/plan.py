@@ -14,7 +14,7 @@ from strategraph.graph.strategy import Node
 from strategraph.llm.model import Model, as_model
 from strategraph.runtime.codec import Codec
 from strategraph.runtime.toolbox import Toolbox, ToolChoice
-from strategraph.runtime.tools import Tool
+from strategraph.runtime.tools import Tool, as_tool
 
 T = TypeVar("T")
 
@@ -78,6 +78,8 @@ class Plan:
         )
         self.admissions: list[AnyCallable] = [node._admit for node in nodes.values() if hasattr(node, "_admit")]
         self.admissions += [admit for plan in self.inner.values() for admit in plan.admissions]
+        self.final_tools: set[str] = {name for name, tool in self.toolbox.tools.items() if tool.final}
+        self.final_tools.update(*(plan.final_tools for part, plan in self.inner.items() if part.history == "shared"))
         self.description = describe(graph, model.name)
         self.fingerprint = fingerprint_of(graph)
 
@@ -102,11 +104,10 @@ class Plan:
         }
 
     def _plan_parts(self, parts: list[Part]) -> None:
-        # A sub-agent gets no other sub-agent unasked, or it would get itself.
-        plain = [tool for name in self.toolbox.default.names if not (tool := self.toolbox.tools[name])._part]
         sub_agents = [t._part for t in self.toolbox.tools.values() if t._part and not self.plan_of(t._part)]
         for part in (*sub_agents, *parts):
-            inherited = plain if part in sub_agents else [self.toolbox.tools[n] for n in self.toolbox.default.names]
+            own = {as_tool(tool).name for node in part.graph.nodes.values() for tool in getattr(node, "tools", ())}
+            inherited = [self.toolbox.tools[name] for name in self.toolbox.default.names if name not in own]
             tools = inherited if part.tools is None else self._chosen(part, part.tools)
             prompt = self.system_prompt if part.system_prompt is None else part.system_prompt
             self.inner[part] = Plan(part.graph, part.model or self.model, tools, prompt, self)

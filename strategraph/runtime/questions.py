@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from strategraph._threads import gather
+from strategraph.errors import LimitExceededError
 from strategraph.runtime.events import Data
 
 T = TypeVar("T")
@@ -31,21 +32,26 @@ class Pause(BaseException):
 
 
 async def together(work: Iterable[Coroutine[Any, Any, T]], limit: int | None) -> list[T]:
-    """As `gather`, but a pause waits for the rest, since cancelling them would leave their tools half run."""
+    """As `gather`, but a pause or a limit waits for the rest: cancelling them would leave tools half run."""
     pauses: dict[int, Pause] = {}
+    limits: list[LimitExceededError] = []
     waiting = list(work)
 
     async def settled(position: int) -> Any:
         try:
-            return await waiting[position]
+            return None if limits else await waiting[position]
         except Pause as pause:
             pauses[position] = pause
+        except LimitExceededError as error:
+            limits.append(error)
 
     try:
         outcomes = await gather(map(settled, range(len(waiting))), limit)
     finally:
         for unstarted in waiting:
             unstarted.close()
+    if limits:
+        raise limits[0]
     if pauses:
         raise pauses[min(pauses, key=lambda position: (pauses[position].refusal is None, position))]
     return outcomes

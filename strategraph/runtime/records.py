@@ -25,7 +25,7 @@ def message_record(message: Message) -> Data:
         "content": message.content,
     }
     if message.tool_calls:
-        record["tool_calls"] = [call_record(call) for call in message.tool_calls]
+        record["tool_calls"] = [*map(call_record, message.tool_calls)]
     if message.tool_call_id is not None:
         record["tool_call_id"] = message.tool_call_id
     if message.is_error:
@@ -60,7 +60,7 @@ def read_message(record: Data, time: float = 0.0) -> Message:
 def reply_record(reply: Reply) -> Data:
     return {
         "text": reply.text,
-        "tool_calls": [call_record(call) for call in reply.tool_calls],
+        "tool_calls": [*map(call_record, reply.tool_calls)],
         "cut_off": reply.cut_off,
         "denied": dict(reply._denied),
         "offered": None if reply._offered is None else list(reply._offered),
@@ -92,7 +92,7 @@ def result_record(result: ToolResult) -> Data:
         "call": call_record(result.call),
         "content": result.content,
         "is_error": result.is_error,
-        "images": [image.url for image in result.images],
+        "images": [image.url for image in result.images] if result.images else [],
         "tools_withheld": result._tools_withheld,
     }
     if result._about:

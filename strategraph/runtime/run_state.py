@@ -1,6 +1,5 @@
 """Where a run stands."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 
 from strategraph.graph.edge import START
@@ -9,7 +8,7 @@ from strategraph.runtime.events import Data
 from strategraph.runtime.records import read_usage
 
 
-@dataclass
+@dataclass(slots=True)
 class Run:
     """Where the session's latest run stands."""
 
@@ -21,7 +20,7 @@ class Run:
     node: str = START
     step: int = 0
     path: list[str] = field(default_factory=list)
-    visits: Counter[str] = field(default_factory=Counter)
+    visits: dict[str, int] = field(default_factory=dict)
     last_step: Data = field(default_factory=dict)
     ending: Data = field(default_factory=dict)
     overflows_in_a_row: int = 0
@@ -46,4 +45,4 @@ class Run:
 
 
 def is_retry(step: Data) -> bool:
-    return "error" in step and step["next"] == step["node"]
+    return "error" in step and step["next"] == step["node"] and "transformed" not in step

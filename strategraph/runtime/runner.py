@@ -17,10 +17,10 @@ from strategraph.errors import (
 from strategraph.graph.strategy import Node
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Data, Event, EventType
+from strategraph.runtime.failures import error_record, unstorable
 from strategraph.runtime.housekeeping import check_name, must_exist
 from strategraph.runtime.journal import Journal, Listener
 from strategraph.runtime.limits import Allowance, Limits
-from strategraph.runtime.loop import error_record, unstorable
 from strategraph.runtime.nesting import walk
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.questions import NO_ANSWER, Pause
@@ -150,7 +150,7 @@ class Runner:
         check_name(name)
         async with self.store.claim(name):
             session = await (self._loaded.pop(name, None) or Session(name, self.store)).refreshed()
-            session.observer = self._observe if self.observers else None
+            session.listeners = [self._observe] if self.observers else []
             yield must_exist(session) if existing else session
             # Only after a clean end: after any other, the log alone says where things stand.
             self._loaded[name] = session
@@ -180,9 +180,12 @@ class Runner:
             return session.conversation.originals[ending["output_message"]].content
         return self.plan.codec.decode(ending["output"])
 
+    def _allowance(self, session: Session) -> Allowance:
+        return Allowance(self.limits, session.run)
+
     async def _drive(self, journal: Journal, value: Any, deps: Any) -> RunResult:
         session = journal.session
-        ctx: Context = Context(self.plan, journal, Allowance(self.limits, session.run), deps)
+        ctx: Context = Context(self.plan, journal, self._allowance(session), deps)
         if ctx._verbose:
             ctx.log.info("run started", strategy=self.plan.name, model=self.plan.model.name)
         try:

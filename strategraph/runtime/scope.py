@@ -10,12 +10,14 @@ from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.meter import Meter
 from strategraph.runtime.records import read_message
 from strategraph.runtime.run_state import Run, is_retry
+from strategraph.runtime.scratch import VALUE_KEY, stored_key
 
 
 class Scope:
     def __init__(self, path: str = "", parent: "Scope | None" = None, opening: Data | None = None) -> None:
         """`opening` is the data of its `scope_started` event."""
         self.path = path
+        self.value_key = stored_key(path, VALUE_KEY)
         self.parent = parent
         self.opening = opening or {}
         self.children: dict[str, Scope] = {}
@@ -38,6 +40,7 @@ class Scope:
             self.conversation, self.meter, self.call_progress = parent.conversation, parent.meter, parent.call_progress
         elif history == "copy":
             self.conversation, self.meter = parent.conversation.copy(), copy.deepcopy(parent.meter)
+            self.conversation.run_input = None  # So that the branch's own input is kept through compression.
 
     def place_of(self, node: str) -> str:
         """A node's full name, such as "outer/inner"."""
@@ -85,7 +88,7 @@ class Scope:
             case EventType.MODEL_CALL:
                 if "estimate" in data:
                     self.meter.observe(data.get("asked") or data["model"], data["input_tokens"], data["estimate"])
-                for scope in self._lineage():
+                for scope in self._lineage() if self.parent else (self,):
                     scope.run._unsummed.append(data)
                     if "estimate" in data and scope.meter is self.meter:
                         scope.run.overflows_in_a_row = 0
@@ -107,14 +110,14 @@ class Scope:
         data, run = event.data, self.run
         if run.node != START:
             run.path.append(run.node)
-            run.visits[run.node] += 1
+            run.visits[run.node] = run.visits.get(run.node, 0) + 1
             if self.agent is not self:
                 self.agent.run.path.append(self.place_of(run.node).removeprefix(self.agent.place_of("")))
         if run.answers:  # An answer holds for one visit, or a later call would be approved unasked.
             place = self.place_of(run.node)
             run.answers[:] = [pair for pair in run.answers if self.path and not _within(pair[0]["node"], place)]
         run.node, run.step, run.last_step = data["next"], event.step + 1, data
-        if not is_retry(data):
+        if (run.started_calls or self.children) and not is_retry(data):
             run.started_calls.clear()
             self.children.clear()
         if self.parent and run.node == FINISH and self.conversation is not self.parent.conversation:

@@ -1,7 +1,7 @@
 """A session's state, derived from its log, and the one way to write to that log."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from strategraph.errors import StoreError
@@ -33,7 +33,8 @@ class Session(Scope):
         self.owner = ""
         self.derived: dict[str, Any] = {}
         """Caches of what the layers above work out from the events."""
-        self.observer: Callable[[Event], None] | None = None
+        self.listeners: list[Callable[[Event], object]] = []
+        """Told of each event once it is written."""
         self._writing = asyncio.Lock()
 
     @property
@@ -75,26 +76,38 @@ class Session(Scope):
 
     async def write(self, events: list[Event], scratch: Scratch | None = None) -> None:
         """Append atomically. What the events do to the view has been done when they were staged."""
-        async with self._writing:
-            last = self.seq
-            for seq, event in enumerate(events, last + 1):
-                event.seq = seq
+        await self._writing.acquire()  # `async with` costs twice as much, and every step comes by here.
+        try:
+            seq = last = self.events[-1].seq if self.events else 0
+            for event in events:
+                event.seq = seq = seq + 1
             try:
-                await self.store.append(self.name, last, events, scratch)
+                await self._append(last, events, scratch)
             except asyncio.CancelledError:
-                if await self.store.read(self.name, last, limit=1):  # It went through all the same.
+                if await self._landed(last, events):  # It went through all the same.
                     self._written(events, scratch)
                 raise
             self._written(events, scratch)
+        finally:
+            self._writing.release()
+
+    def _append(self, last: int, events: list[Event], scratch: Scratch | None) -> Awaitable[None]:
+        return self.store.append(self.name, last, events, scratch)
+
+    async def _landed(self, last: int, events: list[Event]) -> bool:
+        """Whether what follows `last` in the store is this write, and not another writer's."""
+        found = await self.store.read(self.name, last, limit=1)
+        return bool(found and events) and (found[0].type, found[0].time) == (events[0].type, events[0].time)
 
     def _written(self, events: list[Event], scratch: Scratch | None) -> None:
         for event in events:
             self.apply(event)
         if scratch:
             self.scratch.change(scratch)
-        if self.observer:
+        if self.listeners:
             for event in events:
-                self.observer(event)
+                for listener in self.listeners:
+                    listener(event)
 
     def apply_to_view(self, event: Event) -> None:
         if event.type == EventType.ROLLED_BACK:

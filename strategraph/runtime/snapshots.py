@@ -1,7 +1,5 @@
 """The stored form of a session's state. These keys are the format: add to them, never rename one."""
 
-from collections import Counter
-
 from strategraph.llm.messages import Message
 from strategraph.llm.usage import Usage
 from strategraph.runtime.conversation import Conversation
@@ -84,7 +82,7 @@ def _run_record(run: Run) -> Data:
 def _read_run(record: Data) -> Run:
     return Run(
         path=list(record["path"]),
-        visits=Counter(record["visits"]),
+        visits=dict(record["visits"]),
         started_calls=set(record["started_calls"]),
         answers=[(question, answer) for question, answer in record["answers"]],
         _usage=Usage(**record["usage"]),

@@ -9,7 +9,7 @@ from typing import Any
 
 from strategraph._text import did_you_mean, one_line
 from strategraph._threads import in_thread
-from strategraph.errors import LimitExceededError, ToolError
+from strategraph.errors import RUN_STOPPERS, LimitExceededError, ToolError
 from strategraph.llm.messages import Image, ToolCall
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Data, EventType
@@ -27,41 +27,46 @@ call_position: ContextVar[int] = ContextVar("call_position")
 async def run_calls(ctx: Context, reply: Reply, at_once: int | None, timeout: float | None) -> ToolResults:
     first = ctx._calls_this_step
     ctx._calls_this_step += len(reply.tool_calls)
-    calls = list(enumerate(reply.tool_calls, first))
-    if at_once == 1 or len(calls) == 1:
-        results = [await _answer(ctx, reply, position, call, timeout) for position, call in calls]
+    calls, results = enumerate(reply.tool_calls, first), ToolResults()
+    if at_once == 1 or len(reply.tool_calls) == 1:
+        for position, call in calls:
+            results.append(await _answer(ctx, reply, position, call, timeout))
     else:
-        results = await together((_answer(ctx, reply, position, call, timeout) for position, call in calls), at_once)
+        results += await together((_answer(ctx, reply, position, call, timeout) for position, call in calls), at_once)
     for result in results:
         result._tools_withheld = reply._tools_withheld
         if note := reply._notes.get(result.call.id):
             result.content = f"{note}\n{result.content}"
-    return ToolResults(results)
+    return results
 
 
 async def _answer(ctx: Context, reply: Reply, position: int, call: ToolCall, timeout: float | None) -> ToolResult:
     journal, key = ctx._journal, f"tool/{position}"
-    if finished := journal.scratch.get(key):
-        return read_result(finished)
+    # A node that is tried again may ask the model again, and get another call for this position.
+    finished = journal.scratch.get(key)
+    if finished and (finished["call"]["name"], finished["call"]["arguments"]) == (call.name, call.arguments_json):
+        return dataclasses.replace(read_result(finished), call=call)
     try:
         tool = _find(ctx, reply, call)
         arguments = tool._bind(call, ctx, reply.cut_off)
     except Exception as error:  # A user's validator can raise anything.
         return ToolResult(call, _describe(error), is_error=True)
-    if position in journal.scope.run.started_calls and not tool.idempotent:
+    if position in journal.scope.run.started_calls and not tool.idempotent and not finished:
         return ToolResult(call, OUTCOME_UNKNOWN, is_error=True)
     about = {"position": position, "call_id": call.id, "name": tool.name}
     if note := reply._notes.get(call.id):
         about["note"] = note
     as_asked = call in journal.scope.conversation.open_calls and journal.scope.opening.get("history") != "copy"
-    await journal.write_now(EventType.TOOL_STARTED, about if as_asked else about | {"arguments": call.arguments_json})
+    starting = about if as_asked else about | {"arguments": call.arguments_json}
+    key = stored_key(journal.scope.path, key)
+    await journal.write_now(EventType.TOOL_STARTED, starting, {key: None} if finished else None)
     began = time.perf_counter()
     call_position.set(position)
     result = await _invoke(ctx, tool, call, arguments, tool.timeout or timeout)
     if tool._repeats_memory:
         result._about = {"origin": "memory"}
-    outcome = {"is_error": result.is_error, "seconds": round(time.perf_counter() - began, 4)}
-    kept: dict[str, Data | None] = {stored_key(journal.scope.path, key): result_record(result)}
+    outcome = {"is_error": result.is_error, "seconds": int((time.perf_counter() - began) * 1e4) / 1e4}
+    kept: dict[str, Data | None] = {key: result_record(result)}
     await journal.write_now(
         EventType.TOOL_FINISHED, about | outcome, kept | ctx._state.changes() if ctx._state.objects else kept
     )
@@ -89,26 +94,21 @@ async def _invoke(
     arguments: tuple[list[Any], dict[str, Any]],
     timeout: float | None,
 ) -> ToolResult:
-    def begin() -> Any:
-        output = tool.function(*arguments[0], **arguments[1])
-        return list(output) if inspect.isgenerator(output) else output
-
-    deadline = asyncio.timeout(timeout)
+    deadline = asyncio.timeout(timeout) if timeout else None
     try:
-        async with deadline:
-            output = begin() if tool._is_async else await in_thread(begin)
-            if inspect.isawaitable(output):
-                output = await output
-            elif inspect.isasyncgen(output):
-                output = [item async for item in output]
+        if deadline:
+            async with deadline:
+                output = await _output_of(tool, *arguments)
+        else:
+            output = await _output_of(tool, *arguments)
         result = _as_result(call, output)
         if tool.final:
             result._about = {**(result._about or {}), "final": "text" if isinstance(output, str | None) else "json"}
         return result
     except (Exception, SystemExit, asyncio.CancelledError) as error:
-        if _stops_this_run(error):
+        if _stops_this_run(error, tool):
             raise
-        if deadline.expired():
+        if deadline and deadline.expired():
             text = f"{tool.name} timed out after {timeout:g} seconds. It may have taken effect, or still be running."
             return ToolResult(call, text, is_error=True)
         if ctx._verbose:
@@ -116,12 +116,27 @@ async def _invoke(
         return ToolResult(call, _describe(error), is_error=True)
 
 
-def _stops_this_run(error: BaseException) -> bool:
+async def _output_of(tool: Tool[..., Any], positional: list[Any], named: dict[str, Any]) -> Any:
+    if tool._is_async:
+        return await tool.function(*positional, **named)
+
+    def begin() -> Any:
+        output = tool.function(*positional, **named)
+        return list(output) if inspect.isgenerator(output) else output
+
+    output = await in_thread(begin)
+    if inspect.isawaitable(output):
+        return await output
+    return [item async for item in output] if inspect.isasyncgen(output) else output
+
+
+def _stops_this_run(error: BaseException, tool: Tool[..., Any]) -> bool:
     """Not a task or another agent that the tool itself awaited."""
     if isinstance(error, asyncio.CancelledError):
         task = asyncio.current_task()
         return task is None or task.cancelling() > 0
-    return isinstance(error, LimitExceededError) and error.result is None
+    in_this_session = bool(tool._plan or tool._part)
+    return isinstance(error, RUN_STOPPERS if in_this_session else LimitExceededError) and error.result is None
 
 
 def _describe(error: BaseException) -> str:
@@ -129,6 +144,8 @@ def _describe(error: BaseException) -> str:
 
 
 def _as_result(call: ToolCall, output: Any) -> ToolResult:
+    if isinstance(output, str):
+        return ToolResult(call, output)
     if isinstance(output, ToolResult):
         return dataclasses.replace(output, call=call)
     if isinstance(output, Items):

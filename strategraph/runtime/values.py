@@ -51,13 +51,17 @@ class ToolResult:
     _about: dict[str, Any] | None = field(default=None, repr=False, compare=False)
     """JSON: the `items` in it, its message's `origin`, whether it is `final`, and DiffResults' `brief` and `marks`."""
 
+    @property
+    def _is_final(self) -> bool:
+        return bool(self._about and "final" in self._about and not self.is_error)
+
     def _message(self, briefly: bool = False) -> Message:
         content, about, marks = self.content, self._about or _NOTHING, None
         # A later node may have redacted the content, and the brief form would then give away the original.
         if briefly and "marks" in about and about["marks"]["hash"] == digest(content):
             content, marks = about.get("brief", content), about["marks"]
         images, origin = tuple(self.images), about.get("origin")
-        return Message("tool", content, (), self.call.id, self.is_error, images, origin=origin, _marks=marks)
+        return Message("tool", content, (), self.call.id, self.is_error, images, None, None, origin, 0, 0.0, marks)
 
 
 class Items(dict[str, str]):
@@ -81,15 +85,6 @@ def is_results(value: object) -> bool:
     if isinstance(value, ToolResults):
         return True
     return isinstance(value, list | tuple) and bool(value) and all(isinstance(v, ToolResult) for v in value)
-
-
-def final_among(value: Any) -> ToolResult | None:
-    """The result that ends the run, if the value has one."""
-    for result in value if is_results(value) else ():
-        if result._about and "final" in result._about and not result.is_error:
-            found: ToolResult = result
-            return found
-    return None
 
 
 def messages_in(value: Any) -> list[Message]:

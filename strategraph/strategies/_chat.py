@@ -1,6 +1,7 @@
 from strategraph.graph.edge import FINISH
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Message
+from strategraph.nodes import on_final
 from strategraph.runtime.context import Context
 from strategraph.runtime.values import Reply
 from strategraph.strategies._single_run_with_history_compression import single_run_with_history_compression
@@ -16,4 +17,5 @@ def chat() -> Strategy:
     s = single_run_with_history_compression().copy("chat")
     s.insert(listen, before=FINISH)
     s.edge("listen", "check_history", when=lambda value: isinstance(value, Message), label="answered")
+    s.edge("send_tool_result", FINISH, when=on_final, first=True)
     return s

@@ -2,7 +2,7 @@ from strategraph.errors import ContextOverflowError
 from strategraph.graph.edge import FINISH, START
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.model import Model
-from strategraph.nodes import Compress, StructuredOutput
+from strategraph.nodes import Compress, StructuredOutput, on_final
 from strategraph.runtime.context import Context
 from strategraph.strategies._single_run_with_history_compression import single_run_with_history_compression
 
@@ -32,6 +32,7 @@ def plan_and_execute(max_rounds: int = 10, planner_model: "Model | str | None" =
     s.edge(plan, answer, transform=conclude)
     s.edge(plan, compress, on_error=ContextOverflowError)
     s.edge(compress, plan)
+    s.edge(execute, FINISH, when=on_final)
     s.edge(execute, plan, transform=plan_again)
     s.edge(answer, FINISH)
     return s

@@ -1,7 +1,7 @@
 from strategraph.errors import ContextOverflowError
 from strategraph.graph.edge import FINISH
 from strategraph.graph.strategy import Strategy
-from strategraph.nodes import CallLLM, Compress, on_text, on_tool_calls
+from strategraph.nodes import CallLLM, Compress, on_final, on_text, on_tool_calls
 from strategraph.strategies._single_run_with_history_compression import single_run_with_history_compression
 
 
@@ -18,6 +18,7 @@ def react() -> Strategy:
     for reason in ("call_llm", "send_tool_result"):
         s.remove_edge(reason, FINISH)
         s.edge(reason, act, when=on_text, transform=told_to_act)
+    s.edge("send_tool_result", FINISH, when=on_final, first=True)
     s.edge(act, "execute_tool", when=on_tool_calls)
     s.edge(act, FINISH, when=on_text)
     s.edge(act, make_room, on_error=ContextOverflowError)

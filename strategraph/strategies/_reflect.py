@@ -2,17 +2,20 @@ from strategraph.graph.edge import FINISH, START
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Message
 from strategraph.llm.model import Model
+from strategraph.nodes import on_final
 from strategraph.runtime.context import Context
 from strategraph.strategies._single_run_with_history_compression import single_run_with_history_compression
 
 
 def reflect(max_revisions: int = 2, critic_model: "Model | str | None" = None) -> Strategy:
     """Draft, and revise on a critic's feedback until it approves, up to `max_revisions` times."""
+    revise = "Revise your answer. A reviewer says:"
 
     async def critic(ctx: Context, draft: object) -> object:
         if ctx.visits("critic") > max_revisions:
             return draft
-        request = next((m.content for m in reversed(ctx.history.messages) if m.origin == "user"), "")
+        asked = (m.content for m in reversed(ctx.history.messages) if m.role == "user" and m.origin in ("user", "node"))
+        request = next((text for text in asked if not text.startswith(revise)), "")
         review = await ctx.complete(
             f"<request>\n{request}\n</request>\n<answer>\n{draft}\n</answer>\n"
             "If the answer meets the request, reply APPROVED. Otherwise list what must change.",
@@ -20,12 +23,13 @@ def reflect(max_revisions: int = 2, critic_model: "Model | str | None" = None) -
         )
         if review.text.strip(" \n*#\"'").upper().startswith("APPROVED"):
             return draft
-        return Message("user", f"Revise your answer. A reviewer says:\n{review.text}", origin="node")
+        return Message("user", f"{revise}\n{review.text}", origin="node")
 
     s = Strategy("reflect")
     draft = s.add(single_run_with_history_compression(), "draft")
     review = s.add(critic)
     s.edge(START, draft)
+    s.edge(draft, FINISH, when=on_final)
     s.edge(draft, review)
     s.edge(review, draft, when=lambda value: isinstance(value, Message), label="feedback")
     s.edge(review, FINISH)

@@ -9,10 +9,9 @@ def with_memory(strategy: "Strategy | None" = None, load: "LoadMemory | None" = 
     """A copy of `strategy` with memory added; by default, the compression graph with `HandOver`."""
     s = (strategy or single_run_with_history_compression(compression_strategy=HandOver())).copy("with_memory")
     load = load or LoadMemory()
-    for name, node in list(s.nodes.items()):
-        if isinstance(node, ExecuteTool):
-            s.insert(load, after=name, name=f"load_after_{name}")
-        elif isinstance(node, SendToolResult):
-            s.insert(DiffResults(), before=name, name=f"diff_before_{name}" if "diff_results" in s.nodes else None)
+    for path in s.find(ExecuteTool):
+        s.insert(load, after=path, name=f"load_after_{path.split('/')[-1]}")
+    for path in s.find(SendToolResult):
+        s.insert(DiffResults(), before=path, name=f"diff_before_{path.split('/')[-1]}")
     s.insert(load, after=START)
     return s

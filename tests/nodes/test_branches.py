@@ -103,3 +103,24 @@ async def test_branches_count_toward_the_limits_and_a_resume_goes_on():
     with pytest.raises(LimitExceededError):
         await agent.run(list(range(8)), session="s")
     assert (await agent.resume("s")).output == list(range(1, 9))
+
+
+async def test_an_error_edge_back_with_a_new_value_starts_the_branches_anew():
+    strategy = chain(Map(lambda ctx, text: text.upper(), limit=1))
+    strategy.edge("map", "map", on_error=AttributeError, transform=lambda _: ["c", "d"])
+    assert (await Agent(NO_MODEL, strategy=strategy).run(["a", None])).output == ["C", "D"]
+
+
+async def test_a_limit_in_one_branch_lets_anothers_tool_finish():
+    async def work(name: str) -> str:
+        await asyncio.sleep(0.02 if name == "slow" else 0)
+        return "worked"
+
+    def answer(request):
+        last = request.messages[-1]
+        return call("work", name=last.content) if last.role == "user" else last.content
+
+    agent = Agent(ScriptedModel(answer), [work], strategy=chain(Map(single_run())), max_steps=3)
+    with pytest.raises(LimitExceededError):
+        await agent.run(["slow", "quick"], session="s")
+    assert (await agent._changed(max_steps=None).resume("s")).output == ["worked", "worked"]

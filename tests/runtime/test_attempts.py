@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from strategraph import FINISH, Agent, NodeError, Question
+from strategraph import FINISH, Agent, NodeError, Question, tool
 from strategraph.nodes import ExecuteTool
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
@@ -98,3 +98,15 @@ async def test_a_pause_is_not_retried():
     agent = Agent(ScriptedModel([]), strategy=strategy)
     assert (await agent.run(session="s")).question == Question("Sure?", None, "lambda")
     assert (await agent.resume("s", "yes")).output == "yes"
+
+
+async def test_a_retried_node_that_gets_another_call_runs_it():
+    async def turn(ctx, task):
+        ctx.add_message(task)
+        (result,) = await ExecuteTool()(ctx, await ctx.call_model())
+        return 1 / int(result.content)
+
+    strategy = chain(turn)
+    strategy.retry("turn", wait=0)
+    model = ScriptedModel([call("echo", n=0), call("echo", n=2)])
+    assert (await Agent(model, [tool(lambda n: n, name="echo")], strategy=strategy).run("go")).output == 0.5

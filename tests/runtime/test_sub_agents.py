@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from strategraph import Agent, LimitExceededError, tool
+from strategraph import Agent, ConfigurationError, LimitExceededError, tool
 from strategraph.nodes import Approve, ExecuteTool, Subgraph
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
@@ -81,10 +81,17 @@ async def test_sub_agents_in_parallel_pause_one_by_one(tmp_path):
 
 
 async def test_a_subgraph_as_a_tool_uses_its_callers_model_and_tools_but_not_itself():
-    as_tool = Subgraph(single_run(), history="fresh").as_tool(name="helper", description="Finds things.")
+    as_tool = Subgraph(single_run(), history="fresh", tools=["read", "helper"]).as_tool(
+        name="helper", description="Finds things."
+    )
     model = ScriptedModel([ASK, call("read", i=1), "found", "done"])
     result = await Agent(model, [read, as_tool], strategy=single_run()).run("go")
     assert (results_in(result.messages), [t["name"] for t in model.requests[1].tools]) == (["found"], ["read"])
+
+
+def test_a_subgraph_as_a_tool_must_name_its_tools():
+    with pytest.raises(ConfigurationError, match="which tools"):
+        Subgraph(single_run(), history="fresh").as_tool(name="helper", description="Finds things.")
 
 
 async def test_a_rollback_undoes_a_sub_agents_calls():

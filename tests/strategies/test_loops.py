@@ -1,9 +1,10 @@
 import pytest
 
-from strategraph import Agent, LimitExceededError
-from strategraph.strategies import chat, plan_and_execute, react, reflect
+from strategraph import Agent, ContextOverflowError, LimitExceededError, tool
+from strategraph.nodes import Approve, CallLLM, DiffResults, LoadMemory, Map
+from strategraph.strategies import chat, plan_and_execute, react, reflect, with_memory
 from strategraph.testing import ScriptedModel, call
-from tests.support.agents import assert_valid, read, text_of
+from tests.support.agents import assert_valid, chain, read, text_of
 
 
 def steps(*titles):
@@ -54,3 +55,37 @@ async def test_chat_pauses_at_each_reply_until_an_empty_answer(tmp_path):
     assert (await build().resume("s", "more")).question.text == "3 so far"
     result = await build().resume("s", "")
     assert (result.output, [m.origin for m in result.messages]) == ("3 so far", ["user", "model"] * 2)
+
+
+@pytest.mark.parametrize("make", [react, reflect, plan_and_execute, chat, with_memory])
+async def test_a_final_tool_ends_every_prebuilt(make):
+    @tool(final=True)
+    def submit() -> list[int]:
+        return [1]
+
+    script = [steps("do it")] * (make is plan_and_execute) + [call("submit")]
+    assert (await Agent(ScriptedModel(script), [submit], strategy=make()).run("go")).output == [1]
+
+
+@pytest.mark.parametrize("make", [reflect, plan_and_execute])
+async def test_typed_output_survives_an_overflow_in_a_nested_prebuilt(make):
+    work = [*PAGES[:4], "long " * 2_000]
+    script = [*work, "APPROVED"] if make is reflect else [steps(), *work]
+    model = ScriptedModel([*script, ContextOverflowError("too long"), "7"], context_window=8_000)
+    assert (await Agent(model, [read], strategy=make(), output=int).run("go")).output == 7
+
+
+async def test_a_nested_critic_judges_its_own_request():
+    critic = ScriptedModel(["More.", "APPROVED"])
+    strategy = chain(CallLLM(), lambda ctx, _: ["write chapter 1"], Map(reflect(2, critic)))
+    await Agent(ScriptedModel(lambda _: "text"), strategy=strategy).run("Outline a book")
+    assert ["<request>\nwrite chapter 1" in text_of(request) for request in critic.requests] == [True, True]
+
+
+async def test_edits_reach_into_a_subgraph_and_leave_the_original_alone(tmp_path):
+    original = reflect()
+    edited = with_memory(original, LoadMemory(tmp_path))
+    edited.insert(Approve(), before="draft/execute_tool")
+    assert (edited.find(Approve), original.find(Approve)) == (["draft/approve"], [])
+    assert edited.find(DiffResults) == ["draft/diff_before_send_tool_result"]
+    assert (await Agent(ScriptedModel(PAGES), [read], strategy=edited).run("go")).question.node == "draft/approve"

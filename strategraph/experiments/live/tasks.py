@@ -14,7 +14,7 @@ from typing import Any
 
 from strategraph.errors import ConfigurationError
 from strategraph.llm.messages import Message
-from strategraph.runtime.loop import unstorable
+from strategraph.runtime.failures import unstorable
 
 
 @dataclasses.dataclass(frozen=True)

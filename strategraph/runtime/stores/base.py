@@ -10,7 +10,7 @@ from strategraph.runtime.stores.search import Hit
 
 Scratch = Mapping[str, Data | None]
 """Changes to what a session keeps only in order to resume. None deletes an entry."""
-_NAME_AN_OWNER = frozenset({EventType.MEMORY_OPENED, EventType.SNAPSHOT})
+NAME_AN_OWNER = frozenset({EventType.MEMORY_OPENED, EventType.SNAPSHOT})
 
 
 class Store(ABC):
@@ -82,7 +82,7 @@ class Store(ABC):
 def owner_in(events: Sequence[Event]) -> str | None:
     """The owner that these events give their session, if they name one. The first that is named stands."""
     for event in events:
-        if event.type in _NAME_AN_OWNER and event.data.get("owner"):
+        if event.type in NAME_AN_OWNER and event.data.get("owner"):
             return str(event.data["owner"])
     return None
 
@@ -107,11 +107,3 @@ def busy(session: str) -> SessionError:
 
 def overtaken(session: str) -> SessionError:
     return SessionError(f"Another writer has changed the session {session!r}, so this run wrote nothing more.")
-
-
-def change_scratch(entries: dict[str, Data], changes: Scratch | None) -> None:
-    for key, entry in changes.items() if changes else ():
-        if entry is None:
-            entries.pop(key, None)
-        else:
-            entries[key] = entry

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from strategraph._threads import in_thread
 from strategraph.runtime.events import Data, Event
 from strategraph.runtime.stores import sqlite_rows as rows
-from strategraph.runtime.stores.base import Scratch, Store, busy, change_scratch, check_snapshot, overtaken, owner_in
+from strategraph.runtime.stores.base import NAME_AN_OWNER, Scratch, Store, busy, check_snapshot, overtaken, owner_in
 from strategraph.runtime.stores.memory_log import Log
 from strategraph.runtime.stores.search import Hit
 
@@ -32,9 +32,15 @@ class MemoryStore(Store):
         self, session: str, expected_seq: int, events: Sequence[Event], scratch: Scratch | None = None
     ) -> None:
         with self._lock:
-            log = self._log_at(session, expected_seq)
-            self._extend(session, log, events)
-            change_scratch(log.scratch, scratch)
+            log = self._sessions.get(session)
+            if log is None or log.skipped + len(log.events) != expected_seq:
+                log = self._sessions[session] = self._log_at(session, expected_seq)
+            self._extend(log, events)
+            for key, entry in scratch.items() if scratch else ():
+                if entry is None:
+                    log.scratch.pop(key, None)
+                else:
+                    log.scratch[key] = entry
 
     async def trim(self, session: str, expected_seq: int, snapshot: Event | None, events: Sequence[Event] = ()) -> None:
         with rows.storing(f"The session {session!r}"):  # What is replaced is gone, so be as strict as a file is.
@@ -47,7 +53,8 @@ class MemoryStore(Store):
                 self._written += 1
                 log = log.trimmed(snapshot, self._written)
                 log.owner = log.owner or owner_in([snapshot]) or ""
-            self._extend(session, log, events)
+            self._extend(log, events)
+            self._sessions[session] = log
         await self._prune_index()
 
     async def read(self, session: str, after: int = 0, limit: int | None = None) -> list[Event]:
@@ -112,12 +119,13 @@ class MemoryStore(Store):
             raise overtaken(session)
         return log
 
-    def _extend(self, session: str, log: Log, events: Sequence[Event]) -> None:
-        log.owner = log.owner or owner_in(events) or ""
-        log.ids.extend(range(self._written + 1, self._written + 1 + len(events)))
-        log.events.extend(events)
-        self._written += len(events)
-        self._sessions[session] = log
+    def _extend(self, log: Log, events: Sequence[Event]) -> None:
+        for event in events:
+            self._written += 1
+            log.ids.append(self._written)
+            log.events.append(event)
+            if event.type in NAME_AN_OWNER:
+                log.owner = log.owner or owner_in([event]) or ""
 
     def _logs(self) -> dict[str, Log]:
         with self._lock:

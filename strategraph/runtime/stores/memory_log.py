@@ -1,5 +1,6 @@
 """One session of the store in memory."""
 
+from array import array
 from dataclasses import dataclass, field
 
 from strategraph.runtime.events import Data, Event
@@ -10,7 +11,7 @@ class Log:
     """Only ever grows: trimming makes a new one, so a reader in another thread needs no lock."""
 
     events: list[Event] = field(default_factory=list)
-    ids: list[int] = field(default_factory=list)
+    ids: "array[int]" = field(default_factory=lambda: array("q"))
     """For each event, its place among all that the store was given."""
     scratch: dict[str, Data] = field(default_factory=dict)
     owner: str = ""
@@ -23,5 +24,5 @@ class Log:
 
     def trimmed(self, snapshot: Event, snapshot_id: int) -> "Log":
         cut = snapshot.seq - self.skipped
-        events, ids = [snapshot, *self.events[cut:]], [snapshot_id, *self.ids[cut:]]
+        events, ids = [snapshot, *self.events[cut:]], array("q", [snapshot_id, *self.ids[cut:]])
         return Log(events, ids, self.scratch, self.owner, snapshot.seq - 1)

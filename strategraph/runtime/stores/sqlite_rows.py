@@ -1,6 +1,7 @@
 """Events as rows, and back."""
 
 import contextlib
+import functools
 import itertools
 import json
 from collections.abc import Iterator, Sequence
@@ -49,6 +50,7 @@ def _parse(text: str) -> Any:
         return json.loads(text)
 
 
+@functools.lru_cache(maxsize=1_024)
 def escaped(name: str) -> str:
     """A name as it stands between JSON's quotes: an ordinary one is unchanged, and any can be stored."""
     return to_json(name)[1:-1]
