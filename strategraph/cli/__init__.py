@@ -4,7 +4,22 @@ import sys
 
 import typer
 
-from strategraph.cli import chat, check, compare, diff, draw, eject, fork, memory, resume, run, sessions, trace
+from strategraph.cli import (
+    chat,
+    check,
+    client,
+    compare,
+    diff,
+    draw,
+    eject,
+    fork,
+    memory,
+    resume,
+    run,
+    sessions,
+    trace,
+    worker,
+)
 from strategraph.cli.terminal import say
 from strategraph.errors import StrategraphError
 
@@ -19,11 +34,13 @@ for command in (
     diff.diff,
     check.check,
     eject.eject,
+    worker.worker,
 ):
     app.command()(command)
 app.command(cls=compare.CompareCommand)(compare.compare)
 app.add_typer(sessions.app, name="sessions")
 app.add_typer(memory.app, name="memory")
+app.add_typer(client.app, name="client")
 
 
 @app.callback()

@@ -29,7 +29,8 @@ class Experiment:
     Args:
         tasks: The runs' inputs: a list, or a dict of name to input.
         variants: By name, an `Agent`, or a function of `()` or `(task)` that makes one for each trial.
-            With `agent=`, a `Strategy` or a compressor instead of the function.
+            With `agent=`, a `Strategy` or a compressor instead of the function. A `Client` has its
+            workers run the trials.
         score: A function of `(task, result)`, sync or async, that returns a bool or a number from 0 to 1.
         agent: The agent whose strategy or compressor the variants replace, or a function that makes it.
         repeats: How often each variant runs each task.

@@ -1,5 +1,6 @@
 """Each way of giving a variant, as one function from a task's input to an Agent."""
 
+import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
@@ -7,13 +8,14 @@ from typing import Any
 from strategraph._callables import AnyCallable, accepts, name_of
 from strategraph.agent import Agent
 from strategraph.compression.context import check_compressor
+from strategraph.distributed import Client
 from strategraph.errors import ConfigurationError, GraphError
 from strategraph.experiments.variants import with_compressor
 from strategraph.graph.strategy import Strategy
 from strategraph.nodes import Compress
 
-Variant = Agent | Strategy | AnyCallable
-Maker = Callable[[Any], Awaitable[Agent]]
+Variant = Agent | Client | Strategy | AnyCallable
+Maker = Callable[[Any], Awaitable[Agent | Client]]
 _NEEDS_AGENT = "To compare strategies or compressors, also pass agent=."
 
 
@@ -34,6 +36,9 @@ def read_variants(variants: Mapping[str, Variant], agent: Agent | AnyCallable | 
 
 
 def _maker(variant: Variant, base: Agent | AnyCallable | None) -> Maker:
+    if isinstance(variant, Client):
+        client = variant
+        return lambda task: asyncio.sleep(0, client)
     if base is None or isinstance(variant, Agent):
         if not (isinstance(variant, Agent) or _is_factory(variant)):
             raise ConfigurationError(f"{name_of(variant)} is not an Agent or a function that makes one. {_NEEDS_AGENT}")

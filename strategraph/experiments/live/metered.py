@@ -39,14 +39,17 @@ class MeteredRun(MemoryStore):
     ) -> None:
         await super().append(session, expected_seq, events, scratch)
         for event in events:
-            if event.type == EventType.MODEL_CALL:
-                self.tokens += event.data["input_tokens"] + event.data["output_tokens"]
-                if event.data.get("cost") is not None:
-                    self.cost = (self.cost or 0.0) + event.data["cost"]
-                self._cap.charge(event.data)
-            elif event.type == EventType.COMPRESSION:
-                self.compressions += 1
-                self.fallbacks += event.data["fell_back"]
+            self.count(event)
+
+    def count(self, event: Event) -> None:
+        if event.type == EventType.MODEL_CALL:
+            self.tokens += event.data["input_tokens"] + event.data["output_tokens"]
+            if event.data.get("cost") is not None:
+                self.cost = (self.cost or 0.0) + event.data["cost"]
+            self._cap.charge(event.data)
+        elif event.type == EventType.COMPRESSION:
+            self.compressions += 1
+            self.fallbacks += event.data["fell_back"]
 
     def check_cap(self) -> None:
         if limit := self._cap.reached():

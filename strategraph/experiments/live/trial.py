@@ -8,10 +8,12 @@ from typing import Any
 
 from strategraph._text import one_line
 from strategraph._threads import in_thread
+from strategraph.distributed import Client
 from strategraph.errors import ConfigurationError
 from strategraph.experiments.live.cap import Cap
 from strategraph.experiments.live.makers import Maker
 from strategraph.experiments.live.metered import MeteredRun
+from strategraph.experiments.live.on_workers import run_on_workers
 from strategraph.experiments.live.results import Trial
 from strategraph.experiments.live.tasks import Task
 from strategraph.runtime.result import RunResult
@@ -30,7 +32,10 @@ async def run_trial(task: Task, variant: str, repeat: int, make: Maker, scorer: 
         stage, began = "", time.perf_counter()
         try:
             # A copy, or a node that changes its input would change it for the other variants.
-            result = await run.run(agent, copy.deepcopy(task.input))
+            given = copy.deepcopy(task.input)
+            result = await (
+                run_on_workers(agent, given, run, cap) if isinstance(agent, Client) else run.run(agent, given)
+            )
         finally:
             seconds = round(time.perf_counter() - began, 3)
         output, stage = str(result.output)[:_OUTPUT_KEPT], "The scorer raised "

@@ -1,0 +1,143 @@
+"""strategraph client"""
+
+import dataclasses
+import json
+import sys
+from typing import Annotated
+
+import typer
+
+from strategraph._threads import run_blocking
+from strategraph.cli import temporal_options as options
+from strategraph.cli.driving import PAUSED_EXIT_CODE, as_text, parsed_answer
+from strategraph.cli.options import Session, SessionName
+from strategraph.cli.progress import Progress
+from strategraph.cli.storage import load_session
+from strategraph.cli.terminal import answer as show
+from strategraph.cli.terminal import say
+from strategraph.distributed import Client
+from strategraph.distributed.settings import DEFAULT_QUEUE, shared_store
+from strategraph.errors import SessionError, StrategraphError
+from strategraph.runtime.questions import Question
+
+app = typer.Typer(no_args_is_help=True, help="Give runs to workers, and follow them.")
+_ChangedGraph = Annotated[bool, typer.Option("--allow-changed-graph", help="Go on with the workers' new strategy.")]
+
+
+@app.command()
+def submit(
+    task: Annotated[str, typer.Argument(metavar="TASK", help="Or - to read it from standard input.")],
+    session: Session = None,
+    key: Annotated[str | None, typer.Option(help="What makes two submissions the same; by default the task.")] = None,
+    store: options.Store = None,
+    temporal: options.Temporal = None,
+    namespace: options.Namespace = None,
+    task_queue: options.TaskQueue = DEFAULT_QUEUE,
+) -> None:
+    """Queue a run and print its session. The same session and task again give no second run."""
+    client = _client(store, temporal, namespace, task_queue)
+    show(run_blocking(client.submit(sys.stdin.read() if task == "-" else task, session=session, key=key)))
+
+
+@app.command()
+def watch(
+    session: SessionName,
+    after: Annotated[int, typer.Option(min=0, metavar="SEQ", help="Leave out events up to this one.")] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each event as a line of JSON, and no result.")] = False,
+    store: options.Store = None,
+    temporal: options.Temporal = None,
+    namespace: options.Namespace = None,
+) -> None:
+    """Show a session's progress until its run ends or pauses, then its result."""
+    client, progress = _client(store, temporal, namespace), Progress()
+
+    async def follow() -> None:
+        async for event in client.watch(session, after=after):
+            if as_json:
+                print(json.dumps(dataclasses.asdict(event)), flush=True)
+            else:
+                progress.show(event)
+
+    run_blocking(follow())
+    if not as_json:
+        _show_result(client, session)
+
+
+@app.command()
+def result(
+    session: SessionName,
+    store: options.Store = None,
+    temporal: options.Temporal = None,
+    namespace: options.Namespace = None,
+) -> None:
+    """Wait for a session's run, and print its answer."""
+    _show_result(_client(store, temporal, namespace), session)
+
+
+@app.command()
+def answer(
+    session: SessionName,
+    text: Annotated[str, typer.Argument(metavar="ANSWER", help="Text; for an approval, yes or 'no: REASON'.")],
+    question: Annotated[int, typer.Option(metavar="ID", help="As watch and result show it.")],
+    allow_changed_graph: _ChangedGraph = False,
+    store: options.Store = None,
+    temporal: options.Temporal = None,
+    namespace: options.Namespace = None,
+) -> None:
+    """Answer a paused run's question."""
+    client = _client(store, temporal, namespace)
+    asked = next((event.data for event in load_session(client._store, session).events if event.seq == question), {})
+    given = parsed_answer(Question("", asked.get("data")), text)
+    run_blocking(client.answer(session, given, question=question, allow_changed_graph=allow_changed_graph))
+
+
+@app.command()
+def resume(
+    session: SessionName,
+    allow_changed_graph: _ChangedGraph = False,
+    store: options.Store = None,
+    temporal: options.Temporal = None,
+    namespace: options.Namespace = None,
+    task_queue: options.TaskQueue = DEFAULT_QUEUE,
+) -> None:
+    """Queue the rest of a run that failed, reached a limit or was cancelled."""
+    client = _client(store, temporal, namespace, task_queue)
+    run_blocking(client.resume(session, allow_changed_graph=allow_changed_graph))
+
+
+@app.command()
+def cancel(
+    session: SessionName,
+    store: options.Store = None,
+    temporal: options.Temporal = None,
+    namespace: options.Namespace = None,
+) -> None:
+    """Stop a run that is queued, running or paused."""
+    run_blocking(_client(store, temporal, namespace).cancel(session))
+
+
+def _client(store: str | None, temporal: str | None, namespace: str | None, queue: str = DEFAULT_QUEUE) -> Client:
+    return Client(shared_store(store), temporal=temporal, namespace=namespace, task_queue=queue)
+
+
+def _show_result(client: Client, session: str) -> None:
+    try:
+        ended = run_blocking(client.result(session))
+    except StrategraphError as error:
+        if error.result and error.result.question:
+            _show_question(session, error.result.question)
+        elif error.result and error.result.run:
+            say(f"To go on: strategraph client resume {session}", "dim")
+        raise
+    if ended.question:
+        _show_question(session, ended.question)
+        raise typer.Exit(PAUSED_EXIT_CODE)
+    if ended.status != "finished":
+        raise SessionError(f"The run of {session!r} has no result: it was {ended.status}. Resume it, or submit again.")
+    Progress().summarise(ended, stored=True)
+    show(as_text(ended.output))
+
+
+def _show_question(session: str, question: Question) -> None:
+    say(f"Paused: {question.text}", "bold")
+    say(f"To answer: strategraph client answer {session} TEXT --question {question.id}")

@@ -1,0 +1,61 @@
+"""strategraph worker"""
+
+import asyncio
+import logging
+import signal
+from typing import Annotated
+
+import typer
+
+from strategraph.agent import Agent
+from strategraph.cli import temporal_options as options
+from strategraph.cli.targets import load_graph
+from strategraph.distributed import serve
+from strategraph.distributed.settings import DEFAULT_QUEUE
+from strategraph.errors import ConfigurationError
+
+
+def worker(
+    target: Annotated[str, typer.Argument(metavar="AGENT", help="An Agent, as module:name or file.py:name.")],
+    store: options.Store = None,
+    temporal: options.Temporal = None,
+    namespace: options.Namespace = None,
+    task_queue: options.TaskQueue = DEFAULT_QUEUE,
+    concurrency: Annotated[int, typer.Option(min=1, help="The most sessions at once.")] = 50,
+    heartbeat_timeout: Annotated[
+        float, typer.Option(min=1, metavar="SECONDS", help="A worker that is silent this long loses its sessions.")
+    ] = 30,
+    grace_period: Annotated[
+        float, typer.Option(min=0, metavar="SECONDS", help="How long SIGTERM waits for steps that are under way.")
+    ] = 25,
+) -> None:
+    """Run the sessions that clients submit through Temporal. SIGTERM or Ctrl-C drains it."""
+    agent = load_graph(target)
+    if not isinstance(agent, Agent):
+        raise ConfigurationError(f"{target} is a Strategy. A worker needs an Agent, with its model and tools.")
+    if not logging.getLogger().handlers:  # The agent's module may have set logging up.
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+        logging.getLogger("strategraph").setLevel(logging.INFO)
+
+    async def until_signalled() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+
+        def drain(number: int, _: object) -> None:
+            signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once.
+            loop.call_soon_threadsafe(stop.set)
+
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, drain)
+        await serve(
+            agent,
+            store=store,
+            temporal=temporal,
+            namespace=namespace,
+            task_queue=task_queue,
+            concurrency=concurrency,
+            heartbeat_timeout=heartbeat_timeout,
+            grace_period=grace_period,
+            stop=stop,
+        )
+
+    asyncio.run(until_signalled())

@@ -1,0 +1,132 @@
+"""One worker's go at a session: from wherever its log stands to an end, a pause or a hand-over."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+from strategraph.agent import Agent
+from strategraph.distributed import requests
+from strategraph.distributed.held_session import HandOver, HeldSession, is_outage
+from strategraph.errors import ConfigurationError, SessionError
+from strategraph.llm.usage import Usage
+from strategraph.runtime.context import Context
+from strategraph.runtime.events import Data, Event, EventType
+from strategraph.runtime.failures import error_record
+from strategraph.runtime.journal import Journal
+from strategraph.runtime.limits import Allowance, Limits
+from strategraph.runtime.questions import NO_ANSWER, Pause
+from strategraph.runtime.result import RunResult, result_of
+from strategraph.runtime.runner import Runner
+from strategraph.runtime.session import Session
+from strategraph.runtime.stores.base import overtaken
+
+
+class Attempt(Runner):
+    def __init__(self, agent: Agent[Any], session: HeldSession, queue: str, lease: float) -> None:
+        """`lease` is when Temporal gave this worker the session, by the server's clock."""
+        own = agent._runner
+        super().__init__(own.plan, session.store, own.limits, own.observers)
+        self._session = session
+        self._deps = agent._deps
+        self._queue = queue
+        self._lease = lease
+        self._counted_from: Data = {}
+
+    async def advance(self, cancelled_request: int) -> str:
+        """The session's status afterwards, which is "running" after a hand-over. Any error calls for a retry."""
+        session = self._session
+        async with contextlib.AsyncExitStack() as stack:
+            # The claim only keeps local commands away. A frozen worker may hold it for ever, so the fence is the log.
+            with contextlib.suppress(SessionError):
+                await stack.enter_async_context(self.store.claim(session.name))
+            await session.refreshed()
+            if not (request := requests.latest(session)) and not session.events:
+                return "missing"
+            if request and request.data["queue"] != self._queue:
+                return "moved"
+            if session.run.about.get("lease", 0) > self._lease:
+                raise overtaken(session.name)  # This worker froze before its first write, and has been replaced.
+            if cancelled_request and (request is None or request.seq == cancelled_request):
+                await requests.cancel(session)
+            elif request := requests.waiting(session):
+                await self._run(request)
+            elif session.run.status == "running" and "lease" in session.run.about:
+                await self._run(None)
+            else:
+                return "paused" if session.run.status == "paused" else "idle"
+        return "running" if requests.is_under_way(session) else session.run.status
+
+    async def _run(self, request: Event | None) -> None:
+        session = self._session
+        try:
+            await self._carry_out(request)
+        except HandOver:
+            pass
+        except (Exception, SystemExit) as error:
+            if session.lost or is_outage(error) or (session.taken and session.run.status == "running"):
+                raise
+            if not session.taken:
+                await requests.refuse(session, error_record(error))
+
+    async def _carry_out(self, request: Event | None) -> None:
+        session, run = self._session, self._session.run
+        if request is None:
+            self._counted_from = run.about["counted_from"]
+            await self.resume(session.name, NO_ANSWER, None, False, deps=self._deps)
+            return
+        asked, value = request.data, self.plan.codec.decode(session.scratch.at("")[requests.REQUEST_KEY]["value"])
+        if asked["kind"] == "task":
+            await self.start(value, session.name, deps=self._deps)
+            return
+        if run.status != "cut":  # A fork goes on as a new run.
+            self._counted_from = {"steps": len(run.path), "tokens": run.usage.total_tokens, "cost": run.usage.cost}
+        answer = value if asked["kind"] == "answer" else NO_ANSWER
+        await self.resume(session.name, answer, asked.get("question"), asked["allow_changed_graph"], deps=self._deps)
+        if not session.taken:
+            raise SessionError(f"The session {session.name!r} has nothing to resume. Submit a task.")
+
+    @contextlib.asynccontextmanager
+    async def _open(self, name: str, existing: bool = False) -> AsyncIterator[Session]:
+        self._session.listeners = [self._observe] if self.observers else []
+        yield self._session
+
+    def _about(self, deps: Any) -> Data:
+        return super()._about(deps) | {"lease": self._lease, "counted_from": self._counted_from}
+
+    def _allowance(self, session: Session) -> Allowance:
+        return _CarriedAllowance(self.limits, self._session, self._counted_from)
+
+    async def _pause(self, journal: Journal, pause: Pause) -> RunResult:
+        if isinstance(pause, HandOver):
+            raise pause
+        if pause.refusal is None:
+            return await super()._pause(journal, pause)
+        # Whoever answered is elsewhere, and can only learn from the log why the question is back.
+        error = ConfigurationError(f"That answer will not do: {pause.refusal}. The run is still paused.")
+        journal.roll_back()
+        journal.stage(EventType.QUESTION, pause.question)
+        journal.stage(EventType.RUN_ENDED, {"status": "paused", "error": error_record(error)})
+        await journal.commit()
+        return result_of(journal.session)
+
+    async def _stop(self, ctx: Context, error: BaseException) -> None:
+        """Only the run's own failure ends it. After anything else, the log is the next attempt's to write."""
+        task = asyncio.current_task()
+        if not (is_outage(error) or (task and task.cancelling())):
+            await super()._stop(ctx, error)
+
+
+class _CarriedAllowance(Allowance):
+    """Counts from the client's request and not from this attempt, or each retry would lift the limits."""
+
+    def __init__(self, limits: Limits, session: HeldSession, counted_from: Data) -> None:
+        super().__init__(limits, session.run)
+        self._draining = session.draining
+        self._steps = counted_from.get("steps", 0)
+        self._usage = Usage(input_tokens=counted_from.get("tokens", 0), cost=counted_from.get("cost"))
+
+    def check_step(self) -> None:
+        super().check_step()
+        if self._draining():
+            raise HandOver

@@ -1,0 +1,231 @@
+"""Client: giving sessions to workers, and following them in the store."""
+
+import asyncio
+import os
+import secrets
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from strategraph.distributed import outcomes, requests
+from strategraph.distributed.settings import DEFAULT_QUEUE, check_temporal, shared_store
+from strategraph.errors import SessionError
+from strategraph.runtime.events import Event
+from strategraph.runtime.housekeeping import check_name, must_exist
+from strategraph.runtime.result import Output, RunResult
+from strategraph.runtime.session import Session
+from strategraph.runtime.stores.base import Store
+
+if TYPE_CHECKING:
+    import temporalio.client
+
+_SHORTEST_POLL, _LONGEST_POLL = 0.05, 0.5
+_SECONDS_BETWEEN_CHECKS = 5.0
+
+
+class Client:
+    """Submits runs to the workers of one task queue. It needs their store, but not their agent.
+
+    If a call that changes a session fails midway, make it again: none has its effect twice.
+
+    Args:
+        store: The workers' store: a postgresql:// URL, or on one machine a SQLite file.
+        temporal: The server as host:port, or a connected `temporalio.client.Client`. By default TEMPORAL_ADDRESS, or
+            localhost:7233. TLS and an API key come from the SDK's TEMPORAL_* variables or its configuration file.
+        namespace: By default TEMPORAL_NAMESPACE, or "default".
+        task_queue: The one that the agent's workers serve.
+    """
+
+    def __init__(
+        self,
+        store: Store | str | os.PathLike[str],
+        *,
+        temporal: "str | temporalio.client.Client | None" = None,
+        namespace: str | None = None,
+        task_queue: str = DEFAULT_QUEUE,
+    ) -> None:
+        self._store = shared_store(store)
+        check_temporal(task_queue)
+        self._temporal = temporal
+        self._namespace = namespace
+        self._queue = task_queue
+        self._connecting = asyncio.Lock()
+
+    def __repr__(self) -> str:
+        return f"Client(task_queue={self._queue!r})"
+
+    async def submit(self, task: Any = None, *, session: str | None = None, key: str | None = None) -> str:
+        """Queue a run, and return its session's name at once.
+
+        The same task for the same session gives one run, however often it is submitted. Another task is the next
+        turn, and raises `SessionError` while the last is unfinished. To say the same thing twice, give each turn
+        its own `key`.
+        """
+        name = secrets.token_hex(6) if session is None else session
+        stored = outcomes.encode(task, "The run's input")
+        content = requests.digest(name, stored)
+        identity = content if key is None else requests.digest(name, {"$": "key", "value": str(key)})
+
+        async def change(state: Session) -> None:
+            if before := requests.earlier(state, key=identity):
+                if before.data["digest"] != content:
+                    raise SessionError(f"The key {key!r} was used for another task in {name!r}. Use a new key.")
+            elif requests.is_under_way(state) or state.run.status in ("paused", "rolling back"):
+                raise SessionError(
+                    f"The session {name!r} has an unfinished run of another task. Wait for its result, answer it or "
+                    "cancel it, or submit to another session."
+                )
+            else:
+                about = {"kind": "task", "queue": self._queue, "key": identity, "digest": content}
+                await requests.add(state, about, stored)
+
+        await self._wake(await self._change(name, change))
+        return name
+
+    async def answer(self, session: str, answer: Any, *, question: int, allow_changed_graph: bool = False) -> None:
+        """Give a paused run the answer to the question with this id. Sent twice, it counts once."""
+        stored = outcomes.encode(answer, "The answer")
+        content = requests.digest(session, stored)
+
+        async def change(state: Session) -> None:
+            run = must_exist(state).run
+            if before := requests.earlier(state, kind="answer", question=question):
+                if before.data["digest"] != content:
+                    raise SessionError(f"The question {question} of {session!r} already has a different answer.")
+            elif run.status != "paused":
+                raise SessionError(f"The session {session!r} is not waiting for an answer. See its result.")
+            elif question != run.question_id:
+                raise SessionError(f"The session {session!r} is asking another question. Read it, then answer that.")
+            else:
+                about = {"kind": "answer", "queue": self._queue_of(state), "question": question, "digest": content}
+                await requests.add(state, about | {"allow_changed_graph": allow_changed_graph}, stored)
+
+        await self._wake(await self._change(session, change))
+
+    async def resume(self, session: str, *, allow_changed_graph: bool = False) -> None:
+        """Queue the rest of a run that failed, reached a limit or was cancelled. Any other is left as it is."""
+
+        async def change(state: Session) -> None:
+            run = must_exist(state).run
+            if not (run.id or requests.waiting(state)):
+                raise SessionError(f"The session {session!r} never started a run. Submit its task again.")
+            if run.status == "running" and "lease" not in run.about:
+                raise SessionError(f"The run of {session!r} is not a worker's. Resume or abandon it with its Agent.")
+            if not requests.is_under_way(state) and run.status not in ("finished", "paused"):
+                about = {"kind": "resume", "queue": self._queue, "allow_changed_graph": allow_changed_graph}
+                await requests.add(state, about)
+
+        await self._wake(await self._change(session, change))
+
+    async def cancel(self, session: str) -> None:
+        """Stop a run that is queued, paused or running. A running one stops at its worker's next heartbeat."""
+
+        async def change(state: Session) -> None:
+            if must_exist(state).run.status != "running":
+                await requests.cancel(state)
+            elif "lease" not in state.run.about:
+                raise SessionError(f"The run of {session!r} is not a worker's. Stop it where it runs, or abandon it.")
+
+        state = await self._change(session, change)
+        if state.run.status == "running":
+            await self._notify(state, "cancel", (requests.latest(state) or state.events[-1]).seq)
+        elif state.run.status == "cancelled":
+            await self._notify(state, "wake")  # A workflow that waited for an answer can now end.
+
+    async def watch(self, session: str, *, after: int = 0) -> AsyncIterator[Event]:
+        """The log's events above the sequence number `after`, as they are written, until the run ends or pauses."""
+        state = must_exist(await self._load(session))
+        for event in list(state.events):
+            if event.seq > after:
+                yield event
+        async for event in self._follow(state):
+            if event.seq > after:
+                yield event
+
+    async def result(self, session: str, *, output: type[Output] | None = None) -> RunResult[Output]:
+        """Wait until the session's latest run has finished, paused or been cancelled.
+
+        A failure or a limit raises the error that `Agent.run` would, with its `result`. An output of your own
+        class comes as JSON values, unless `output` names the class.
+        """
+        state = must_exist(await self._load(session))
+        async for _ in self._follow(state):
+            pass
+        return outcomes.result_in(state, output)
+
+    async def _follow(self, state: Session) -> AsyncIterator[Event]:
+        from strategraph.distributed.held_session import patiently
+
+        wait, checked = _SHORTEST_POLL, time.monotonic()
+        while requests.is_under_way(state):
+            await asyncio.sleep(wait)
+            ended = None
+            if time.monotonic() - checked > _SECONDS_BETWEEN_CHECKS:
+                # Before the read, so that a workflow that ended well has its last event in it.
+                ended, checked = await self._workflow_outcome(state), time.monotonic()
+            events: list[Event] = await patiently()(self._store.read, state.name, state.seq)
+            state.replay(events)
+            for event in events:
+                yield event
+            if events:
+                wait, checked = _SHORTEST_POLL, time.monotonic()
+            elif ended:
+                await self._revive(state, ended)
+            else:
+                wait = min(wait * 1.5, _LONGEST_POLL)
+
+    async def _revive(self, state: Session, ended: str) -> None:
+        """The log says that a run is under way, and Temporal that nothing is running it."""
+        must_exist(await self._load(state.name))
+        if ended == "missing":
+            raise SessionError(f"The workers cannot find {state.name!r}. Give them this client's store, then resume.")
+        if ended == "stopped":
+            raise SessionError(f"The workflow of {state.name!r} was stopped in Temporal. Resume or cancel the session.")
+        await self._wake(state)
+
+    async def _load(self, name: str) -> Session:
+        check_name(name)
+        return await Session(name, self._store).refreshed()
+
+    async def _change(self, name: str, change: Callable[[Session], Awaitable[None]]) -> Session:
+        """Decide from the log and write, again if someone else wrote in between."""
+        state = await self._load(name)
+        await self._connected()  # First, so that a wrong address leaves nothing queued.
+        while True:
+            seq = state.seq
+            try:
+                await change(state)
+                return state
+            except SessionError:
+                if (state := await self._load(name)).seq == seq:
+                    raise
+
+    def _queue_of(self, state: Session) -> str:
+        """A run stays with the workers that it was given to."""
+        request = requests.latest(state)
+        return request.data["queue"] if request else self._queue
+
+    async def _wake(self, state: Session) -> None:
+        if requests.waiting(state):
+            await self._notify(state, "wake")
+        elif state.run.status == "running" and "lease" in state.run.about:
+            await self._notify(state, None)
+
+    async def _notify(self, state: Session, signal: str | None, *arguments: int) -> None:
+        from strategraph.distributed.connection import notify
+
+        await notify(await self._connected(), self._queue_of(state), state.name, signal, *arguments)
+
+    async def _workflow_outcome(self, state: Session) -> str | None:
+        from strategraph.distributed.connection import outcome
+
+        if not (requests.waiting(state) or "lease" in state.run.about):
+            return None
+        return await outcome(await self._connected(), self._queue_of(state), state.name)
+
+    async def _connected(self) -> "temporalio.client.Client":
+        from strategraph.distributed.connection import connect
+
+        async with self._connecting:
+            self._temporal = await connect(self._temporal, self._namespace)
+            return self._temporal

@@ -1,0 +1,63 @@
+"""A session in a worker's hands: its writes wait out an outage, and stop for good once it is lost."""
+
+from collections.abc import Callable
+
+import tenacity
+
+from strategraph.distributed.requests import REQUEST_KEY
+from strategraph.errors import SessionError, StoreError
+from strategraph.runtime.events import Event, EventType
+from strategraph.runtime.questions import Pause
+from strategraph.runtime.session import Session
+from strategraph.runtime.stores.base import Scratch, Store, overtaken
+
+_OUTAGE_SECONDS = 300
+
+
+class HandOver(Pause):
+    """The worker is draining. As with any pause, calls and branches that run alongside are waited for."""
+
+
+def is_outage(error: BaseException) -> bool:
+    """Not a value that the store will never take."""
+    return isinstance(error, StoreError) and not isinstance(error.__cause__, TypeError | ValueError | RecursionError)
+
+
+def patiently() -> tenacity.AsyncRetrying:
+    return tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception(is_outage),
+        wait=tenacity.wait_random_exponential(0.2, max=5),
+        stop=tenacity.stop_after_delay(_OUTAGE_SECONDS),
+        reraise=True,
+    )
+
+
+class HeldSession(Session):
+    def __init__(self, name: str, store: Store, draining: Callable[[], bool]) -> None:
+        super().__init__(name, store)
+        self.draining = draining
+        self.lost = False
+        self.taken = False
+        """This worker has written the start or the resumption of the run."""
+
+    async def write(self, events: list[Event], scratch: Scratch | None = None) -> None:
+        types = {event.type for event in events}
+        if EventType.TOOL_STARTED in types and self.draining():
+            raise HandOver
+        takes = EventType.RUN_STARTED in types or EventType.RUN_RESUMED in types
+        await super().write(events, {**(scratch or {}), REQUEST_KEY: None} if takes else scratch)
+        self.taken |= takes
+
+    async def _append(self, last: int, events: list[Event], scratch: Scratch | None) -> None:
+        if self.lost:
+            raise overtaken(self.name)
+        # Here and not by Temporal's retry, which would forget the result of a tool that has just run.
+        async for attempt in patiently():
+            with attempt:
+                try:
+                    await super()._append(last, events, scratch)
+                except SessionError:
+                    # An earlier try may have been committed just before its connection broke.
+                    if attempt.retry_state.attempt_number == 1 or not await self._landed(last, events):
+                        self.lost = True
+                        raise

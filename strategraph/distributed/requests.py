@@ -1,0 +1,83 @@
+"""What clients ask of workers. A request is in the store, so Temporal only has to say which session to look at."""
+
+import hashlib
+import json
+from typing import Any
+
+from strategraph.runtime.events import Data, Event, EventType
+from strategraph.runtime.journal import Journal
+from strategraph.runtime.session import Session
+
+REQUEST_KEY = "request"
+"""The scratch entry with a waiting task or answer. The user's nodes have not seen it, so it is not in the log."""
+_TAKE_A_REQUEST_UP = (EventType.RUN_STARTED, EventType.RUN_RESUMED, EventType.REQUEST_DROPPED, EventType.ROLLED_BACK)
+
+
+def digest(session: str, value: Any) -> str:
+    """With the session's name, so that a fork does not inherit what was submitted to its original."""
+    return hashlib.sha256(json.dumps([session, value], sort_keys=True).encode()).hexdigest()[:32]
+
+
+def latest(session: Session) -> Event | None:
+    return next((event for event in reversed(session.events) if event.type == EventType.REQUESTED), None)
+
+
+def waiting(session: Session) -> Event | None:
+    """The request that no worker has taken up yet."""
+    for event in reversed(session.events):
+        if event.type == EventType.REQUESTED:
+            return event
+        if event.type in _TAKE_A_REQUEST_UP or (
+            event.type == EventType.RUN_ENDED and event.data["status"] == "abandoned"
+        ):
+            break
+    return None
+
+
+def is_under_way(session: Session) -> bool:
+    return session.run.status == "running" or waiting(session) is not None
+
+
+def earlier(session: Session, **wanted: Any) -> Event | None:
+    """The last request with this data, unless it was dropped."""
+    dropped = {event.data["request"] for event in session.events if event.type == EventType.REQUEST_DROPPED}
+    made = (e for e in reversed(session.events) if e.type == EventType.REQUESTED and e.seq not in dropped)
+    return next((event for event in made if wanted.items() <= event.data.items()), None)
+
+
+def just_dropped(session: Session) -> Event | None:
+    return next((event for event in session.events[-2:] if event.type == EventType.REQUEST_DROPPED), None)
+
+
+async def add(session: Session, about: Data, value: Any = None) -> None:
+    await Journal.continuing(session).write_now(EventType.REQUESTED, about, {REQUEST_KEY: {"value": value}})
+
+
+async def refuse(session: Session, error: Data) -> None:
+    """End what is under way without changing where its run stands, so that the right worker can still go on."""
+    journal = Journal.continuing(session)
+    if request := waiting(session):
+        journal.stage(EventType.REQUEST_DROPPED, {"request": request.seq, "error": error})
+        _repeat_ending(journal)
+    else:
+        journal.stage(EventType.RUN_ENDED, {"status": "failed", "error": error})
+    await journal.commit({REQUEST_KEY: None})
+
+
+async def cancel(session: Session) -> None:
+    journal = Journal.continuing(session)
+    if request := waiting(session):
+        journal.stage(EventType.REQUEST_DROPPED, {"request": request.seq})
+    if session.run.status in ("running", "paused"):
+        journal.stage(EventType.RUN_ENDED, {"status": "cancelled"})
+    elif request:
+        _repeat_ending(journal)
+    if journal.has_staged:
+        await journal.commit({REQUEST_KEY: None})
+
+
+def _repeat_ending(journal: Journal) -> None:
+    """The log's last event is what says how a session stands."""
+    run = journal.session.run
+    if run.id:
+        journal.stage(EventType.RUN_ENDED, run.ending or {"status": run.status})
