@@ -1,6 +1,6 @@
 """Retention, cost, time and memory of the model-free compressors on recorded runs.
 
-python benchmarks/compression.py FOLDER [WINDOW]
+uv run --group peers python -m benchmarks.compression FOLDER [WINDOW]
 """
 
 import json
@@ -9,14 +9,23 @@ import subprocess
 import sys
 import time
 
-from strategraph.compression import Ledger, Tiered, TrimToolOutputs, TruncateAssistant
+from benchmarks.peers.compressors import langchain_clear_tool_uses, langchain_trim_messages
+from strategraph.compression import Ledger, SlidingWindow, Tiered, TrimToolOutputs, TruncateAssistant
 from strategraph.experiments import compare
+from strategraph.memory import HandOver
+from strategraph.nodes import Compress
 
 TIERINGS = [
     Tiered(TrimToolOutputs(), Ledger()),
     Tiered(TruncateAssistant(), Ledger()),
     Tiered(TrimToolOutputs(), TruncateAssistant(), Ledger()),
 ]
+OTHERS = {
+    "HandOver": HandOver(),
+    # Our usual fallback would lend them the ledger's retention.
+    "LangChain trim_messages": Compress(langchain_trim_messages, fallback=SlidingWindow()),
+    "LangChain ClearToolUsesEdit": Compress(langchain_clear_tool_uses, fallback=langchain_trim_messages),
+}
 
 
 def main(folder: str, window: str = "16000") -> None:
@@ -25,7 +34,8 @@ def main(folder: str, window: str = "16000") -> None:
     rows = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["results"]
     seconds = time.perf_counter() - began
     megabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    rows += json.loads(compare(folder, window=int(window), variants=TIERINGS).to_json())["results"]
+    for variants in (TIERINGS, OTHERS):
+        rows += json.loads(compare(folder, window=int(window), variants=variants).to_json())["results"]
 
     print("| Variant | Names missed | Cost | Overflows | Compressions | Fallbacks |\n|---|---|---|---|---|---|")
     for row in rows:

@@ -14,7 +14,7 @@ def length(ctx, summaries: str) -> int:
 
 
 s = Strategy("digest")
-summarise = s.add(Map(CallLLM(), limit=2, merge="; ".join), "summarise")
+summarise = s.add(Map(CallLLM(), concurrency=2, merge="; ".join), "summarise")
 describe = s.add(Parallel(title, length, merge=lambda found: f"{found[0]} ({found[1]} words)"), "describe")
 s.edge(START, summarise, transform=lambda files: [f"Summarise {name}" for name in files])
 s.edge(summarise, describe)

@@ -18,7 +18,7 @@ s.edge(START, research)
 s.edge(research, write, transform=lambda notes: f"Write a headline from: {notes}")
 s.edge(write, FINISH)
 s.retry(research, 2, wait=0.01)
-s.time_out(research, 60)
+s.timeout(research, 60)
 
 model = ScriptedModel([call("search", query="bridge"), ConnectionError("down"), "Opened 1932.", "Open since 1932!"])
 result = Agent(model, strategy=s).run_sync("When did the bridge open?")

@@ -69,10 +69,10 @@ class ScriptedModel(Model):
         if isinstance(answer, Exception):
             raise answer
         message = answer._copy(None) if isinstance(answer, Message) else self._message(answer)
-        if request.on_token and message.content:
+        if request._on_token and message.content:
             first, *rest = message.content.split(" ")
             for piece in (first, *(f" {word}" for word in rest)):
-                request.on_token("text", piece)
+                request._on_token("text", piece)
         return Completion(message, self.name, _UNCOUNTED)
 
     def _message(self, answer: Answer) -> Message:

@@ -21,7 +21,7 @@ class Consent(Approve):
     """Takes the place of an `Approve`, so that the graph has the same shape however a session is resumed."""
 
     def __init__(self, rule: Approve, yes: bool, mcp_tools: Collection[str]) -> None:
-        super().__init__(rule.guarded, when=rule.when)
+        super().__init__(rule._guarded, when=rule._when)
         self._yes, self._mcp_tools = yes, mcp_tools
 
     def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:

@@ -50,7 +50,7 @@ def with_retrieval_model(strategy: Strategy, model: Model) -> Strategy:
                 changed = copy.copy(node)
                 changed.retrieval_model = model
                 s.replace(name, changed)
-                uses.append(getattr(node.compression_strategy, "needs_model", True))
+                uses.append(getattr(node.compression_strategy, "_needs_model", True))
 
     strategy = changed_throughout(strategy, change)
     if not any(uses):

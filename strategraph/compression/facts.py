@@ -51,7 +51,7 @@ class RetrieveFactsFromHistory:
 
     concepts: tuple[Concept, ...]
     max_tokens: int
-    needs_model = True
+    _needs_model = True
 
     def __init__(self, *concepts: Concept, max_tokens: int = 3_000) -> None:
         if not concepts or not all(isinstance(concept, Concept) for concept in concepts):

@@ -41,7 +41,7 @@ class Ledger:
         check_count(100, max_tokens=self.max_tokens)
 
     @property
-    def needs_model(self) -> bool:
+    def _needs_model(self) -> bool:
         """Whether it calls the retrieval model."""
         return self.decisions
 

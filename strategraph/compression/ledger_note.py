@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from strategraph.compression.exchange import message_text
 from strategraph.compression.ledger_book import TITLE, Book, Entry
 from strategraph.llm.tokens import characters_within, text_tokens
+from strategraph.runtime.references import may_hold_a_name
 
 DECISIONS = "## Decisions"
 _NAMES = "## Names in play, each after a message that has it"
@@ -105,7 +106,7 @@ def _names(book: Book, tokens: int, written: str) -> tuple[list[str], int]:
     chosen: dict[str, int] = {}
     handles: set[int] = set()
     spent, listed = 0, ""
-    written = " ".join(set(written.split()))  # A name has no spaces, and this is far less to search.
+    written = " ".join(filter(may_hold_a_name, set(written.split())))  # This is far less to search.
     for name in book.ranked_names(max(tokens, 0)):
         if name in listed or name in written:
             continue

@@ -13,7 +13,7 @@ class Summarizing:
 
     instructions: str | None = None
     max_tokens: int = 2_000
-    needs_model = True
+    _needs_model = True
 
     def __post_init__(self) -> None:
         check_count(1, max_tokens=self.max_tokens)

@@ -24,9 +24,9 @@ class Tiered:
         object.__setattr__(self, "tiers", tiers)
 
     @property
-    def needs_model(self) -> bool:
+    def _needs_model(self) -> bool:
         """Whether any tier calls the retrieval model."""
-        return any(getattr(tier, "needs_model", False) for tier in self.tiers)
+        return any(getattr(tier, "_needs_model", False) for tier in self.tiers)
 
     async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> list[Exchange]:
         accepted = None

@@ -146,7 +146,7 @@ class _Bench:
     async def _check_models(self, name: str, strategy: Strategy) -> None:
         """A missing key should stop everything now, and not show up as a column of fallbacks."""
         for node in compress_nodes(strategy).values():
-            if getattr(node.compression_strategy, "needs_model", False):
+            if getattr(node.compression_strategy, "_needs_model", False):
                 try:
                     await self._side_model(node.retrieval_model)._prepare()
                 except ModelNeeded:

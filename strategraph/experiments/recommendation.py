@@ -79,7 +79,7 @@ def _arguments(node: object, retrieval_model: str | None) -> dict[str, str]:
         if node.compression_strategy is not usual.compression_strategy:
             arguments["compression_strategy"] = spell(node.compression_strategy)
         model = node.retrieval_model.name if node.retrieval_model else retrieval_model
-        if model and getattr(node.compression_strategy, "needs_model", node.retrieval_model is not None):
+        if model and getattr(node.compression_strategy, "_needs_model", node.retrieval_model is not None):
             arguments["retrieval_model"] = repr(model)
         if node.fallback != usual.fallback:
             arguments["fallback"] = spell(node.fallback)

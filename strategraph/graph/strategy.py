@@ -22,7 +22,7 @@ class Strategy:
     """A graph of nodes, each a callable `(ctx, value) -> value`, joined by conditional edges.
 
     Edits change it in place. Use `copy()` to keep the original. `insert`, `replace`, `remove`, `retry` and
-    `time_out` also take the path of a node inside a subgraph, such as "draft/execute_tool".
+    `timeout` also take the path of a node inside a subgraph, such as "draft/execute_tool".
 
     Args:
         name: What pictures and logs call it.
@@ -55,7 +55,7 @@ class Strategy:
         rank = {name: position for position, name in enumerate((START, *self._nodes))}
         return tuple(sorted(self._edges, key=lambda e: (rank[e.source], bool(e.on_error), e.when is None)))
 
-    def find(self, kind: type) -> list[str]:
+    def find(self, kind: type, /) -> list[str]:
         """The names of the nodes of a class, and the paths of those inside subgraphs and maps."""
         return [path for path, node in self._paths().items() if isinstance(node, kind)]
 
@@ -155,20 +155,20 @@ class Strategy:
         self._nodes[name] = _as_node(node)
 
     def retry(
-        self, name: str, times: int = 2, *, on: type[Exception] | ErrorTypes = Exception, wait: float = 0.5
+        self, name: str, retries: int = 2, *, on: type[Exception] | ErrorTypes = Exception, wait: float = 0.5
     ) -> None:
-        """Run a node again, up to `times` more, when it raises `on`. The first `wait` is in seconds, and doubles."""
+        """Run a node again, up to `retries` times, when it raises `on`. The first `wait` is in seconds, and doubles."""
         if inner := self._inside(name):
-            return inner[0].retry(inner[1], times, on=on, wait=wait)
+            return inner[0].retry(inner[1], retries, on=on, wait=wait)
         self._check_name(name)
-        check_count(times=times)
+        check_count(retries=retries)
         check_positive(wait=wait or None)
-        self._change_policy(name, retries=times, on=_error_types(on, "on"), wait=wait)
+        self._change_policy(name, retries=retries, on=_error_types(on, "on"), wait=wait)
 
-    def time_out(self, name: str, seconds: float | None) -> None:
+    def timeout(self, name: str, seconds: float | None) -> None:
         """Have each attempt at a node raise `TimeoutError` after this long."""
         if inner := self._inside(name):
-            return inner[0].time_out(inner[1], seconds)
+            return inner[0].timeout(inner[1], seconds)
         self._check_name(name)
         check_positive(seconds=seconds)
         self._change_policy(name, seconds=seconds)

@@ -51,9 +51,9 @@ class Endpoint:
 
     async def complete(self, request: Request, retries: int, stream: bool) -> Completion:
         def report(state: tenacity.RetryCallState) -> None:
-            if request.on_retry:
+            if request._on_retry:
                 error = type(_error_of(state)).__name__
-                request.on_retry({"model": self.name, "error": error, "wait": state.upcoming_sleep})
+                request._on_retry({"model": self.name, "error": error, "wait": state.upcoming_sleep})
 
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(_worth_retrying),
@@ -80,8 +80,8 @@ class Endpoint:
         arguments = self._arguments(request)
         completion = self._read(await _litellm.acompletion(**arguments), arguments)
         self.cannot_stream |= stream and bool(completion.message.characters)
-        if request.on_token and completion.message.content:
-            request.on_token("text", completion.message.content)
+        if request._on_token and completion.message.content:
+            request._on_token("text", completion.message.content)
         return completion
 
     async def _streamed(self, request: Request) -> Completion | None:
@@ -92,10 +92,10 @@ class Endpoint:
         try:
             async for chunk in response:
                 chunks.append(chunk)
-                if request.on_token and chunk.choices:
+                if request._on_token and chunk.choices:
                     for kind, attribute in (("reasoning", "reasoning_content"), ("text", "content")):
                         if piece := getattr(chunk.choices[0].delta, attribute, None):
-                            request.on_token(kind, piece)
+                            request._on_token(kind, piece)
         finally:
             await response.aclose()
         if not chunks:

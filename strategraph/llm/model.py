@@ -109,8 +109,8 @@ class Model:
     async def _complete_with_fallbacks(self, request: Request) -> Completion:
         failed: list[str] = []
         for model in (self, *self._fallbacks):
-            if failed and request.on_retry:
-                request.on_retry({"model": model.name, "error": "ModelError", "wait": 0, "fallback": True})
+            if failed and request._on_retry:
+                request._on_retry({"model": model.name, "error": "ModelError", "wait": 0, "fallback": True})
             try:
                 return await (self._complete_alone(request) if model is self else model._complete(request))
             except ModelError as error:
@@ -123,14 +123,14 @@ class Model:
         if not self._ready:
             await self._prepare()
         window = self.context_window
-        if window and request.least_tokens > window:
-            detail = f"at least {request.least_tokens:,} tokens against {window:,}, so it was not sent"
+        if window and request._least_tokens > window:
+            detail = f"at least {request._least_tokens:,} tokens against {window:,}, so it was not sent"
             raise overflow_error(self.name, detail, window, sent=False)
         return await self._send(request)
 
     async def _send(self, request: Request) -> Completion:
         endpoint = await self._resolve()
-        stream = request.on_token is not None if self._stream is None else self._stream
+        stream = request._on_token is not None if self._stream is None else self._stream
         try:
             return await endpoint.complete(request, self._retries, stream)
         except ModelError:

@@ -18,11 +18,11 @@ class Request:
     messages: Sequence[Message]
     tools: Sequence[ToolSchema] = ()
     params: Mapping[str, Any] = field(default_factory=dict)
-    least_tokens: int = field(default=0, repr=False)
+    _least_tokens: int = field(default=0, repr=False)
     """The low end of the size estimate. A request is refused unsent only if even this is too much."""
-    on_token: Callable[[str, str], None] | None = field(default=None, repr=False)
+    _on_token: Callable[[str, str], None] | None = field(default=None, repr=False)
     """Given "text" or "reasoning" and each piece as it streams."""
-    on_retry: Callable[[dict[str, Any]], None] | None = field(default=None, repr=False)
+    _on_retry: Callable[[dict[str, Any]], None] | None = field(default=None, repr=False)
     """Told of each failed attempt that another follows. Pieces streamed so far are void."""
 
 

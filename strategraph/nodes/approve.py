@@ -36,8 +36,8 @@ class Approve:
     ) -> None:
         if isinstance(tools, str) or callable(tools):
             raise ConfigurationError(f"Approve takes a list of tools: write [{tools!r}].")
-        self.guarded = None if tools is None else [t if isinstance(t, str) else as_tool(t).name for t in tools]
-        self.when = when
+        self._guarded = None if tools is None else [t if isinstance(t, str) else as_tool(t).name for t in tools]
+        self._when = when
 
     @staticmethod
     def allow(reason: str = "") -> Decision:
@@ -55,11 +55,11 @@ class Approve:
         return {"decision": "deny", "reason": reason}
 
     def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
-        which = "every call" if self.guarded is None else ", ".join(self.guarded)
-        return "guard", [f"asks about {which}", *([f"when {readable_name(self.when)}"] if self.when else [])]
+        which = "every call" if self._guarded is None else ", ".join(self._guarded)
+        return "guard", [f"asks about {which}", *([f"when {readable_name(self._when)}"] if self._when else [])]
 
     def _check_tools(self, tools: Mapping[str, object]) -> None:
-        for name in self.guarded or ():
+        for name in self._guarded or ():
             if name not in tools:  # A mistyped name would let the real tool run unasked.
                 raise ConfigurationError(f"Approve guards {name!r}, which is no tool. {did_you_mean(name, tools)}")
 
@@ -89,15 +89,15 @@ class Approve:
         return value
 
     def _guards(self, reply: Reply, call: ToolCall, tool: Tool[..., Any]) -> bool:
-        listed = not tool._reads_removed if self.guarded is None else call.name in self.guarded
-        if not listed or self.when is None:
+        listed = not tool._reads_removed if self._guarded is None else call.name in self._guarded
+        if not listed or self._when is None:
             return listed
         try:  # `when` must judge what the tool would get: "true" arrives there as True.
             as_run = dataclasses.replace(call, arguments_json=tool._arguments.normalised(call.arguments_json))
         except ToolError as error:
             reply.deny(call, str(error))
             return False
-        return bool(self.when(as_run))
+        return bool(self._when(as_run))
 
 
 def _tell(reply: Reply, call: ToolCall, note: str) -> None:

@@ -18,27 +18,27 @@ from strategraph.runtime.questions import together
 
 class _Branches(Nested):
     def __init__(
-        self, branches: Iterable[Strategy | Node], merge: Callable[..., Any] | None, limit: int | None
+        self, branches: Iterable[Strategy | Node], merge: Callable[..., Any] | None, concurrency: int | None
     ) -> None:
-        if limit is not None:
-            check_count(1, limit=limit)
+        if concurrency is not None:
+            check_count(1, concurrency=concurrency)
         super().__init__(*map(_as_branch, branches))
         self.__name__ = type(self).__name__
         self._merge = merge
         self._merging = merge and with_context(merge, "merge=")
-        self._limit = limit
+        self._concurrency = concurrency
         self._value_types = (merge, *annotations_of(merge).values()) if merge else ()
 
     def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
         merge = [f"merge: {readable_name(self._merge, with_strings=False)}"] if self._merge else []
-        return self.__name__.lower(), [f"{self._limit or 'all'} at once", *merge]
+        return self.__name__.lower(), [f"{self._concurrency or 'all'} at once", *merge]
 
     async def _run(self, ctx: Context, work: list[tuple[int, Any]]) -> Any:
         """`work` has the number of a part and the input for each branch."""
         branches = (
             run_part(ctx, self._parts[number], value, branch, number) for branch, (number, value) in enumerate(work)
         )
-        outputs = await together(branches, self._limit)
+        outputs = await together(branches, self._concurrency)
         merged = self._merging(ctx, outputs) if self._merging else outputs
         return await merged if inspect.isawaitable(merged) else merged
 
@@ -51,15 +51,15 @@ class Parallel(_Branches):
     Args:
         *branches: Nodes, strategies or subgraphs.
         merge: Makes the output from that list, as a function of `(outputs)` or `(ctx, outputs)`.
-        limit: The most branches that run at once.
+        concurrency: The most branches that run at once.
     """
 
     def __init__(
-        self, *branches: Strategy | Node, merge: Callable[..., Any] | None = None, limit: int | None = None
+        self, *branches: Strategy | Node, merge: Callable[..., Any] | None = None, concurrency: int | None = None
     ) -> None:
         if not branches:
             raise ConfigurationError("Parallel needs branches, as in Parallel(first, second).")
-        super().__init__(branches, merge, limit)
+        super().__init__(branches, merge, concurrency)
 
     async def __call__(self, ctx: Context, value: Any) -> Any:
         return await self._run(ctx, [(number, copy.deepcopy(value)) for number in range(len(self._parts))])
@@ -71,13 +71,13 @@ class Map(_Branches):
     Args:
         branch: A node, a strategy or a subgraph.
         merge: Makes the output from that list, as a function of `(outputs)` or `(ctx, outputs)`.
-        limit: The most items in hand at once.
+        concurrency: The most items in hand at once.
     """
 
     def __init__(
-        self, branch: Strategy | Node, *, merge: Callable[..., Any] | None = None, limit: int | None = 8
+        self, branch: Strategy | Node, *, merge: Callable[..., Any] | None = None, concurrency: int | None = 8
     ) -> None:
-        super().__init__([branch], merge, limit)
+        super().__init__([branch], merge, concurrency)
 
     async def __call__(self, ctx: Context, value: list[Any] | tuple[Any, ...]) -> Any:
         if not isinstance(value, list | tuple):

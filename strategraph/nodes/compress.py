@@ -44,7 +44,7 @@ class Compress:
     def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
         lines = [spell(self.compression_strategy, brief=True)]
         # Of a user's compressor it is not known whether it calls a model, so only a named one is shown.
-        if self.retrieval_model or getattr(self.compression_strategy, "needs_model", False):
+        if self.retrieval_model or getattr(self.compression_strategy, "_needs_model", False):
             model = self.retrieval_model.name if self.retrieval_model else agent_model
             lines.append(f"model: {model}" if model else "model: the agent's")
         if self.fallback != _FALLBACK:

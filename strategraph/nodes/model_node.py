@@ -27,17 +27,17 @@ class ModelNode(CallsModel):
             raise ConfigurationError(f"tools= takes a list: write [{tools!r}].")
         check_params(params)
         self.model = None if model is None else as_model(model)
-        self.offered_tools = None if tools is None else tuple(tools)
+        self._offered_tools = None if tools is None else tuple(tools)
         self.params = MappingProxyType(params)
 
     def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
         model = self.model.name if self.model else agent_model
         lines = [f"model: {model}"] if model else []
-        if self.offered_tools is not None:
-            names = (item if isinstance(item, str) else as_tool(item).name for item in self.offered_tools)
+        if self._offered_tools is not None:
+            names = (item if isinstance(item, str) else as_tool(item).name for item in self._offered_tools)
             lines.append(f"tools: {', '.join(names) or 'none'}")
         return "model", [*lines, *setting_lines(self.params)]
 
     def _ask(self, ctx: Context, with_tools: bool = True) -> Awaitable[Reply]:
         model = ctx._plan.model_for(self.model, aside=False)
-        return ctx._models.converse(model, self.offered_tools if with_tools else (), self.params)
+        return ctx._models.converse(model, self._offered_tools if with_tools else (), self.params)

@@ -127,7 +127,7 @@ class StructuredOutput(ModelNode):
         # Claude refuses a forced call while it is thinking.
         thinks = any({**model._settings, **self.params}.get(key) for key in ("thinking", "reasoning_effort"))
         forced = {} if thinks else {"tool_choice": {"type": "function", "function": {"name": self._tool.name}}}
-        return {"tools": self.offered_tools, **forced}
+        return {"tools": self._offered_tools, **forced}
 
 
 def ending_in(strategy: Strategy, kind: Any) -> Strategy:

@@ -91,7 +91,7 @@ class Context(Generic[Deps]):
         """The history as it stands, without the value in flight."""
         return self._history_with([])
 
-    def state(self, kind: type[T]) -> T:
+    def state(self, kind: type[T], /) -> T:
         """This run's one instance of a dataclass or pydantic model, made from its defaults. Change it in place."""
         return self._state.get(kind)
 

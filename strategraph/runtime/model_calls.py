@@ -68,7 +68,7 @@ class ModelCalls:
         meter = self._scope.meter
         request = Request(Snapshot(conversation.messages), offer.schemas, params, meter.least_tokens(raw))
         if journal.listener:
-            request.on_token = lambda kind, text: journal.announce(EventType.TOKEN, {"kind": kind, "text": text})
+            request._on_token = lambda kind, text: journal.announce(EventType.TOKEN, {"kind": kind, "text": text})
         details: Data = {"estimate": raw, "last_message": conversation.last_id, "window": self.window()[0]}
         if chosen:
             details["tools"] = list(offer.names)
@@ -98,7 +98,7 @@ class ModelCalls:
         if request.params:
             check_params(request.params)
         self._allowance.check_spending()
-        request.on_retry = self._report_retry
+        request._on_retry = self._report_retry
         began = time.perf_counter()
         completion = await model._complete(request)
         usage = completion.usage

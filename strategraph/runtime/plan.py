@@ -23,7 +23,7 @@ class CallsModel:
     """The base of nodes that send the history. Their overrides are checked when an Agent is built."""
 
     model: Model | None
-    offered_tools: ToolChoice | None
+    _offered_tools: ToolChoice | None
     params: Mapping[str, Any]
 
 
@@ -128,12 +128,12 @@ class Plan:
 
     def _register_overrides(self, callers: Mapping[str, CallsModel]) -> None:
         for name, node in callers.items():
-            for item in node.offered_tools or ():
+            for item in node._offered_tools or ():
                 if not isinstance(item, str):
                     self.toolbox.register(item, f"the node {name!r}")
         for name, node in callers.items():
             try:
-                self.toolbox.offer(node.offered_tools)
+                self.toolbox.offer(node._offered_tools)
             except ConfigurationError as error:
                 raise ConfigurationError(f"In the node {name!r}: {error}") from None
 

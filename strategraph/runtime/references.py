@@ -40,12 +40,18 @@ def names_in(text: str) -> list[str]:
     """Paths, symbols and ids, each once, in order. Plain words and numbers are left out."""
     found: list[str] = []
     for word in dict.fromkeys(text.split()):
-        if len(word) >= _SHORTEST:
+        if len(word) >= _SHORTEST and not (word.isalpha() and word.islower() and word.isascii()):
             found += _remembered(word) if len(word) <= _LONGEST else _names_in_word(word)
     return list(dict.fromkeys(found))
 
 
+def may_hold_a_name(word: str) -> bool:
+    return len(word) >= _SHORTEST and _LOOKS_LIKE_CODE.search(word) is not None
+
+
 def _names_in_word(word: str) -> tuple[str, ...]:
+    if not may_hold_a_name(word):
+        return ()
     tokens = (token.lstrip("-@").rstrip(".-") for token in _TOKEN.findall(_NOISE.sub(" ", word)))
     return tuple(
         token

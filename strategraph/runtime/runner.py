@@ -65,6 +65,8 @@ class Runner:
     ) -> RunResult:
         async with self._open(name, existing=True) as session:
             run = session.run
+            if session.events[-1].type in (EventType.REQUESTED, EventType.REQUEST_DROPPED) and not run.id:
+                raise SessionError(f"No worker has started the session {name!r}, so there is no run to resume.")
             goes_on = run.status != "finished" and (run.status != "paused" or answer is not NO_ANSWER)
             if deps is None and run.about.get("deps") and (goes_on or self.plan.admissions):
                 raise ConfigurationError(f"The run of {name!r} had deps, which are never stored. Pass deps= again.")

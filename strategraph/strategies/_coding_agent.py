@@ -16,13 +16,13 @@ from strategraph.toolkits import coding_tools
 
 
 def coding_agent(
-    workspace: "str | PathLike[str]" = ".",
+    root: "str | PathLike[str]" = ".",
     *,
     approve: bool = True,
     retrieval_model: "Model | str | None" = None,
 ) -> Strategy:
-    """Reads, edits and runs the code in `workspace`. It brings its own tools, and asks before it changes anything."""
-    list_directory, read_file, search_files, *changing = coding_tools(workspace)
+    """Reads, edits and runs the code in `root`. It brings its own tools, and asks before it changes anything."""
+    list_directory, read_file, search_files, *changing = coding_tools(root)
     reading = [list_directory, read_file, search_files]
 
     finding = single_run_with_history_compression()

@@ -14,6 +14,7 @@ from strategraph.viz.trace_scopes import NO_GRAPH, flattened, place_of
 from strategraph.viz.trace_views import Latest, Views
 
 _BEGINNINGS = (EventType.RUN_STARTED, EventType.RUN_RESUMED)
+_OF_NO_RUN = (EventType.REQUESTED, EventType.REQUEST_DROPPED)
 _CUTS = ("forked", "rolled_back")
 
 
@@ -23,9 +24,10 @@ def trace_data(events: Sequence[Event], first: int = 0) -> Data:
     first = max(first, events[0].type == EventType.SNAPSHOT)
     for event in events[:first]:
         reader.session.replay([event])
-    if first < len(events) and events[first].type != EventType.RUN_STARTED:
-        reader.join_run(events[first])
-    for group in _by_step(events[first:]):
+    shown = [event for event in events[first:] if event.type not in _OF_NO_RUN]
+    if shown and shown[0].type != EventType.RUN_STARTED:
+        reader.join_run(shown[0])
+    for group in _by_step(shown):
         reader.read_step(group)
     return {
         "session": events[0].session,

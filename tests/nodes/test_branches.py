@@ -33,7 +33,7 @@ async def test_branches_overlap_up_to_the_limit_and_keep_their_order():
         running.remove(n)
         return n * n
 
-    agent = Agent(NO_MODEL, strategy=chain(Map(work, limit=3)))
+    agent = Agent(NO_MODEL, strategy=chain(Map(work, concurrency=3)))
     assert ((await agent.run(list(range(7)))).output, max(most)) == ([n * n for n in range(7)], 3)
     assert (await agent.run([])).output == []
 
@@ -99,14 +99,14 @@ async def test_each_branch_asks_its_own_question_and_they_share_the_state(tmp_pa
 
 
 async def test_branches_count_toward_the_limits_and_a_resume_goes_on():
-    agent = Agent(NO_MODEL, strategy=chain(Map(lambda ctx, n: n + 1, limit=1)), max_steps=6)
+    agent = Agent(NO_MODEL, strategy=chain(Map(lambda ctx, n: n + 1, concurrency=1)), max_steps=6)
     with pytest.raises(LimitExceededError):
         await agent.run(list(range(8)), session="s")
     assert (await agent.resume("s")).output == list(range(1, 9))
 
 
 async def test_an_error_edge_back_with_a_new_value_starts_the_branches_anew():
-    strategy = chain(Map(lambda ctx, text: text.upper(), limit=1))
+    strategy = chain(Map(lambda ctx, text: text.upper(), concurrency=1))
     strategy.edge("map", "map", on_error=AttributeError, transform=lambda _: ["c", "d"])
     assert (await Agent(NO_MODEL, strategy=strategy).run(["a", None])).output == ["C", "D"]
 

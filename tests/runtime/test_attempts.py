@@ -65,7 +65,7 @@ async def test_a_time_out_takes_an_error_edge_and_a_late_thread_changes_nothing(
         return str(ctx.error)
 
     strategy = chain(slow)
-    strategy.time_out("slow", 0.01)
+    strategy.timeout("slow", 0.01)
     strategy.edge("slow", strategy.add(recover), on_error=TimeoutError)
     strategy.edge("recover", FINISH)
     result = await Agent(ScriptedModel([]), strategy=strategy).run()
@@ -83,7 +83,7 @@ async def test_a_retry_after_a_time_out_runs_no_tool_twice():
     for node in (ExecuteTool(), chain(ExecuteTool())):
         strategy = single_run()
         strategy.replace("execute_tool", node)
-        strategy.time_out("execute_tool", 0.2)
+        strategy.timeout("execute_tool", 0.2)
         strategy.retry("execute_tool", wait=0)
         model = ScriptedModel([[call("pay", wait=0), call("pay", wait=60)], "ok"])
         first, second = results_in((await Agent(model, [pay], strategy=strategy).run("go")).messages)
@@ -94,7 +94,7 @@ async def test_a_retry_after_a_time_out_runs_no_tool_twice():
 async def test_a_pause_is_not_retried():
     strategy = chain(lambda ctx, value: ctx.ask("Sure?"))
     strategy.retry("lambda")
-    strategy.time_out("lambda", 10)
+    strategy.timeout("lambda", 10)
     agent = Agent(ScriptedModel([]), strategy=strategy)
     assert (await agent.run(session="s")).question == Question("Sure?", None, "lambda")
     assert (await agent.resume("s", "yes")).output == "yes"
