@@ -8,7 +8,7 @@ import signal
 import pytest
 from pydantic import BaseModel
 
-from strategraph import START, Agent, Context, viz
+from strategraph import START, Agent, Context
 from strategraph.distributed import Client, serve
 from strategraph.errors import ConfigurationError, LimitExceededError, ModelError, SessionError, StoreError
 from strategraph.experiments import Experiment
@@ -17,6 +17,7 @@ from strategraph.runtime.journal import OUTCOME_UNKNOWN
 from strategraph.runtime.stores.sqlite import SQLiteStore
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
+from strategraph.viz.trace_steps import trace_data
 from tests.distributed.fleet import until
 from tests.distributed.temporal import own_environment, worker_process
 from tests.distributed.tls_proxy import tls_proxy
@@ -75,7 +76,7 @@ async def test_one_run_however_often_it_is_submitted_and_then_another_turn(fleet
         with pytest.raises(SessionError, match="Use a new key"):
             await client.submit("three", session="s", key="again")
     assert [message.content for message in result.messages if message.role == "user"] == ["one", "two", "two"]
-    assert "heard two" in viz.trace(await fleet.events("s"))
+    assert [run["status"] for run in trace_data(await fleet.events("s"))["runs"]] == ["finished"] * 3
 
 
 async def test_a_crash_between_the_store_and_temporal_is_mended_by_submitting_again(fleet, monkeypatch):
@@ -154,6 +155,8 @@ async def test_an_answer_goes_only_to_its_question(fleet):
 async def test_cancelling_a_queued_and_a_paused_run(fleet):
     client = fleet.client
     await client.submit(session="queued")
+    with pytest.raises(SessionError, match="No worker has started"):
+        await Agent(ScriptedModel([]), store=fleet.store).resume("queued")
     await client.cancel("queued")
     assert (await client.result("queued")).status == "cancelled"
     async with fleet.worker(asking(1)):
