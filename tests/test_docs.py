@@ -1,26 +1,17 @@
-import ast
-import inspect
 import re
+import sys
+from pathlib import Path
 
 import pytest
 
 from strategraph import Model
 from strategraph.testing import ScriptedModel
-from tests.support.agents import ROOT
+from tests.support.agents import ROOT, python
+from tests.support.docs import code_blocks, run_blocks
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = [
-    "composing",
-    "compression",
-    "drawing",
-    "memory",
-    "models",
-    "running",
-    "sessions",
-    "strategies",
-    "testing",
-    "tools",
-]
+# Blocks that need workers are run in tests/distributed.
+WITH_CODE = [page for page in PAGES if code_blocks(page, with_workers=False)]
 
 
 def anchors(page):
@@ -38,20 +29,43 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-@pytest.mark.parametrize("page", [PAGES[0], *(ROOT / "docs" / f"{name}.md" for name in RUNNABLE)], ids=lambda p: p.stem)
+def test_the_readme_links_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_commands_shown_exist(page):
+    pinned = (ROOT / "tests" / "surface" / "surface.json").read_text()
+    shown = "\n".join(re.findall(r"(?s)```sh\n(.*?)```", page.read_text(encoding="utf-8")))
+    for command, rest in re.findall(r"(?m)\bstrategraph ((?:sessions |memory |client )?[a-z]+)(.*)", shown):
+        (line,) = [line for line in pinned.splitlines() if line.startswith(f' "$ strategraph {command}"')]
+        assert [flag for flag in re.findall(r" (--[\w-]+)", rest.partition("#")[0]) if f":{flag}" not in line] == []
+
+
+def files_for(page):
+    """What a page says that you already have."""
+    if page.stem in ("experiments", "transcripts"):
+        assert python(ROOT / "examples" / "compare_compressors.py").returncode == 0
+        Path("runs").mkdir()
+        Path("runs", "run.json").write_bytes(Path("run.json").read_bytes())
+    elif page.stem == "mcp":
+        example = ROOT / "examples" / "mcp_tools.py"
+        Path("server.py").write_text(f"import runpy, sys\nsys.argv[1:] = ['serve']\nrunpy.run_path({str(example)!r})")
+
+
+@pytest.mark.parametrize(
+    "page", [pytest.param(p, id=p.stem, marks=[pytest.mark.slow] * (p.stem == "mcp")) for p in WITH_CODE]
+)
 async def test_code_blocks_run(page, tmp_path, monkeypatch):
     async def prepared(self):
         self._ready = True
 
     monkeypatch.setattr(Model, "_prepare", prepared)
     monkeypatch.setattr(Model, "_send", ScriptedModel(lambda request: "An answer.")._send)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"(?s)```python\n(.*?)```", page.read_text(encoding="utf-8"))
-    assert blocks
-    names = {}
+    files_for(page)
+    blocks = code_blocks(page, with_workers=False)
     # The README's first block is an excerpt of its second.
-    for block in reversed(blocks) if page == PAGES[0] else blocks:
-        if inspect.isawaitable(
-            outcome := eval(compile(block, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
-        ):
-            await outcome
+    await run_blocks(blocks[::-1] if page == PAGES[0] else blocks, page.name)
