@@ -1,6 +1,6 @@
 """Retention, cost, time and memory of the model-free compressors on recorded runs.
 
-uv run --group peers python -m benchmarks.compression FOLDER [WINDOW]
+uv run --group peers python -m benchmarks.retention FOLDER [WINDOW]
 """
 
 import json
