@@ -49,6 +49,11 @@ def accepts(function: AnyCallable, count: int) -> bool:
     return True
 
 
+def is_predicate(function: Any) -> bool:
+    """Whether calling it with one argument gives a verdict. An async one gives a coroutine, which is always true."""
+    return callable(function) and accepts(function, 1) and not is_async(function)
+
+
 def with_context(function: AnyCallable, what: str) -> Callable[[Any, Any], Any]:
     """Adapt a function of `(value)` or `(ctx, value)` to the second form."""
     if not callable(function):

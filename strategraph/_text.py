@@ -39,10 +39,16 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def closest(name: object, known: Iterable[str]) -> str | None:
+    """The one of `known` that `name` is most likely a slip for, if any is near."""
+    by_folded = {option.lower(): option for option in known}
+    close = difflib.get_close_matches(str(name).lower(), by_folded, n=1)
+    return by_folded[close[0]] if close else None
+
+
 def did_you_mean(name: object, known: Iterable[str]) -> str:
     """A sentence naming the closest of `known`, or else all of them."""
     options = list(known)
-    by_folded = {option.lower(): option for option in options}
-    if close := difflib.get_close_matches(str(name).lower(), by_folded, n=1):
-        return f"Did you mean {by_folded[close[0]]!r}?"
+    if meant := closest(name, options):
+        return f"Did you mean {meant!r}?"
     return f"Choose from: {', '.join(options)}." if options else "There are none."

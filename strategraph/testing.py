@@ -79,8 +79,10 @@ class ScriptedModel(Model):
         text, calls = "", []
         for part in answer if isinstance(answer, list | tuple) else (answer,):
             if isinstance(part, ToolCall):
-                name = part.id or f"call_{next(self._call_numbers)}"
-                calls.append(part if part.id else ToolCall(name, part.name, part.arguments_json, part.provider_fields))
+                call_id = part.id or f"call_{next(self._call_numbers)}"
+                calls.append(
+                    part if part.id else ToolCall(call_id, part.name, part.arguments_json, part.provider_fields)
+                )
             elif isinstance(part, str):
                 text += part
             else:

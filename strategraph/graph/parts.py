@@ -1,23 +1,16 @@
-"""Graphs inside graphs, and how often and how long a node may try."""
+"""Graphs inside graphs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from strategraph._callables import AnyCallable
-from strategraph.graph.edge import Edge, ErrorTypes
-
-
-@dataclass(frozen=True)
-class Policy:
-    retries: int = 0
-    on: ErrorTypes = (Exception,)
-    wait: float = 0.0
-    seconds: float | None = None
+from strategraph.graph.edge import Edge
+from strategraph.graph.policy import Policy
 
 
 class Graph(Protocol):
-    """A `Strategy`, for the code that it imports itself."""
+    """A `Strategy`, as seen by the modules that `Strategy` imports and that so cannot import it."""
 
     name: str
     instructions: str

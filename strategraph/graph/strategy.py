@@ -10,7 +10,8 @@ from strategraph._callables import AnyCallable, accepts, check_count, check_posi
 from strategraph._text import did_you_mean
 from strategraph.errors import ConfigurationError, GraphError
 from strategraph.graph.edge import FINISH, START, Edge, ErrorTypes, default_label
-from strategraph.graph.parts import Nested, Part, Policy, parts_of
+from strategraph.graph.parts import Nested, Part, parts_of
+from strategraph.graph.policy import Policy
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -130,6 +131,14 @@ class Strategy:
         if inner := self._inside(before or after):
             graph, rest = inner
             return graph.insert(node, before=before and rest, after=after and rest, name=name)
+        if between is not None and not (isinstance(between, tuple | list) and len(between) == 2):
+            raise GraphError(f"between= takes a pair of names, (source, target), not {between!r}.")
+        if between and (inner := self._inside(between[0])):
+            graph, rest = inner
+            outer = between[0].removesuffix(rest)
+            if not str(between[1]).startswith(outer):
+                raise GraphError(f"No edge leaves a subgraph from inside. Give two paths that begin with {outer!r}.")
+            return graph.insert(node, between=(rest, between[1].removeprefix(outer)), name=name, label=label)
         if after is not None:
             self._check_ends(after, FINISH)
             name = self.add(node, name)
@@ -139,10 +148,8 @@ class Strategy:
         if before is not None:
             self._check_ends(START, before)
             target, taken = before, [e for e in self._edges if e.target == before]
-        elif isinstance(between, tuple | list) and len(between) == 2:
+        elif between:
             target, taken = between[1], [self._find(between[0], between[1], label)]
-        else:
-            raise GraphError(f"between= takes a pair of names, (source, target), not {between!r}.")
         name = self.add(node, name)
         self._move(taken, target=name)
         self._edges.append(Edge(name, target))

@@ -13,7 +13,7 @@ os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
 import litellm
 import tenacity
 
-from strategraph._text import did_you_mean
+from strategraph._text import closest
 from strategraph.errors import ModelError
 from strategraph.llm import failures, wire
 from strategraph.llm.messages import Message, ToolCall
@@ -228,8 +228,8 @@ def _provider_of(settings: dict[str, Any]) -> str:
         if settings.get("api_base"):
             hint = f"for an OpenAI-compatible server, write 'openai/{name}'."
         elif "/" in name:
-            advice = did_you_mean(name.split("/")[0], [str(known.value) for known in _litellm.provider_list])
-            hint = advice.lower() if advice.startswith("Did") else "see litellm's list of providers."
+            meant = closest(name.split("/")[0], [str(known.value) for known in _litellm.provider_list])
+            hint = f"did you mean {meant!r}?" if meant else "see litellm's list of providers."
         else:
             hint = "write it as provider/model, such as 'openai/gpt-4.1-mini'."
         raise ModelError(f"Unknown model {name!r}: {hint}") from None

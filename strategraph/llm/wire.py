@@ -88,9 +88,9 @@ def without_tools(messages: Sequence[Message]) -> Sequence[Message]:
             if message.content.strip():
                 retold.append(Message("assistant", message.content))
         elif message.role == "tool":
-            call = calls[message.tool_call_id]
-            text = f"Result of {call.name} {call.arguments_json}:\n{message.content}"
-            retold.append(Message("user", text, images=message.images))
+            call = calls.get(message.tool_call_id)  # `Context.complete` may be given a slice of a history.
+            source = f"{call.name} {call.arguments_json}" if call else "a tool"
+            retold.append(Message("user", f"Result of {source}:\n{message.content}", images=message.images))
         else:
             retold.append(message)
     return retold

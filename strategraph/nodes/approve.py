@@ -5,12 +5,13 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from strategraph._callables import readable_name
+from strategraph._callables import is_predicate, readable_name
 from strategraph._text import did_you_mean
 from strategraph.errors import ConfigurationError, ToolError
 from strategraph.llm.messages import ToolCall
 from strategraph.runtime.context import Context
-from strategraph.runtime.tools import Tool, as_tool
+from strategraph.runtime.toolbox import as_choice, names_of
+from strategraph.runtime.tools import Tool
 from strategraph.runtime.values import Reply
 
 Decision = dict[str, Any]
@@ -34,9 +35,10 @@ class Approve:
         *,
         when: Callable[[ToolCall], object] | None = None,
     ) -> None:
-        if isinstance(tools, str) or callable(tools):
-            raise ConfigurationError(f"Approve takes a list of tools: write [{tools!r}].")
-        self._guarded = None if tools is None else [t if isinstance(t, str) else as_tool(t).name for t in tools]
+        if when is not None and not is_predicate(when):
+            raise ConfigurationError(f"when= takes a function of one ToolCall that is not async, not {when!r}.")
+        chosen = as_choice(tools)
+        self._guarded = None if chosen is None else names_of(chosen)
         self._when = when
 
     @staticmethod

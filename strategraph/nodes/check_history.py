@@ -1,9 +1,8 @@
 """CheckHistory."""
 
-import inspect
 from typing import TypeVar, cast
 
-from strategraph._callables import accepts
+from strategraph._callables import is_predicate
 from strategraph.compression.triggers import DEFAULT_TRIGGER, Predicate, label_of
 from strategraph.errors import ConfigurationError
 from strategraph.runtime.context import Context
@@ -23,9 +22,10 @@ class CheckHistory:
     def __init__(self, is_history_too_big: Predicate | None = None) -> None:
         self.is_history_too_big = DEFAULT_TRIGGER if is_history_too_big is None else is_history_too_big
         trigger = self.is_history_too_big
-        if not callable(trigger) or not accepts(trigger, 1) or inspect.iscoroutinefunction(trigger):
+        if not is_predicate(trigger):
             raise ConfigurationError(
-                f"is_history_too_big takes a function of the history, such as tokens_over(50_000), not {trigger!r}."
+                "is_history_too_big takes a function of the history that is not async, such as tokens_over(50_000), "
+                f"not {trigger!r}."
             )
 
     def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:

@@ -4,13 +4,11 @@ from collections.abc import Awaitable
 from types import MappingProxyType
 from typing import Any
 
-from strategraph.errors import ConfigurationError
 from strategraph.graph.description import setting_lines
 from strategraph.llm.model import Model, as_model, check_params
 from strategraph.runtime.context import Context
 from strategraph.runtime.plan import CallsModel
-from strategraph.runtime.toolbox import ToolChoice
-from strategraph.runtime.tools import as_tool
+from strategraph.runtime.toolbox import ToolChoice, as_choice, names_of
 from strategraph.runtime.values import Reply
 
 
@@ -23,19 +21,16 @@ class ModelNode(CallsModel):
             tools: The tools on offer: names of the agent's, or functions. `[]` offers none.
             **params: Passed to litellm, such as `temperature` or `tool_choice`.
         """
-        if isinstance(tools, str) or callable(tools):
-            raise ConfigurationError(f"tools= takes a list: write [{tools!r}].")
         check_params(params)
         self.model = None if model is None else as_model(model)
-        self._offered_tools = None if tools is None else tuple(tools)
+        self._offered_tools = as_choice(tools)
         self.params = MappingProxyType(params)
 
     def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
         model = self.model.name if self.model else agent_model
         lines = [f"model: {model}"] if model else []
         if self._offered_tools is not None:
-            names = (item if isinstance(item, str) else as_tool(item).name for item in self._offered_tools)
-            lines.append(f"tools: {', '.join(names) or 'none'}")
+            lines.append(f"tools: {', '.join(names_of(self._offered_tools)) or 'none'}")
         return "model", [*lines, *setting_lines(self.params)]
 
     def _ask(self, ctx: Context, with_tools: bool = True) -> Awaitable[Reply]:

@@ -9,8 +9,7 @@ from strategraph.graph.parts import Nested, Part
 from strategraph.graph.strategy import Node, Strategy
 from strategraph.llm.model import Model, as_model
 from strategraph.runtime.sub_agents import sub_agent_tool
-from strategraph.runtime.toolbox import ToolChoice
-from strategraph.runtime.tools import as_tool
+from strategraph.runtime.toolbox import ToolChoice, as_choice, names_of
 
 
 class Subgraph(Nested):
@@ -37,11 +36,9 @@ class Subgraph(Nested):
             raise ConfigurationError(f'history= is "shared" or "fresh", not {history!r}.')
         if system_prompt is not None and history != "fresh":
             raise ConfigurationError('A shared history has one system prompt. Add history="fresh" to give another.')
-        if isinstance(tools, str) or callable(tools):
-            raise ConfigurationError(f"tools= takes a list: write [{tools!r}].")
-        chosen = None if tools is None else tuple(tools)
+        chosen = as_choice(tools)
         super().__init__(
-            Part(as_graph(strategy), history, None if model is None else as_model(model), chosen, system_prompt)
+            Part(_as_graph(strategy), history, None if model is None else as_model(model), chosen, system_prompt)
         )
 
     def as_tool(self, *, name: str, description: str) -> Callable[..., Any]:
@@ -54,11 +51,11 @@ class Subgraph(Nested):
 
     def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
         part = self._parts[0]
-        names = ", ".join(item if isinstance(item, str) else as_tool(item).name for item in part.tools or ())
+        names = ", ".join(names_of(part.tools or ()))
         return "subgraph", [f"{part.history} history", *[f"tools: {names or 'none'}"] * (part.tools is not None)]
 
 
-def as_graph(given: Strategy | Node) -> Strategy:
+def _as_graph(given: Strategy | Node) -> Strategy:
     if isinstance(given, Strategy):
         return given.copy()
     graph = Strategy()

@@ -8,6 +8,8 @@ from strategraph.errors import SessionError
 from strategraph.runtime.events import Event, EventType, history_of, standing
 from strategraph.runtime.session import Session
 
+_ABOUT_OTHER_EVENTS = (EventType.ROLLED_BACK, EventType.UNDO_STARTED, EventType.UNDO_FINISHED)
+
 
 def split_at(session: Session, handle: str | int | None) -> tuple[list[Event], list[Event]]:
     """The standing events up to the end of the exchange that has this message, and those after it.
@@ -50,9 +52,6 @@ def copied(events: Sequence[Event], session: str) -> list[Event]:
         return not unanswered and event.type not in _ABOUT_OTHER_EVENTS
 
     return [dataclasses.replace(event, session=session) for event in events if belongs(event)]
-
-
-_ABOUT_OTHER_EVENTS = (EventType.ROLLED_BACK, EventType.UNDO_STARTED, EventType.UNDO_FINISHED)
 
 
 def _message_id(handle: str | int) -> int:

@@ -16,14 +16,15 @@ from strategraph.llm.tokens import total_tokens
 from strategraph.llm.usage import Usage
 from strategraph.runtime.events import EventType
 from strategraph.runtime.excerpts import capped
-from strategraph.runtime.history import History, Snapshot
+from strategraph.runtime.frozen_list import FrozenList
+from strategraph.runtime.history import History
 from strategraph.runtime.journal import Journal
 from strategraph.runtime.limits import Allowance
 from strategraph.runtime.model_calls import ModelCalls
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.questions import Pause
 from strategraph.runtime.state import State
-from strategraph.runtime.toolbox import ToolChoice
+from strategraph.runtime.toolbox import ToolChoice, as_choice
 from strategraph.runtime.values import Reply, messages_in
 
 Deps = TypeVar("Deps", default=Any)
@@ -38,7 +39,7 @@ class Context(Generic[Deps]):
 
     _is_run_context = True
     _run_part: Callable[..., Any]
-    """Set by whoever starts the walk, since a subgraph's node is below the runtime and cannot import it."""
+    """`nesting.run_part`, for the nodes of subgraphs, which are below the runtime and cannot import it."""
 
     def __init__(self, plan: Plan, journal: Journal, allowance: Allowance, deps: Any = None) -> None:
         self.deps: Deps = deps
@@ -121,7 +122,7 @@ class Context(Generic[Deps]):
         self, *, model: Model | str | None = None, tools: ToolChoice | None = None, **params: Any
     ) -> Reply:
         """Send the history and add the reply to it. `tools` picks among the agent's; `params` go to litellm."""
-        return await self._models.converse(self._plan.model_for(model, aside=False), tools, params)
+        return await self._models.converse(self._plan.model_for(model, aside=False), as_choice(tools), params)
 
     async def complete(
         self, messages: Sequence[Message] | str, *, model: Model | str | None = None, **params: Any
@@ -180,7 +181,7 @@ class Context(Generic[Deps]):
         more = [*(capped(message, conversation.result_cap) for message in pending), *conversation.held]
         tokens = self._scope.meter.tokens(raw + total_tokens(more) + self._models.schema_tokens)
         characters += sum(message.characters for message in more)
-        return History(Snapshot(conversation.messages, more), characters, tokens, *self._models.window())
+        return History(FrozenList(conversation.messages, more), characters, tokens, *self._models.window())
 
 
 def _as_json(data: Any, what: str) -> Any:

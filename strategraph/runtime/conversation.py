@@ -13,7 +13,7 @@ Checkpoint = tuple[dict[str, Any], int]
 
 
 class Conversation:
-    """`messages` is only appended to or replaced whole, so that a snapshot of it costs nothing."""
+    """`messages` is only appended to or replaced whole, so that a `FrozenList` of it costs nothing."""
 
     def __init__(self) -> None:
         self.messages: list[Message] = []

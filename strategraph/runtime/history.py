@@ -1,13 +1,9 @@
 """History: the request about to be sent, as triggers and nodes see it."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, overload
 
 from strategraph.llm.messages import Message
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,36 +19,3 @@ class History:
     tokens: int
     window: int | None = None
     capacity: int | None = None
-
-
-class Snapshot(Sequence[T], Generic[T]):
-    """A list that is only ever appended to, as it is now, plus `more`. Taking one copies nothing."""
-
-    __slots__ = ("_items", "_length", "_more")
-
-    def __init__(self, items: list[T], more: Sequence[T] = ()) -> None:
-        self._items = items
-        self._length = len(items)
-        self._more = more
-
-    def __len__(self) -> int:
-        return self._length + len(self._more)
-
-    def __iter__(self) -> Iterator[T]:
-        return itertools.chain(itertools.islice(self._items, self._length), self._more)
-
-    @overload
-    def __getitem__(self, index: int) -> T: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[T]: ...
-    def __getitem__(self, index: int | slice) -> T | list[T]:
-        if isinstance(index, slice):
-            return [self[position] for position in range(len(self))[index]]
-        position = range(len(self))[index]
-        return self._items[position] if position < self._length else self._more[position - self._length]
-
-    def __eq__(self, other: Any) -> bool:
-        return isinstance(other, Snapshot | list | tuple) and list(self) == list(other)
-
-    def __repr__(self) -> str:
-        return repr(list(self))

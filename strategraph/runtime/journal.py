@@ -1,5 +1,6 @@
-"""A run's pen: stages a step's events, and commits them together or takes them back."""
+"""Staging a step's events, and committing them together or taking them back."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
 
@@ -55,6 +56,7 @@ class Journal:
         return Event(self.session.name, 0, self.run, self.scope.path, self.step, kind, time.time(), data)
 
     def stage(self, kind: str, data: Data) -> None:
+        # Here and in `adopt` the event is built in place, which saves every step a call.
         self._staged.append(Event(self.session.name, 0, self.run, self.scope.path, self.step, kind, time.time(), data))
 
     def stage_view_change(self, kind: str, data: Data) -> None:
@@ -116,7 +118,13 @@ class Journal:
         return self.session.write([self.event(kind, data)], scratch)
 
     async def commit(self, scratch: Scratch | None = None) -> None:
-        await self.session.write(self._staged, scratch)
+        try:
+            await self.session.write(self._staged, scratch)
+        except asyncio.CancelledError:
+            events = self.session.events
+            if self._staged and events and events[-1] is self._staged[-1]:  # What is stored must not be taken back.
+                self._staged, self._checkpoint = [], None
+            raise
         self._staged, self._checkpoint = [], None
 
     def roll_back(self) -> None:

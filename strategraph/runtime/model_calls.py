@@ -10,7 +10,7 @@ from strategraph.llm.model import Model, check_params
 from strategraph.llm.request import Completion, Request
 from strategraph.llm.tokens import message_tokens, total_tokens
 from strategraph.runtime.events import Data, EventType
-from strategraph.runtime.history import Snapshot
+from strategraph.runtime.frozen_list import FrozenList
 from strategraph.runtime.journal import Journal
 from strategraph.runtime.limits import Allowance
 from strategraph.runtime.meter import Meter
@@ -66,7 +66,7 @@ class ModelCalls:
         self.schema_tokens = offer.tokens
         raw = conversation.size()[0] + offer.tokens
         meter = self._scope.meter
-        request = Request(Snapshot(conversation.messages), offer.schemas, params, meter.least_tokens(raw))
+        request = Request(FrozenList(conversation.messages), offer.schemas, params, meter.least_tokens(raw))
         if journal.listener:
             request._on_token = lambda kind, text: journal.announce(EventType.TOKEN, {"kind": kind, "text": text})
         details: Data = {"estimate": raw, "last_message": conversation.last_id, "window": self.window()[0]}

@@ -30,8 +30,8 @@ async def open_scope(
 ) -> tuple[Context, Any]:
     """The scope's context and the value to go on with, which for one that had started is where it stood."""
     outer, session = ctx._journal, ctx._session
-    path = f"{ctx._scope.path}/{ctx.node}{mark}".removeprefix("/")
-    if resumed := path in ctx._scope.children:
+    path = ctx._scope.child_path(mark)
+    if resumed := path in ctx._scope.children and VALUE_KEY in session.scratch.at(path):
         value = plan.codec.decode(session.scratch.at(path)[VALUE_KEY]["value"])
     else:
         started = outer.event(EventType.SCOPE_STARTED, opening)

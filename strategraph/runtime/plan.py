@@ -9,7 +9,8 @@ from strategraph._callables import AnyCallable, annotations_of, with_context
 from strategraph.errors import ConfigurationError
 from strategraph.graph.description import describe
 from strategraph.graph.edge import START, Condition, Edge
-from strategraph.graph.parts import Graph, Part, Policy, parts_of
+from strategraph.graph.parts import Graph, Part, parts_of
+from strategraph.graph.policy import Policy
 from strategraph.graph.strategy import Node
 from strategraph.llm.model import Model, as_model
 from strategraph.runtime.codec import Codec
@@ -29,6 +30,8 @@ class CallsModel:
 
 @dataclass(frozen=True, slots=True)
 class Route:
+    """An edge with its functions in the form `(ctx, value)`. `position` is its place among its node's edges."""
+
     edge: Edge
     position: int
     when: Callable[[Any, Any], Any] | None
@@ -37,6 +40,8 @@ class Route:
 
 @dataclass(frozen=True, slots=True)
 class Stop:
+    """A node with the edges that leave it, in the order in which they are tried."""
+
     node: Node
     policy: Policy | None
     routes: list[Route] = field(default_factory=list)

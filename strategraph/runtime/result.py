@@ -9,7 +9,7 @@ from typing_extensions import TypeVar
 from strategraph.llm.messages import Message
 from strategraph.llm.usage import Usage
 from strategraph.runtime.events import Event
-from strategraph.runtime.history import Snapshot
+from strategraph.runtime.frozen_list import FrozenList
 from strategraph.runtime.journal import stand_in_results
 from strategraph.runtime.questions import Question
 from strategraph.runtime.session import Session
@@ -61,7 +61,7 @@ def result_of(session: Session, output: Any = None, status: str | None = None) -
         list(run.path),
         [*conversation.messages, *stand_in_results(session, session), *conversation.held],
         session.events[run.first_seq - session.seq - 1 :],
-        Snapshot(session.events),
+        FrozenList(session.events),
         question_of(session),
     )
 

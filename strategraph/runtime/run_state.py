@@ -10,7 +10,7 @@ from strategraph.runtime.records import read_usage
 
 @dataclass(slots=True)
 class Run:
-    """Where the session's latest run stands."""
+    """The position of a session's latest run, or of one scope inside it."""
 
     id: str = ""
     first_seq: int = 1
@@ -45,4 +45,5 @@ class Run:
 
 
 def is_retry(step: Data) -> bool:
+    """Whether an error edge led the step back to its own node, with the same input."""
     return "error" in step and step["next"] == step["node"] and "transformed" not in step

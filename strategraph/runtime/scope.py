@@ -10,7 +10,7 @@ from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.meter import Meter
 from strategraph.runtime.records import read_message
 from strategraph.runtime.run_state import Run, is_retry
-from strategraph.runtime.scratch import VALUE_KEY, stored_key
+from strategraph.runtime.scratch import VALUE_KEY, state_path, stored_key
 
 
 class Scope:
@@ -45,6 +45,14 @@ class Scope:
     def place_of(self, node: str) -> str:
         """A node's full name, such as "outer/inner"."""
         return f"{self.path.replace('[]', '')}/{node}" if self.path else node
+
+    def child_path(self, mark: str) -> str:
+        """The path of a scope that its current step opens. `mark` is "", "[]" or a position such as "[2]"."""
+        return f"{self.path}/{self.run.node}{mark}".removeprefix("/")
+
+    def scratch_paths(self) -> list[str]:
+        """Where this scope and those inside it keep what they need to resume."""
+        return [path for scope in (self, *self.descendants()) for path in (scope.path, state_path(scope.path))]
 
     def descendants(self) -> Iterator["Scope"]:
         for child in self.children.values():

@@ -22,7 +22,7 @@ _SESSION_EVENTS = {
 
 
 class Session(Scope):
-    """The main scope, with the log. `apply` is the whole meaning of that log: loading and writing both use it."""
+    """The main scope, with the log. Loading and writing both give it meaning through `apply_to_view` and `apply`."""
 
     def __init__(self, name: str, store: Store) -> None:
         super().__init__()

@@ -9,7 +9,6 @@ from strategraph.runtime.events import Data, EventType
 from strategraph.runtime.failures import error_record, unstorable
 from strategraph.runtime.plan import Route
 from strategraph.runtime.run_state import is_retry
-from strategraph.runtime.scratch import state_path
 from strategraph.runtime.stores.base import Scratch
 from strategraph.runtime.values import Reply, is_results, messages_in
 
@@ -33,11 +32,7 @@ def stage_step(ctx: Context, route: Route, value: Any, caught: Exception | None,
     scratch: dict[str, Data | None] = {}
     # A node that is tried again after an error keeps what its tools gave, so that none runs twice.
     if (scope.run.started_calls or scope.children) and not is_retry(step):
-        inner = (
-            [path for each in scope.descendants() for path in (each.path, state_path(each.path))]
-            if scope.children
-            else ()
-        )
+        inner = [path for child in scope.children.values() for path in child.scratch_paths()] if scope.children else ()
         scratch = journal.session.scratch.clearing([scope.path, *inner])
     scratch[scope.value_key] = {"value": encode(ctx, value)}
     if ctx._state.objects:

@@ -34,11 +34,15 @@ def sub_agent_tool(
         try:
             async with asyncio.timeout(own.max_seconds) as deadline:
                 return await walk(inner, value)
-        except (LimitExceededError, TimeoutError) as error:
-            if inner._allowance.is_callers(error) if isinstance(error, LimitExceededError) else not deadline.expired():
+        except LimitExceededError as error:
+            if inner._allowance.is_callers(error):
                 raise
-            limit = getattr(error, "limit", "max_seconds")
-            raise ToolError(f"{name} reached its {limit} without an answer. Give it a smaller task.") from None
+            limit = error.limit
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            limit = "max_seconds"
+        raise ToolError(f"{name} reached its {limit} without an answer. Give it a smaller task.")
 
     # To run it again is to go on from its last step, so none of its own tools runs twice.
     made: Tool[..., Any] = Tool(delegate, name, description, idempotent=True)

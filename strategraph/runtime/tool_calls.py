@@ -7,7 +7,7 @@ import time
 from contextvars import ContextVar
 from typing import Any
 
-from strategraph._text import did_you_mean, one_line
+from strategraph._text import closest, did_you_mean, one_line
 from strategraph._threads import in_thread
 from strategraph.errors import RUN_STOPPERS, LimitExceededError, ToolError
 from strategraph.llm.messages import Image, ToolCall
@@ -59,7 +59,7 @@ async def _answer(ctx: Context, reply: Reply, position: int, call: ToolCall, tim
     as_asked = call in journal.scope.conversation.open_calls and journal.scope.opening.get("history") != "copy"
     starting = about if as_asked else about | {"arguments": call.arguments_json}
     key = stored_key(journal.scope.path, key)
-    await journal.write_now(EventType.TOOL_STARTED, starting, {key: None} if finished else None)
+    await journal.write_now(EventType.TOOL_STARTED, starting, _forgetting(ctx, key, position) if finished else None)
     began = time.perf_counter()
     call_position.set(position)
     result = await _invoke(ctx, tool, call, arguments, tool.timeout or timeout)
@@ -75,6 +75,12 @@ async def _answer(ctx: Context, reply: Reply, position: int, call: ToolCall, tim
     return result
 
 
+def _forgetting(ctx: Context, key: str, position: int) -> dict[str, Data | None]:
+    """The changes that drop an earlier call at this position: its result, and where any sub-agent of it stood."""
+    sub_agent = ctx._scope.children.get(ctx._scope.child_path(f"[{position}]"))
+    return {key: None, **ctx._session.scratch.clearing(sub_agent.scratch_paths() if sub_agent else ())}
+
+
 def _find(ctx: Context, reply: Reply, call: ToolCall) -> Tool[..., Any]:
     toolbox = ctx._plan.toolbox
     offered = toolbox.default.names if reply._offered is None else reply._offered
@@ -82,7 +88,7 @@ def _find(ctx: Context, reply: Reply, call: ToolCall) -> Tool[..., Any]:
         raise ToolError(f"This call was not run: {reply._denied[call.id]}")
     if call.name not in offered or call.name not in toolbox.tools:
         hint = did_you_mean(call.name, offered)
-        listed = f" The tools are: {', '.join(offered)}." if hint.startswith("Did") else ""
+        listed = f" The tools are: {', '.join(offered)}." if closest(call.name, offered) else ""
         raise ToolError(f"Unknown tool {one_line(call.name, 80)!r}. {hint}{listed}")
     return toolbox.tools[call.name]
 
@@ -135,8 +141,8 @@ def _stops_this_run(error: BaseException, tool: Tool[..., Any]) -> bool:
     if isinstance(error, asyncio.CancelledError):
         task = asyncio.current_task()
         return task is None or task.cancelling() > 0
-    in_this_session = bool(tool._plan or tool._part)
-    return isinstance(error, RUN_STOPPERS if in_this_session else LimitExceededError) and error.result is None
+    is_sub_agent = bool(tool._plan or tool._part)
+    return isinstance(error, RUN_STOPPERS if is_sub_agent else LimitExceededError) and error.result is None
 
 
 def _describe(error: BaseException) -> str:

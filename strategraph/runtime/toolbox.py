@@ -14,6 +14,16 @@ from strategraph.runtime.tools import Tool, as_tool
 ToolChoice = Sequence[AnyCallable | str]
 
 
+def as_choice(tools: Iterable[AnyCallable | str] | None) -> ToolChoice | None:
+    if isinstance(tools, str) or callable(tools):
+        raise ConfigurationError(f"tools= takes a list: write [{tools!r}].")
+    return None if tools is None else tuple(tools)
+
+
+def names_of(choice: ToolChoice) -> list[str]:
+    return [item if isinstance(item, str) else as_tool(item).name for item in choice]
+
+
 @dataclass(frozen=True)
 class Offer:
     names: tuple[str, ...]
@@ -47,7 +57,7 @@ class Toolbox:
     def offer(self, choice: ToolChoice | None) -> Offer:
         if choice is None:
             return self.default
-        names = tuple(dict.fromkeys(item if isinstance(item, str) else as_tool(item).name for item in choice))
+        names = tuple(dict.fromkeys(names_of(choice)))
         if names not in self._offers:
             for name in names:
                 if name not in self.tools:

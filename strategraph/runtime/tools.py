@@ -17,12 +17,14 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_OPTIONS = ("name", "description", "timeout", "idempotent", "undo", "final")
 
 
 class Tool(Generic[P, R]):
     """A function with the options that `@tool` gave it. Calling it calls the function."""
 
     _reads_removed = False
+    """It reads back what compression removed, as `recall` does."""
     _repeats_memory = False
     """Its results are not searched, or what was forgotten would come back."""
     _part: Part | None = None
@@ -73,6 +75,16 @@ class Tool(Generic[P, R]):
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
 
+    def _with_options(self, options: dict[str, Any]) -> "Tool[P, R]":
+        kept = {name: getattr(self, name) for name in _OPTIONS}
+        other = Tool(self.function, **kept | options)
+        # Whoever made this one may have set more, such as a sub-agent's plan or a server's own schema.
+        vars(other).update(vars(self) | vars(other))
+        if "schema" in vars(self):
+            description = self.schema["description"] if other.description is None else other.description
+            other.schema = {**self.schema, "name": other.name, "description": description}
+        return other
+
     def _bind(self, call: ToolCall, ctx: object, cut_off: bool) -> tuple[list[Any], dict[str, Any]]:
         """The function's arguments, or a ToolError that tells the model what to correct."""
         if call.problem:
@@ -101,7 +113,7 @@ class Tool(Generic[P, R]):
     def _arguments(self) -> "Arguments":
         from strategraph.runtime.tool_arguments import Arguments  # It imports pydantic.
 
-        return self.function._arguments if isinstance(self.function, Tool) else Arguments(self.function, self.name)
+        return Arguments(self.function, self.name)
 
     @functools.cached_property
     def schema(self) -> dict[str, Any]:
@@ -133,7 +145,7 @@ def tool(
     final: bool = False,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Any = None, /, **options: Any) -> Any:
-    """Give a tool options. A plain typed function needs no decorator.
+    """Give a tool options. A plain typed function needs no decorator, and a tool keeps the options not given.
 
     Args:
         name: By default, the function's.
@@ -145,7 +157,9 @@ def tool(function: Any = None, /, **options: Any) -> Any:
         final: Whether a call that succeeds ends the run, with what it returned as the output and no
             further model call.
     """
-    return functools.partial(Tool, **options) if function is None else Tool(function, **options)
+    if function is None:
+        return functools.partial(tool, **options)
+    return function._with_options(options) if isinstance(function, Tool) else Tool(function, **options)
 
 
 def as_tool(function: Callable[..., Any]) -> Tool[..., Any]:

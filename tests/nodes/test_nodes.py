@@ -1,8 +1,8 @@
 import pytest
 
-from strategraph import Agent, ConfigurationError, LimitExceededError, NodeError
+from strategraph import Agent, ConfigurationError, LimitExceededError, Message, NodeError
 from strategraph.compression import characters_over, messages_over, tokens_over, window_share_over
-from strategraph.nodes import CallLLM, CheckHistory, LoopGuard, SendToolResult
+from strategraph.nodes import Approve, CallLLM, CheckHistory, LoopGuard, SendToolResult
 from strategraph.runtime.history import History
 from strategraph.strategies import single_run, single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
@@ -145,3 +145,23 @@ async def test_the_loop_guard_breaks_a_cycle_but_not_polling_or_progress():
         return next(progress)
 
     assert results_in((await guarded([*[call("poll")] * 6, "end"], [poll])).messages) == list("012345")
+
+
+class AsyncTest:
+    async def __call__(self, value):
+        return False
+
+
+@pytest.mark.parametrize("test", [AsyncTest(), AsyncTest().__call__, lambda: True, "big"])
+@pytest.mark.parametrize("build", [CheckHistory, lambda test: Approve(when=test)])
+def test_a_test_that_could_not_be_called_for_its_verdict_is_refused(build, test):
+    with pytest.raises(ConfigurationError, match="takes a function"):
+        build(test)
+
+
+async def test_a_side_call_can_be_given_a_result_without_its_call(protocol):
+    async def ask(ctx, value):
+        return await ctx.complete([Message("tool", "42", tool_call_id="cut_away")])
+
+    with Provider(["ok"]) as provider:
+        assert (await Agent(model_at(provider, protocol), strategy=chain(ask)).run()).output == "ok"

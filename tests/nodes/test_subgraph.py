@@ -132,3 +132,10 @@ def test_problems_inside_are_reported_with_their_place():
         chain(broken).validate()
     with pytest.raises(ConfigurationError, match="no tool 'reed'"):
         Agent(ScriptedModel([]), [read], strategy=chain(Subgraph(single_run(), tools=["reed"])))
+
+
+def test_a_node_can_be_inserted_between_two_inside_a_subgraph():
+    strategy = chain(single_run())
+    strategy.insert(Approve(), between=("single_run/call_llm", "single_run/execute_tool"))
+    strategy.validate()
+    assert strategy.find(Approve) == ["single_run/approve"]

@@ -5,10 +5,11 @@ import pytest
 
 from strategraph import FINISH, Agent, NodeError, Question, tool
 from strategraph.nodes import ExecuteTool
+from strategraph.runtime.stores.memory import MemoryStore
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import draw
-from tests.support.agents import chain, events_of, results_in
+from tests.support.agents import chain, events_of, results_in, text_of
 
 
 def flaky(failures, error=ConnectionError):
@@ -110,3 +111,40 @@ async def test_a_retried_node_that_gets_another_call_runs_it():
     strategy.retry("turn", wait=0)
     model = ScriptedModel([call("echo", n=0), call("echo", n=2)])
     assert (await Agent(model, [tool(lambda n: n, name="echo")], strategy=strategy).run("go")).output == 0.5
+
+
+async def test_a_step_that_was_stored_as_its_subgraph_timed_out_stays_in_the_history():
+    class SlowToConfirm(MemoryStore):
+        async def append(self, session, expected_seq, events, scratch=None):
+            await super().append(session, expected_seq, events, scratch)
+            if any(event.data.get("content") == "first" for event in events):
+                await asyncio.Event().wait()
+
+    def first(ctx, value):
+        ctx.add_message("first")
+
+    def second(ctx, value):
+        ctx.add_message("second")
+
+    strategy = chain(chain(first, second))
+    strategy.timeout("chain", 0.5)
+    strategy.retry("chain", 1, wait=0)
+    result = await Agent(ScriptedModel([]), strategy=strategy, store=SlowToConfirm()).run()
+    assert [(m.id, m.content) for m in result.messages] == [(1, "first"), (2, "second")]
+
+
+async def test_a_sub_agent_starts_afresh_when_a_retried_node_gives_it_another_task():
+    answers = []
+
+    async def ask_and_run(ctx, value):
+        ctx.add_message("go")
+        answers.append((await ExecuteTool()(ctx, await ctx.call_model()))[0].content)
+        if len(answers) < 3:
+            raise ConnectionError("down")
+
+    echo = ScriptedModel(lambda request: f"did {text_of(request)}")
+    helper = Agent(echo).as_tool(name="helper", description="Helps.")
+    strategy = chain(ask_and_run)
+    strategy.retry("ask_and_run", wait=0)
+    await Agent(ScriptedModel([call("helper", task=task) for task in "abb"]), [helper], strategy=strategy).run()
+    assert (answers, len(echo.requests)) == (["did a", "did b", "did b"], 2)

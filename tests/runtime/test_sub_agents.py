@@ -105,3 +105,10 @@ async def test_a_rollback_undoes_a_sub_agents_calls():
     await agent.run("go", session="s")
     await agent.roll_back("s", "m1")
     assert undone == [2, 1]
+
+
+async def test_a_sub_agent_can_be_given_a_time_out_and_another_name():
+    helper = Subgraph(single_run(), history="fresh", tools=[]).as_tool(name="helper", description="Helps.")
+    model = ScriptedModel([call("aide", task="look"), "found", "done"])
+    result = await Agent(model, [tool(helper, name="aide", timeout=60)]).run("go")
+    assert results_in(result.messages) == ["found"]

@@ -197,3 +197,13 @@ async def test_a_limit_or_cancellation_inside_a_tool_is_that_tools_failure_alone
 
     found = await outcomes([delegate, impatient], [call("delegate"), call("impatient")])
     assert [text.split(":")[1] for text in found] == [" LimitExceededError", " CancelledError"]
+
+
+def test_a_tool_that_is_given_more_options_keeps_those_it_had():
+    def save(text: str) -> str:
+        return text
+
+    first = tool(save, name="keep", description="Keeps.", timeout=5, idempotent=True, undo=print, final=True)
+    for again in (tool(first, name="store", final=False), tool(name="store", final=False)(first)):
+        assert (again.name, again.schema["description"], again.final) == ("store", "Keeps.", False)
+        assert (again.timeout, again.idempotent, again.undo) == (5, True, print)

@@ -26,7 +26,7 @@ def serve(source: str, context_window: int | None = None) -> LocalServer:
     """Return a running server for `source`, which is what follows "local/" in a model's name.
 
     This blocks while the model is downloaded, converted and loaded. Later calls are cheap, and
-    replace a server that has died, so call it before each request.
+    replace a server that has died.
     """
     require_extra()
     if context_window is not None and context_window < 1:
