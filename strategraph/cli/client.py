@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import os
+import shlex
 import sys
 from typing import Annotated
 
@@ -15,10 +17,11 @@ from strategraph.cli.progress import Progress
 from strategraph.cli.storage import load_session
 from strategraph.cli.terminal import answer as show
 from strategraph.cli.terminal import say
-from strategraph.distributed import Client
+from strategraph.distributed import Client, requests
 from strategraph.distributed.settings import DEFAULT_QUEUE, shared_store
 from strategraph.errors import SessionError, StrategraphError
 from strategraph.runtime.questions import Question
+from strategraph.runtime.stores.postgres_url import without_password
 
 app = typer.Typer(no_args_is_help=True, help="Give runs to workers, and follow them.")
 _ChangedGraph = Annotated[bool, typer.Option("--allow-changed-graph", help="Go on with the workers' new strategy.")]
@@ -60,7 +63,7 @@ def watch(
 
     run_blocking(follow())
     if not as_json:
-        _show_result(client, session)
+        _show_result(client, session, _as_options(store, temporal, namespace))
 
 
 @app.command()
@@ -71,7 +74,7 @@ def result(
     namespace: options.Namespace = None,
 ) -> None:
     """Wait for a session's run, and print its answer."""
-    _show_result(_client(store, temporal, namespace), session)
+    _show_result(_client(store, temporal, namespace), session, _as_options(store, temporal, namespace))
 
 
 @app.command()
@@ -83,10 +86,14 @@ def answer(
     store: options.Store = None,
     temporal: options.Temporal = None,
     namespace: options.Namespace = None,
+    task_queue: options.TaskQueue = DEFAULT_QUEUE,
 ) -> None:
-    """Answer a paused run's question."""
-    client = _client(store, temporal, namespace)
-    asked = next((event.data for event in load_session(client._store, session).events if event.seq == question), {})
+    """Answer a paused run's question. The task queue counts only for a run that no worker has had."""
+    client = _client(store, temporal, namespace, task_queue)
+    state = load_session(client._store, session)
+    # The log has it for an answer that is sent again, and the run if the log was trimmed.
+    asked = next((event.data for event in state.events if event.seq == question), {})
+    asked = state.run.question if question == state.run.question_id else asked
     given = parsed_answer(Question("", asked.get("data")), text)
     run_blocking(client.answer(session, given, question=question, allow_changed_graph=allow_changed_graph))
 
@@ -120,24 +127,35 @@ def _client(store: str | None, temporal: str | None, namespace: str | None, queu
     return Client(shared_store(store), temporal=temporal, namespace=namespace, task_queue=queue)
 
 
-def _show_result(client: Client, session: str) -> None:
+def _as_options(store: str | None, temporal: str | None, namespace: str | None) -> list[str]:
+    """What a suggested command needs in order to reach the same servers."""
+    store = without_password(store) if store and store != os.environ.get("STRATEGRAPH_STORE") else None
+    given = {"--store": store, "--temporal": temporal, "--namespace": namespace}
+    return [word for option, value in given.items() if value for word in (option, value)]
+
+
+def _show_result(client: Client, session: str, reach: list[str]) -> None:
     try:
         ended = run_blocking(client.result(session))
     except StrategraphError as error:
         if error.result and error.result.question:
-            _show_question(session, error.result.question)
+            _show_question(session, error.result.question, reach)
         elif error.result and error.result.run:
-            say(f"To go on: strategraph client resume {session}", "dim")
+            queue = requests.queue_of(load_session(client._store, session))
+            words = [session, *reach, *(["--task-queue", queue] if queue else [])]
+            say(f"To go on: strategraph client resume {shlex.join(words)}", "dim")
         raise
     if ended.question:
-        _show_question(session, ended.question)
+        _show_question(session, ended.question, reach)
         raise typer.Exit(PAUSED_EXIT_CODE)
     if ended.status != "finished":
-        raise SessionError(f"The run of {session!r} has no result: it was {ended.status}. Resume it, or submit again.")
+        raise SessionError(
+            f"The run of {session!r} has no result: it was {ended.status}. Resume it, or submit another task."
+        )
     Progress().summarise(ended, stored=True)
     show(as_text(ended.output))
 
 
-def _show_question(session: str, question: Question) -> None:
+def _show_question(session: str, question: Question, reach: list[str]) -> None:
     say(f"Paused: {question.text}", "bold")
-    say(f"To answer: strategraph client answer {session} TEXT --question {question.id}")
+    say(f"To answer: strategraph client answer {shlex.join([session, 'TEXT', *reach])} --question {question.id}")

@@ -14,6 +14,8 @@ from strategraph.distributed import serve
 from strategraph.distributed.settings import DEFAULT_QUEUE
 from strategraph.errors import ConfigurationError
 
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
 
 def worker(
     target: Annotated[str, typer.Argument(metavar="AGENT", help="An Agent, as module:name or file.py:name.")],
@@ -40,11 +42,12 @@ def worker(
     async def until_signalled() -> None:
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
 
-        def drain(number: int, _: object) -> None:
-            signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once.
+        def drain(*_: object) -> None:
+            for number in _SIGNALS:
+                signal.signal(number, signal.SIG_DFL)  # A second one, of either kind, ends the process at once.
             loop.call_soon_threadsafe(stop.set)
 
-        for number in (signal.SIGTERM, signal.SIGINT):
+        for number in _SIGNALS:
             signal.signal(number, drain)
         await serve(
             agent,

@@ -2,12 +2,15 @@
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import AsyncIterator
 from typing import Any
 
 from strategraph.agent import Agent
 from strategraph.distributed import requests
-from strategraph.distributed.held_session import HandOver, HeldSession, is_outage
+from strategraph.distributed.claiming import claimed_when_free
+from strategraph.distributed.held_session import Draining, HeldSession
+from strategraph.distributed.outages import is_outage
 from strategraph.errors import ConfigurationError, SessionError
 from strategraph.llm.usage import Usage
 from strategraph.runtime.context import Context
@@ -20,6 +23,9 @@ from strategraph.runtime.result import RunResult, result_of
 from strategraph.runtime.runner import Runner
 from strategraph.runtime.session import Session
 from strategraph.runtime.stores.base import overtaken
+
+_MOST_TAKEOVERS = 10
+_PROGRESS = (EventType.STEP, EventType.TOOL_FINISHED, EventType.REQUESTED)
 
 
 class Attempt(Runner):
@@ -36,22 +42,20 @@ class Attempt(Runner):
     async def advance(self, cancelled_request: int) -> str:
         """The session's status afterwards, which is "running" after a hand-over. Any error calls for a retry."""
         session = self._session
-        async with contextlib.AsyncExitStack() as stack:
-            # The claim only keeps local commands away. A frozen worker may hold it for ever, so the fence is the log.
-            with contextlib.suppress(SessionError):
-                await stack.enter_async_context(self.store.claim(session.name))
+        async with claimed_when_free(self.store, session.name):
             await session.refreshed()
-            if not (request := requests.latest(session)) and not session.events:
+            if not session.events:
                 return "missing"
-            if request and request.data["queue"] != self._queue:
+            if requests.queue_of(session) not in (None, self._queue):
                 return "moved"
             if session.run.about.get("lease", 0) > self._lease:
                 raise overtaken(session.name)  # This worker froze before its first write, and has been replaced.
+            request = requests.latest(session)
             if cancelled_request and (request is None or request.seq == cancelled_request):
                 await requests.cancel(session)
             elif request := requests.waiting(session):
                 await self._run(request)
-            elif session.run.status == "running" and "lease" in session.run.about:
+            elif requests.is_leased(session):
                 await self._run(None)
             else:
                 return "paused" if session.run.status == "paused" else "idle"
@@ -61,7 +65,7 @@ class Attempt(Runner):
         session = self._session
         try:
             await self._carry_out(request)
-        except HandOver:
+        except Draining:
             pass
         except (Exception, SystemExit) as error:
             if session.lost or is_outage(error) or (session.taken and session.run.status == "running"):
@@ -72,6 +76,11 @@ class Attempt(Runner):
     async def _carry_out(self, request: Event | None) -> None:
         session, run = self._session, self._session.run
         if request is None:
+            if _takeovers(session) >= _MOST_TAKEOVERS:
+                raise SessionError(
+                    f"Workers took the session {session.name!r} up {_MOST_TAKEOVERS} times, and none got past the node "
+                    f"{run.node!r}. See their logs for a crash, a blocked event loop or a store's error, then resume."
+                )
             self._counted_from = run.about["counted_from"]
             await self.resume(session.name, NO_ANSWER, None, False, deps=self._deps)
             return
@@ -92,13 +101,13 @@ class Attempt(Runner):
         yield self._session
 
     def _about(self, deps: Any) -> Data:
-        return super()._about(deps) | {"lease": self._lease, "counted_from": self._counted_from}
+        return super()._about(deps) | {"queue": self._queue, "lease": self._lease, "counted_from": self._counted_from}
 
     def _allowance(self, session: Session) -> Allowance:
         return _CarriedAllowance(self.limits, self._session, self._counted_from)
 
     async def _pause(self, journal: Journal, pause: Pause) -> RunResult:
-        if isinstance(pause, HandOver):
+        if isinstance(pause, Draining):
             raise pause
         if pause.refusal is None:
             return await super()._pause(journal, pause)
@@ -117,6 +126,12 @@ class Attempt(Runner):
             await super()._stop(ctx, error)
 
 
+def _takeovers(session: Session) -> int:
+    """Since the run last got anywhere. An outage of the store adds none, since none can be written."""
+    since = itertools.takewhile(lambda event: event.type not in _PROGRESS, reversed(session.events))
+    return sum(event.type == EventType.RUN_RESUMED for event in since)
+
+
 class _CarriedAllowance(Allowance):
     """Counts from the client's request and not from this attempt, or each retry would lift the limits."""
 
@@ -129,4 +144,4 @@ class _CarriedAllowance(Allowance):
     def check_step(self) -> None:
         super().check_step()
         if self._draining():
-            raise HandOver
+            raise Draining

@@ -89,7 +89,8 @@ class Client:
 
         async def change(state: Session) -> None:
             run = must_exist(state).run
-            if before := requests.earlier(state, kind="answer", question=question):
+            before = requests.earlier(state, kind="answer", question=question)
+            if before and before.seq > question:  # A fork has its original's answers, under other numbers.
                 if before.data["digest"] != content:
                     raise SessionError(f"The question {question} of {session!r} already has a different answer.")
             elif run.status != "paused":
@@ -107,9 +108,9 @@ class Client:
 
         async def change(state: Session) -> None:
             run = must_exist(state).run
-            if not (run.id or requests.waiting(state)):
-                raise SessionError(f"The session {session!r} never started a run. Submit its task again.")
-            if run.status == "running" and "lease" not in run.about:
+            if run.status == "finished" and not requests.waiting(state) and requests.just_dropped(state):
+                raise SessionError(f"The last task of {session!r} never started a run. Submit it again.")
+            if run.status == "running" and not requests.is_leased(state):
                 raise SessionError(f"The run of {session!r} is not a worker's. Resume or abandon it with its Agent.")
             if not requests.is_under_way(state) and run.status not in ("finished", "paused"):
                 about = {"kind": "resume", "queue": self._queue, "allow_changed_graph": allow_changed_graph}
@@ -123,13 +124,13 @@ class Client:
         async def change(state: Session) -> None:
             if must_exist(state).run.status != "running":
                 await requests.cancel(state)
-            elif "lease" not in state.run.about:
+            elif not requests.is_leased(state):
                 raise SessionError(f"The run of {session!r} is not a worker's. Stop it where it runs, or abandon it.")
 
         state = await self._change(session, change)
         if state.run.status == "running":
             await self._notify(state, "cancel", (requests.latest(state) or state.events[-1]).seq)
-        elif state.run.status == "cancelled":
+        elif state.run.status == "cancelled" and requests.queue_of(state):
             await self._notify(state, "wake")  # A workflow that waited for an answer can now end.
 
     async def watch(self, session: str, *, after: int = 0) -> AsyncIterator[Event]:
@@ -154,7 +155,7 @@ class Client:
         return outcomes.result_in(state, output)
 
     async def _follow(self, state: Session) -> AsyncIterator[Event]:
-        from strategraph.distributed.held_session import patiently
+        from strategraph.distributed.outages import patiently
 
         wait, checked = _SHORTEST_POLL, time.monotonic()
         while requests.is_under_way(state):
@@ -202,13 +203,12 @@ class Client:
 
     def _queue_of(self, state: Session) -> str:
         """A run stays with the workers that it was given to."""
-        request = requests.latest(state)
-        return request.data["queue"] if request else self._queue
+        return requests.queue_of(state) or self._queue
 
     async def _wake(self, state: Session) -> None:
         if requests.waiting(state):
             await self._notify(state, "wake")
-        elif state.run.status == "running" and "lease" in state.run.about:
+        elif requests.is_leased(state):
             await self._notify(state, None)
 
     async def _notify(self, state: Session, signal: str | None, *arguments: int) -> None:
@@ -219,7 +219,7 @@ class Client:
     async def _workflow_outcome(self, state: Session) -> str | None:
         from strategraph.distributed.connection import outcome
 
-        if not (requests.waiting(state) or "lease" in state.run.about):
+        if not (requests.waiting(state) or requests.is_leased(state)):
             return None
         return await outcome(await self._connected(), self._queue_of(state), state.name)
 

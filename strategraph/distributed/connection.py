@@ -52,7 +52,7 @@ async def notify(client: Client, queue: str, session: str, signal: str | None, *
         await client.start_workflow(
             WORKFLOW,
             args=[session, 0],
-            id=f"{queue}/{session}",
+            id=_workflow_id(queue, session),
             task_queue=queue,
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
             start_signal=signal,
@@ -63,7 +63,7 @@ async def notify(client: Client, queue: str, session: str, signal: str | None, *
 
 async def outcome(client: Client, queue: str, session: str) -> str | None:
     """How the session's workflow ended: "absent" if there is none, and None if it has not or Temporal cannot say."""
-    handle = client.get_workflow_handle(f"{queue}/{session}")
+    handle = client.get_workflow_handle(_workflow_id(queue, session))
     try:
         found = await handle.describe(rpc_timeout=timedelta(seconds=5))
         if found.status == WorkflowExecutionStatus.COMPLETED:
@@ -72,6 +72,10 @@ async def outcome(client: Client, queue: str, session: str) -> str | None:
         return "absent" if error.status == RPCStatusCode.NOT_FOUND else None
     going = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
     return None if found.status in going else "stopped"
+
+
+def _workflow_id(queue: str, session: str) -> str:
+    return f"{queue}/{session}"
 
 
 @contextlib.contextmanager

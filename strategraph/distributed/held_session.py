@@ -2,34 +2,17 @@
 
 from collections.abc import Callable
 
-import tenacity
-
+from strategraph.distributed.outages import patiently
 from strategraph.distributed.requests import REQUEST_KEY
-from strategraph.errors import SessionError, StoreError
+from strategraph.errors import SessionError
 from strategraph.runtime.events import Event, EventType
 from strategraph.runtime.questions import Pause
 from strategraph.runtime.session import Session
 from strategraph.runtime.stores.base import Scratch, Store, overtaken
 
-_OUTAGE_SECONDS = 300
 
-
-class HandOver(Pause):
+class Draining(Pause):
     """The worker is draining. As with any pause, calls and branches that run alongside are waited for."""
-
-
-def is_outage(error: BaseException) -> bool:
-    """Not a value that the store will never take."""
-    return isinstance(error, StoreError) and not isinstance(error.__cause__, TypeError | ValueError | RecursionError)
-
-
-def patiently() -> tenacity.AsyncRetrying:
-    return tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception(is_outage),
-        wait=tenacity.wait_random_exponential(0.2, max=5),
-        stop=tenacity.stop_after_delay(_OUTAGE_SECONDS),
-        reraise=True,
-    )
 
 
 class HeldSession(Session):
@@ -43,7 +26,7 @@ class HeldSession(Session):
     async def write(self, events: list[Event], scratch: Scratch | None = None) -> None:
         types = {event.type for event in events}
         if EventType.TOOL_STARTED in types and self.draining():
-            raise HandOver
+            raise Draining
         takes = EventType.RUN_STARTED in types or EventType.RUN_RESUMED in types
         await super().write(events, {**(scratch or {}), REQUEST_KEY: None} if takes else scratch)
         self.taken |= takes

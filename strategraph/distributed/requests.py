@@ -27,26 +27,51 @@ def waiting(session: Session) -> Event | None:
     for event in reversed(session.events):
         if event.type == EventType.REQUESTED:
             return event
-        if event.type in _TAKE_A_REQUEST_UP or (
-            event.type == EventType.RUN_ENDED and event.data["status"] == "abandoned"
-        ):
+        if _ends_the_wait(event):
             break
     return None
+
+
+def _ends_the_wait(event: Event) -> bool:
+    return event.type in _TAKE_A_REQUEST_UP or (
+        event.type == EventType.RUN_ENDED and event.data["status"] == "abandoned"
+    )
 
 
 def is_under_way(session: Session) -> bool:
     return session.run.status == "running" or waiting(session) is not None
 
 
+def is_leased(session: Session) -> bool:
+    """The run is going on, and in a worker's hands, not a local Agent's."""
+    return session.run.status == "running" and "lease" in session.run.about
+
+
+def queue_of(session: Session) -> str | None:
+    """None if the session was never given to workers. The run has it too, since a request can be trimmed away."""
+    request = latest(session)
+    queue: str | None = (request.data if request else session.run.about).get("queue")
+    return queue
+
+
 def earlier(session: Session, **wanted: Any) -> Event | None:
-    """The last request with this data, unless it was dropped."""
-    dropped = {event.data["request"] for event in session.events if event.type == EventType.REQUEST_DROPPED}
-    made = (e for e in reversed(session.events) if e.type == EventType.REQUESTED and e.seq not in dropped)
-    return next((event for event in made if wanted.items() <= event.data.items()), None)
+    """The last request with this data that is waiting or that a worker took: not one dropped or passed over."""
+    counts = True
+    for event in reversed(session.events):
+        if event.type == EventType.REQUESTED:
+            if counts and wanted.items() <= event.data.items():
+                return event
+        elif _ends_the_wait(event):
+            counts = "lease" in event.data
+    return None
 
 
 def just_dropped(session: Session) -> Event | None:
-    return next((event for event in session.events[-2:] if event.type == EventType.REQUEST_DROPPED), None)
+    """The drop that is the session's latest news. Tidying is none, nor is the ending that it repeats."""
+    events, end = session.events, len(session.events)
+    while end >= 2 and events[end - 2].type == EventType.MEMORY_TIDIED:
+        end -= 2
+    return next((event for event in events[max(end - 2, 0) : end] if event.type == EventType.REQUEST_DROPPED), None)
 
 
 async def add(session: Session, about: Data, value: Any = None) -> None:

@@ -1,13 +1,14 @@
-"""Agents for worker processes. Their tools note what they do in files, which no fault in the store can touch."""
+"""Agents for workers. Their tools note what they do in files, which no fault in the store can touch."""
 
 import asyncio
 import os
 from pathlib import Path
 
-from strategraph import Agent
+from strategraph import Agent, Context
 from strategraph.nodes import Approve
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
+from tests.support.agents import chain
 
 CALLS = 4
 
@@ -29,6 +30,17 @@ def script(request):
     task = next(message.content for message in request.messages if message.role == "user")
     done = sum(message.role == "tool" for message in request.messages)
     return call("act", task=task, number=done) if done < CALLS else f"finished {task}"
+
+
+def echo():
+    return Agent(ScriptedModel(lambda request: f"heard {request.messages[-1].content}"))
+
+
+def asking(times):
+    def ask(ctx: Context, task):
+        return [ctx.ask(f"Number {n}?", parse=int) for n in range(times)]
+
+    return Agent(ScriptedModel([]), strategy=chain(ask))
 
 
 def plain():

@@ -290,3 +290,13 @@ async def test_hits_and_their_order_are_those_of_sqlite(store):
     for _ in range(30):
         query = " ".join(chance.sample(vocabulary, chance.randrange(1, 5)))
         assert await store.search(query, [""]) == await reference.search(query, [""])
+
+
+async def test_a_server_that_stops_answering_is_an_error(store, pool, monkeypatch):
+    await store.append("s", 0, [event(1)])
+    with monkeypatch.context() as patch:
+        patch.setattr(pool, "PATIENCE_SECONDS", 0.2)
+        patch.setattr("strategraph.runtime.stores.postgres_deadline.REPLY_SECONDS", 0.3)
+        with pytest.raises(StoreError, match=r"no reply in 0.3 seconds.*may have been committed"):
+            await store._pool.run(lambda db: db.execute("SELECT pg_sleep(20)"), writes=True)
+    await store.append("s", 1, [event(2)])

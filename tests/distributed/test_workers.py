@@ -19,15 +19,12 @@ from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz.trace_steps import trace_data
 from tests.distributed.fleet import until
+from tests.distributed.served import asking, echo
 from tests.distributed.temporal import own_environment, worker_process
 from tests.distributed.tls_proxy import tls_proxy
 from tests.support.agents import chain, python, results_in
 
 pytestmark = pytest.mark.services
-
-
-def echo():
-    return Agent(ScriptedModel(lambda request: f"heard {request.messages[-1].content}"))
 
 
 class Gate:
@@ -47,13 +44,6 @@ class Gate:
             return [call("work", number=done + n) for n in range(together)] if done < rounds * together else "done"
 
         return Agent(ScriptedModel(script), [self.work], **{"strategy": single_run(), **settings})
-
-
-def asking(times):
-    def ask(ctx: Context, task):
-        return [ctx.ask(f"Number {n}?", parse=int) for n in range(times)]
-
-    return Agent(ScriptedModel([]), strategy=chain(ask))
 
 
 async def history_text(fleet, session):
@@ -263,6 +253,40 @@ async def test_a_worker_that_lost_its_session_writes_nothing_and_starts_no_tool(
     new.open.set()
     assert await winner == "finished"
     assert (old.calls, new.calls, late.calls) == ([0], [1], [])
+
+
+async def test_a_worker_takes_the_claim_once_the_one_that_it_replaced_lets_go(fleet):
+    gate, store = Gate(), SQLiteStore(fleet.store)
+
+    async def is_claimed():
+        try:
+            async with store.claim("s"):
+                return False
+        except SessionError:
+            return True
+
+    async with fleet.worker(gate.agent(), grace_period=0):
+        async with store.claim("s"):
+            await fleet.client.submit("go", session="s")
+            await until(lambda: gate.calls)
+        await until(is_claimed, 20)
+        with pytest.raises(SessionError, match="busy"):
+            await store.delete("s")
+        gate.open.set()
+        assert results_in((await fleet.client.result("s")).messages) == ["did 0", "did 1"]
+    assert not await is_claimed()
+
+
+async def test_a_second_signal_of_the_other_kind_ends_a_drain(fleet, tmp_path):
+    (tmp_path / "hold-0").touch()
+    options, log = [*fleet.options, "--store", fleet.store], tmp_path / "log"
+    with worker_process("tests.distributed.served:plain", log, *options, EFFECTS=tmp_path) as worker:
+        await fleet.client.submit("job")
+        await until((tmp_path / "effects").exists)
+        worker.send_signal(signal.SIGINT)
+        await until(lambda: "worker draining" in log.read_text())
+        worker.terminate()
+        assert worker.wait(15) == -signal.SIGTERM
 
 
 async def test_store_errors_are_retried_even_if_the_write_went_through(fleet):

@@ -6,7 +6,7 @@ from enum import StrEnum
 from strategraph.errors import SessionError
 from strategraph.runtime.events import Event, EventType
 from strategraph.runtime.stores.base import Store
-from strategraph.runtime.stores.sqlite_rows import to_row
+from strategraph.runtime.stores.rows import to_row
 
 
 class Outcome(StrEnum):

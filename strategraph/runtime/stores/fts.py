@@ -11,7 +11,7 @@ from strategraph.runtime.stores.words import Query, Term, tokens
 
 # BM25 costs time for each text that it scores, and reads the whole list of texts of each word that it weighs.
 MOST_RANKED = 1_000
-_MOST_WEIGHED = 4
+MOST_WEIGHED = 4
 _SAMPLE = 100
 _NEWEST = "SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?"
 
@@ -73,14 +73,14 @@ def best(db: sqlite3.Connection, query: Query, owners: Collection[str], session:
         return sorted(samples, key=lambda word: (len(samples[word]), samples[word][-1]))
 
     if candidates := newest(" AND ".join(map(_expression, query.terms)), most):
-        words = rarest_first(query.terms) if len(query.terms) > _MOST_WEIGHED else list(map(_expression, query.terms))
-        return _ranked(db, " AND ".join(words[:_MOST_WEIGHED]), candidates)[:limit]
+        words = rarest_first(query.terms) if len(query.terms) > MOST_WEIGHED else list(map(_expression, query.terms))
+        return _ranked(db, " AND ".join(words[:MOST_WEIGHED]), candidates)[:limit]
     # Rarest first, so that the many texts with a common word do not push out the few with a telling one.
     some: set[int] = set()
     for count, word in enumerate(words := rarest_first(query.loose), 1):
         some.update(newest(word, most - len(some)))
-        if len(some) >= most or (count >= _MOST_WEIGHED and len(some) >= limit):
-            words = words[: max(count, _MOST_WEIGHED)]
+        if len(some) >= most or (count >= MOST_WEIGHED and len(some) >= limit):
+            words = words[: max(count, MOST_WEIGHED)]
             break
     return _ranked(db, _any_of(words), some)[:limit] if some else []
 

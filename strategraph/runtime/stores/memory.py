@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from strategraph._threads import in_thread
 from strategraph.runtime.events import Data, Event
-from strategraph.runtime.stores import sqlite_rows as rows
+from strategraph.runtime.stores import rows
 from strategraph.runtime.stores.base import NAME_AN_OWNER, Scratch, Store, busy, check_snapshot, overtaken, owner_in
 from strategraph.runtime.stores.memory_log import Log
 from strategraph.runtime.stores.search import Hit

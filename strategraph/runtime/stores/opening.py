@@ -9,6 +9,8 @@ from strategraph.runtime.stores.base import Store
 from strategraph.runtime.stores.memory import MemoryStore
 
 _FORMS = "Use a path, sqlite:///relative.db, sqlite:////absolute.db or postgresql://user@host/database."
+# A URL after a quote, a space or "jdbc:", one that went through Path, or libpq's other form.
+_MANGLED_ADDRESS = re.compile(r"(?i)postgres(ql)?(\+\w+)?:/|(^|\s)(password|dbname)\s*=")
 
 
 def open_store(where: Store | str | os.PathLike[str] | None, *, create: bool = True) -> Store:
@@ -18,12 +20,14 @@ def open_store(where: Store | str | os.PathLike[str] | None, *, create: bool = T
     if isinstance(where, Store):
         return where
     if not isinstance(where, str | os.PathLike):
-        raise ConfigurationError(f"store= takes a path, a URL or a store, not {where!r:.80}. {_FORMS}")
+        raise ConfigurationError(f"store= takes a path, a URL or a store, not {type(where).__name__}. {_FORMS}")
     from strategraph.runtime.stores.sqlite import SQLiteStore
 
     # Two letters or more, because one is a Windows drive.
     url = re.match(r"(?is)(sqlite(?=:)|[a-z][a-z0-9+.-]+(?=://)):(.*)", where) if isinstance(where, str) else None
     if url is None:
+        if _MANGLED_ADDRESS.search(os.fsdecode(where)):  # As a file's name, it would show its password everywhere.
+            raise ConfigurationError(f"This store looks like a server's address, but is not a URL as text. {_FORMS}")
         return SQLiteStore(where, create=create)
     if url[1].lower() in ("postgresql", "postgres"):
         return _postgres(f"postgresql:{url[2]}", create)

@@ -6,8 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import TypeVar
 
 from strategraph.runtime.events import Data, Event
-from strategraph.runtime.stores import postgres_entries, postgres_index, postgres_log, postgres_search, words
-from strategraph.runtime.stores import sqlite_rows as rows
+from strategraph.runtime.stores import postgres_entries, postgres_index, postgres_log, postgres_search, rows, words
 from strategraph.runtime.stores.base import Scratch, Store
 from strategraph.runtime.stores.postgres_claims import Claims
 from strategraph.runtime.stores.postgres_connection import Connector

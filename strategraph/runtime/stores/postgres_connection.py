@@ -7,6 +7,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from strategraph.errors import ConfigurationError, StoreError
 from strategraph.runtime.stores import postgres_schema
+from strategraph.runtime.stores.postgres_deadline import Deadline
 from strategraph.runtime.stores.postgres_pool import Connection
 from strategraph.runtime.stores.postgres_url import is_unambiguous, without_password
 
@@ -45,7 +46,8 @@ class Connector:
         try:
             if (encoding := db.info.parameter_status("server_encoding")) != "UTF8":
                 raise StoreError(f"The database at {self.place} is in {encoding}. Create one with ENCODING 'UTF8'.")
-            db.execute(_SETTINGS)
+            with Deadline(db):  # Not the migration, which may have a large table to rewrite.
+                db.execute(_SETTINGS)
             postgres_schema.migrate(db, self.place, self._create)
         except BaseException:
             db.close()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from strategraph.runtime.events import Data
 from strategraph.runtime.stores.postgres_pool import Connection
-from strategraph.runtime.stores.sqlite_rows import escaped, to_json, unescaped
+from strategraph.runtime.stores.rows import escaped, to_json, unescaped
 
 _CHANGE = """WITH changes AS (SELECT c->>0 AS key, c->>1 AS data FROM jsonb_array_elements(%(changes)s::jsonb) c),
     removed AS (

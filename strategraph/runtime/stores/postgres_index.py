@@ -10,8 +10,8 @@ from collections.abc import Iterable
 
 from strategraph.runtime.stores import words
 from strategraph.runtime.stores.postgres_pool import Connection
+from strategraph.runtime.stores.rows import to_json
 from strategraph.runtime.stores.search import searched_text
-from strategraph.runtime.stores.sqlite_rows import to_json
 
 _BYTES_A_STEP = 1_000_000
 _EVENTS_A_STEP = 2_000

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from strategraph.runtime.events import Data, Event, EventType
-from strategraph.runtime.stores import sqlite_rows as rows
+from strategraph.runtime.stores import rows
 from strategraph.runtime.stores.base import Scratch, check_snapshot, overtaken, owner_in
 from strategraph.runtime.stores.postgres_pool import Connection, Work
 

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import psycopg
 
 from strategraph._threads import in_thread
+from strategraph.runtime.stores.postgres_deadline import Deadline
 from strategraph.runtime.stores.postgres_errors import explain, will_pass
 
 if TYPE_CHECKING:
@@ -68,7 +69,8 @@ class Pool:
                 db = self._connect()
                 self._open.add(db)
             try:
-                return work(db)
+                with Deadline(db):
+                    return work(db)
             finally:
                 if db.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE:
                     self._idle.append(db)

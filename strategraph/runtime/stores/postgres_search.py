@@ -11,7 +11,6 @@ from strategraph.runtime.stores.postgres_pool import Connection
 from strategraph.runtime.stores.search import Hit, hit
 from strategraph.runtime.stores.words import Query, Term
 
-_MOST_WEIGHED = 4
 _SAMPLE = 5_000  # Word frequencies come from this many of the owners' newest messages.
 _K1, _B = 1.2, 0.75
 _TAGS = 2  # FTS5 counts a message's owner and session in its length.
@@ -38,12 +37,12 @@ class _Search:
     def best(self, query: Query, limit: int) -> list[int]:
         most = min(max(fts.MOST_RANKED, limit), 2**31)
         if candidates := self._newest(query.terms, most):
-            return self._ranked(self._rarest_first(query.terms)[:_MOST_WEIGHED], candidates)[:limit]
+            return self._ranked(self._rarest_first(query.terms)[: fts.MOST_WEIGHED], candidates)[:limit]
         # Rarest first, so that the many texts with a common word do not push out the few with a telling one.
         some: set[int] = set()
         weighed: list[Term] = []
         for term in self._rarest_first(query.loose):
-            if len(weighed) >= _MOST_WEIGHED and len(some) >= limit:
+            if len(weighed) >= fts.MOST_WEIGHED and len(some) >= limit:
                 break
             if len(some) >= most:
                 weighed.append(term)

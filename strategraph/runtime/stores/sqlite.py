@@ -11,8 +11,7 @@ from typing import Literal, TypeVar
 
 from strategraph.errors import ConfigurationError, StoreError
 from strategraph.runtime.events import Data, Event
-from strategraph.runtime.stores import fts, sqlite_entries, sqlite_log, sqlite_search, words
-from strategraph.runtime.stores import sqlite_rows as rows
+from strategraph.runtime.stores import fts, rows, sqlite_entries, sqlite_log, sqlite_search, words
 from strategraph.runtime.stores import sqlite_schema as schema
 from strategraph.runtime.stores.base import Scratch, Store, busy, owner_in
 from strategraph.runtime.stores.file_lock import FileLock

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Mapping
 
 from strategraph.runtime.events import Data
-from strategraph.runtime.stores.sqlite_rows import escaped, unescaped
+from strategraph.runtime.stores.rows import escaped, unescaped
 
 _WRITE = """INSERT INTO entries (owner, key, data) VALUES (?, ?, ?)
     ON CONFLICT (owner, key) DO UPDATE SET data = excluded.data"""

@@ -5,8 +5,7 @@ import sqlite3
 from collections.abc import Mapping, Sequence
 
 from strategraph.runtime.events import Data, Event, EventType
-from strategraph.runtime.stores import sqlite_rows as rows
-from strategraph.runtime.stores import sqlite_search
+from strategraph.runtime.stores import rows, sqlite_search
 from strategraph.runtime.stores.base import check_snapshot, overtaken
 from strategraph.runtime.stores.sqlite_errors import code_of
 

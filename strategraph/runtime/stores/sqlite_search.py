@@ -8,8 +8,7 @@ import json
 import sqlite3
 from collections.abc import Collection
 
-from strategraph.runtime.stores import fts
-from strategraph.runtime.stores import sqlite_rows as rows
+from strategraph.runtime.stores import fts, rows
 from strategraph.runtime.stores.search import Hit, hit, searched_text
 from strategraph.runtime.stores.words import Query
 

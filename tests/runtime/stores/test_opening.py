@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -57,3 +58,20 @@ async def test_is_database_goes_by_the_header(store, tmp_path):
         (tmp_path / name).write_text(text)
     names = ["agent.db", "other.json", "text.db", "short.db", "empty.db", "missing.db", "."]
     assert [name for name in names if is_database(tmp_path / name)] == ["agent.db", "other.json"]
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        " postgresql://me:hunter2@127.0.0.1/x",
+        '"postgresql://me:hunter2@127.0.0.1/x"',
+        "jdbc:postgresql://127.0.0.1/x?password=hunter2",
+        "host=127.0.0.1 password=hunter2",
+        Path("postgresql://me:hunter2@127.0.0.1/x"),
+        b"postgresql://me:hunter2@127.0.0.1/x",
+    ],
+)
+def test_a_mangled_address_is_not_taken_for_a_file_or_shown(where):
+    with pytest.raises(ConfigurationError) as error:
+        open_store(where)
+    assert "hunter2" not in str(error.value)
