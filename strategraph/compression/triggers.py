@@ -36,10 +36,10 @@ class Trigger:
         )
 
     def __ror__(self, other: Predicate) -> "Trigger":
-        return Trigger(label_of(other), other) | self
+        return Trigger(label_of(other), other, code_of(other)) | self
 
     def __rand__(self, other: Predicate) -> "Trigger":
-        return Trigger(label_of(other), other) & self
+        return Trigger(label_of(other), other, code_of(other)) & self
 
     def __bool__(self) -> bool:
         raise ConfigurationError("Combine triggers with | and &, not with `or` and `and`.")

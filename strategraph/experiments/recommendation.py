@@ -37,7 +37,8 @@ def code_for(strategy: Strategy, name: str, retrieval_model: str | None) -> str:
     """A prebuilt's call where that says it all, or else the edits to make to the user's own graph."""
     if _shape(strategy) == _shape(single_run()):
         return "from strategraph.strategies import single_run\n\nstrategy = single_run()"
-    calls = {node_name: _arguments(node, retrieval_model) for node_name, node in strategy.nodes.items()}
+    nodes = strategy._paths()
+    calls = {path: _arguments(node, retrieval_model) for path, node in nodes.items()}
     given = {key: value for arguments in calls.values() for key, value in arguments.items()}
     prebuilt = single_run_with_history_compression
     is_prebuilt = _shape(strategy) == _shape(prebuilt())
@@ -46,7 +47,7 @@ def code_for(strategy: Strategy, name: str, retrieval_model: str | None) -> str:
         body = f"strategy = {prebuilt.__name__}({listed}{listed and chr(10)})"
         imports = [f"from strategraph.strategies import {prebuilt.__name__}"]
     else:
-        edited = {n: type(strategy.nodes[n]).__name__ for n, arguments in calls.items() if arguments}
+        edited = {n: type(nodes[n]).__name__ for n, arguments in calls.items() if arguments}
         lines = [
             f"strategy.replace({n!r}, {kind}({', '.join(f'{key}={value}' for key, value in calls[n].items())}))"
             for n, kind in edited.items()

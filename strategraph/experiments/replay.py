@@ -4,15 +4,17 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from strategraph.errors import ContextOverflowError, LimitExceededError, StoreError, StrategraphError
+from strategraph.errors import ContextOverflowError, LimitExceededError, ModelError, StoreError, StrategraphError
 from strategraph.experiments.recording import Recording
 from strategraph.experiments.tally import Tally
+from strategraph.graph.parts import Graph, parts_of
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.model import Model
 from strategraph.llm.request import Completion, Request, ToolSchema
 from strategraph.llm.tokens import message_tokens
 from strategraph.llm.usage import Usage
+from strategraph.nodes import Approve, StructuredOutput
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Event
 from strategraph.runtime.limits import Limits
@@ -75,7 +77,7 @@ class _Player(Model):
         while self._unsaid:
             ctx._journal.add_message(self._unsaid.pop(0))
         for recorded, result in turn.results:
-            if recorded.id == call.id:
+            if (recorded.id, recorded.name) == (call.id, call.name):
                 return ToolResult(call, result.content, result.is_error, result.images)
         raise _Departed(f"After reply {self.played} the strategy ran a call that the recording does not have.")
 
@@ -96,12 +98,15 @@ class _ReplayPlan(Plan):
 
     def __init__(self, strategy: Strategy, recording: Recording, player: _Player, side_models: SideModels) -> None:
         self._side_models = side_models
+        self._player = player
         self._played = {name: _PlayedTool(player, schema) for name, schema in recording.schemas.items()}
         super().__init__(strategy, player, self._played.values(), recording.system_prompt)
 
     def tool_for(self, tool: Tool[..., Any]) -> Tool[..., Any]:
-        """A tool that comes with the graph must not really run."""
-        return self._played.get(tool.name, tool)
+        """A tool that comes with the graph must not really run, even if only a node asks for it."""
+        if tool._reads_removed:
+            return tool
+        return self._played.get(tool.name) or _PlayedTool(self._player, tool.schema)
 
     def model_for(self, asked: Model | str | None, aside: bool) -> Model:
         return self._side_models(None if asked is self.model else asked) if aside else self.model
@@ -117,16 +122,19 @@ async def replay(
     recording: Recording, strategy: Strategy, window: int, side_models: SideModels, tally: Tally
 ) -> Replayed:
     """A strategy with no edge for an overflow is played to the end all the same, with its overflows counted."""
-    recovers = any(issubclass(ContextOverflowError, edge.on_error) for edge in strategy.edges)
-    player, store, error = _Player(recording, window, tally, recovers), MemoryStore(), None
+    player, store, error = _Player(recording, window, tally, _recovers(strategy)), MemoryStore(), None
     try:
-        plan = _ReplayPlan(strategy, recording, player, side_models)
+        plan = _ReplayPlan(_without_approvals(strategy), recording, player, side_models)
         runner = Runner(plan, store, Limits(_STEPS_A_TURN * len(recording.turns), None, None, None))
         while player.played < len(recording.turns):
             asked = recording.turns[player.played].asked
             player.run_began_at = player.played
             if asked:
-                await runner.start(asked if asked.images else asked.content, "replay")
+                result = await runner.start(asked if asked.images else asked.content, "replay")
+                if result.question:
+                    raise _Departed(
+                        f"The strategy paused to ask {result.question.text!r}, which a replay cannot answer."
+                    )
             if player.played == player.run_began_at:
                 raise _Departed(f"The strategy finished after reply {player.played}, where the recording goes on.")
     except _EndOfRecording:
@@ -135,4 +143,19 @@ async def replay(
         raise
     except StrategraphError as failure:
         error = str(failure)
+        if type(failure) is ModelError and strategy.find(StructuredOutput):
+            error = f"The strategy needs a structured answer, which the recording may lack. {error}"
     return Replayed(await store.read("replay"), error)
+
+
+def _recovers(graph: Graph) -> bool:
+    inner = (part.graph for node in graph.nodes.values() for part in parts_of(node))
+    return any(issubclass(ContextOverflowError, edge.on_error) for edge in graph.edges) or any(map(_recovers, inner))
+
+
+def _without_approvals(strategy: Strategy) -> Strategy:
+    """The recording says what came of each call, a denial included."""
+    changed = strategy.copy()
+    for path in strategy.find(Approve):
+        changed.replace(path, lambda ctx, reply: reply)
+    return changed

@@ -24,7 +24,8 @@ class CachedModel(Model):
         self._settings = {name: value for name, value in inner._settings.items() if name != "api_key"}
 
     async def _prepare(self) -> None:
-        await self._inner._prepare()
+        if not self._inner._ready:
+            await self._inner._prepare()
         self.context_window, self._ready = self._inner.context_window, True
 
     async def _complete(self, request: Request) -> Completion:

@@ -86,13 +86,14 @@ def _changes(events: list[Event]) -> list[Change]:
     session, changes, turn = Session("", MemoryStore()), [], 1
     last = max((event.seq for event in events if event.type == EventType.COMPRESSION), default=0)
     for event in events[:last]:
-        before, data = session.conversation.messages, event.data
+        scope, data = session.scope_at(event.scope) or session, event.data
+        before = scope.conversation.messages
         session.replay([event])
         turn += event.type == EventType.MODEL_CALL and "estimate" in data
         if event.type == EventType.COMPRESSION:
             kept = {entry for entry in data["view"] if isinstance(entry, int)}
             removed, written = (
-                [_shown(m) for m in view if m.id not in kept] for view in (before, session.conversation.messages)
+                [_shown(m) for m in view if m.id not in kept] for view in (before, scope.conversation.messages)
             )
             sizes = data["before"]["tokens"], data["after"]["tokens"]
             changes.append(Change(turn, *sizes, data["steps"], data["fell_back"], removed, written))

@@ -8,7 +8,7 @@ from typing import Any
 from strategraph._text import did_you_mean
 from strategraph.compression import RetrieveFactsFromHistory, Tiered, tokens_over, window_share_over
 from strategraph.errors import ConfigurationError
-from strategraph.experiments.variants import compress_nodes, with_compressor
+from strategraph.experiments.variants import compress_nodes, node_with
 from strategraph.graph.strategy import Strategy
 from strategraph.nodes import CheckHistory
 
@@ -39,7 +39,7 @@ def swept(variants: Mapping[str, Strategy], sweep: Mapping[str, Iterable[Any]]) 
 
 def _settings(strategy: Strategy) -> set[str]:
     found = {name for node in compress_nodes(strategy).values() for name in _fields(node.compression_strategy)}
-    return found | {THRESHOLD for node in strategy.nodes.values() if isinstance(node, CheckHistory)}
+    return found | {THRESHOLD for _ in strategy.find(CheckHistory)}
 
 
 def _fields(compressor: Any) -> set[str]:
@@ -53,13 +53,13 @@ def _configured(strategy: Strategy, settings: Mapping[str, Any]) -> Strategy:
     if not settings:
         return strategy
     changed = strategy.copy()
-    for name, node in strategy.nodes.items():
-        if isinstance(node, CheckHistory) and THRESHOLD in settings:
-            value = settings[THRESHOLD]
-            is_count = isinstance(value, int) and value > 100  # Nobody means 80 tokens by 80.
-            changed.replace(name, CheckHistory(tokens_over(value) if is_count else window_share_over(value)))
-    for name, node in compress_nodes(strategy).items():
-        changed.replace(name, with_compressor(strategy, _with(node.compression_strategy, settings)).nodes[name])
+    if THRESHOLD in settings:
+        value = settings[THRESHOLD]
+        is_count = isinstance(value, int) and value > 100  # Nobody means 80 tokens by 80.
+        for path in strategy.find(CheckHistory):
+            changed.replace(path, CheckHistory(tokens_over(value) if is_count else window_share_over(value)))
+    for path, node in compress_nodes(strategy).items():
+        changed.replace(path, node_with(node, _with(node.compression_strategy, settings)))
     return changed
 
 

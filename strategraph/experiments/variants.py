@@ -90,11 +90,15 @@ def with_compressor(strategy: Strategy, compressor: AnyCompressor) -> Strategy:
     changed = strategy.copy()
     if not compress_nodes(strategy):
         raise ConfigurationError(f"The strategy {strategy.name!r} has no Compress node. Use one that compresses.")
-    for name, node in compress_nodes(strategy).items():
-        other = copy.copy(node)
-        other.compression_strategy = compressor
-        changed.replace(name, other)
+    for path, node in compress_nodes(strategy).items():
+        changed.replace(path, node_with(node, compressor))
     return changed
+
+
+def node_with(node: Compress, compressor: AnyCompressor) -> Compress:
+    other = copy.copy(node)
+    other.compression_strategy = compressor
+    return other
 
 
 def compress_nodes(strategy: Strategy) -> dict[str, Compress]:

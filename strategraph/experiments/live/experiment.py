@@ -13,10 +13,11 @@ from strategraph._threads import gather, run_blocking
 from strategraph.agent import Agent
 from strategraph.errors import ConfigurationError
 from strategraph.experiments.live.cap import Cap
+from strategraph.experiments.live.experiment_results import ExperimentResults
 from strategraph.experiments.live.makers import Variant, read_variants
 from strategraph.experiments.live.progress import progress_bar
 from strategraph.experiments.live.record import Record
-from strategraph.experiments.live.results import ExperimentResults, Trial, summarize
+from strategraph.experiments.live.results import Trial, summarize
 from strategraph.experiments.live.tasks import Task, read_tasks
 from strategraph.experiments.live.trial import Scorer, run_trial
 

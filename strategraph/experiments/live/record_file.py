@@ -3,14 +3,15 @@
 import codecs
 import contextlib
 import json
+import os
 import re
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from strategraph._decoding import detect_encoding
 from strategraph.errors import StoreError
 from strategraph.runtime.events import Data
+from strategraph.runtime.stores.file_lock import FileLock
 
 _FORMAT, _VERSION = "strategraph.experiment", 1
 _HEADER = {"format": _FORMAT, "version": _VERSION}
@@ -21,6 +22,8 @@ class RecordFile:
     def __init__(self, path: Path) -> None:
         self._name = repr(str(path))
         self._encoding = "utf-8"
+        real = Path(os.path.realpath(path))
+        self._lock = FileLock(str(real.parent / f".{real.name}.lock"))
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             # Unbuffered, so that a line that was written outlives a killed process.
@@ -29,17 +32,13 @@ class RecordFile:
             raise self._unusable(error) from error
 
     def close(self) -> None:
-        if sys.platform != "win32":
-            import fcntl
-
-            with contextlib.suppress(OSError):  # Closing is not enough if a tool has forked meanwhile.
-                fcntl.flock(self._file, fcntl.LOCK_UN)
         self._file.close()
+        self._lock.release()
 
     def load(self, take: Callable[[Data], None]) -> list[str]:
         """Hand each entry to `take`, make the file ready for more, and return warnings."""
         try:
-            self._lock()
+            self._claim()
             self._file.seek(0)
             return self._read(self._decode(self._file.readall()), take)
         except OSError as error:
@@ -48,18 +47,12 @@ class RecordFile:
     def append(self, entry: Data) -> None:
         self._write(json.dumps(entry) + "\n")
 
-    def _lock(self) -> None:
-        if sys.platform != "win32":
-            import fcntl
-
-            try:
-                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+    def _claim(self) -> None:
+        with contextlib.suppress(OSError):  # Some network file systems have no locks.
+            if not self._lock.acquire():
                 raise StoreError(
                     f"Another experiment is using the record {self._name}. Wait for it, or give record= another path."
-                ) from None
-            except OSError:
-                pass  # Some network file systems have no locks.
+                )
 
     def _decode(self, data: bytes) -> str:
         """With the byte-order mark and the line ends kept, so that a position maps back to bytes."""

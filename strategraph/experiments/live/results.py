@@ -1,11 +1,9 @@
-"""What a live experiment measured."""
+"""What a live experiment measured of each trial and each variant."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from statistics import NormalDist, fmean
-
-from strategraph.llm.usage import Usage
 
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -56,34 +54,6 @@ class Summary:
     mean_compressions: float | None
     fallbacks: int
     errors: int
-
-
-@dataclass(frozen=True)
-class ExperimentResults:
-    """A live experiment, finished or so far. Print it for a table.
-
-    Attributes:
-        variants: Each variant's figures, by name.
-        trials: A row for each finished trial.
-        spent: Every model call, those of failed and stopped trials and of earlier runs too.
-        reused: How many of `trials` an earlier run finished.
-        remaining: How many trials a cap left undone.
-        stopped_by: That cap, "max_cost" or "max_tokens"; None if nothing remains.
-        warnings: What the figures do not show.
-    """
-
-    variants: dict[str, Summary]
-    trials: list[Trial] = field(repr=False)
-    spent: Usage
-    reused: int
-    remaining: int
-    stopped_by: str | None
-    warnings: list[str]
-
-    def __str__(self) -> str:
-        from strategraph.experiments.live.table import render
-
-        return render(self)
 
 
 def summarize(trials: Sequence[Trial]) -> Summary:

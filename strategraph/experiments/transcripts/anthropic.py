@@ -8,7 +8,7 @@ from strategraph.experiments.transcripts import openai_chat
 from strategraph.experiments.transcripts.content import STRUCTURAL_BLOCKS, read_output
 from strategraph.experiments.transcripts.fields import Entry, Json, as_text, identifier, optional, peek, required
 from strategraph.experiments.transcripts.problems import at
-from strategraph.experiments.transcripts.recording import Recording, with_reasoning
+from strategraph.experiments.transcripts.raw_run import RawRun, with_reasoning
 from strategraph.llm.messages import Message, ToolCall
 
 
@@ -16,13 +16,13 @@ def has_blocks(value: object) -> bool:
     return any(peek(block, "type") in STRUCTURAL_BLOCKS for block in _blocks(value))
 
 
-def read(entries: list[Entry], holder: Json) -> Recording:
-    recording = openai_chat.start("anthropic", holder)
+def read(entries: list[Entry], holder: Json) -> RawRun:
+    run = openai_chat.start("anthropic", holder)
     for place, value in entries:
         if peek(value, "role") != "exit":
             with at(place):
-                recording.messages += read_messages(value, recording.repairs)
-    return recording
+                run.messages += read_messages(value, run.repairs)
+    return run
 
 
 def read_messages(value: object, repairs: Counter[str]) -> list[Message]:

@@ -17,7 +17,7 @@ from strategraph.experiments.transcripts.fields import (
     required,
 )
 from strategraph.experiments.transcripts.problems import Problem, at
-from strategraph.experiments.transcripts.recording import Recording, with_reasoning
+from strategraph.experiments.transcripts.raw_run import RawRun, with_reasoning
 from strategraph.llm.messages import Message, Role, ToolCall
 
 _ROLES: dict[str, Role] = {"system": "system", "user": "user", "agent": "assistant"}
@@ -27,13 +27,13 @@ def is_step(value: Any) -> bool:
     return peek(value, "source") in tuple(_ROLES) and ("step_id" in value or "message" in value)
 
 
-def read(entries: list[Entry], holder: Json) -> Recording:
-    recording = Recording("atif")
-    recording.add_tools(peek(holder, "agent", "tool_definitions"))
+def read(entries: list[Entry], holder: Json) -> RawRun:
+    run = RawRun("atif")
+    run.add_tools(peek(holder, "agent", "tool_definitions"))
     for place, value in entries:
         with at(place):
-            recording.messages += _step(expect(value, dict, "a step"), recording.repairs)
-    return recording
+            run.messages += _step(expect(value, dict, "a step"), run.repairs)
+    return run
 
 
 def _step(step: Json, repairs: Counter[str]) -> list[Message]:

@@ -5,7 +5,7 @@ from typing import Any
 from strategraph.experiments.transcripts import anthropic
 from strategraph.experiments.transcripts.fields import Entry, Json, expect, identifier, peek, required
 from strategraph.experiments.transcripts.problems import at
-from strategraph.experiments.transcripts.recording import Recording, joined
+from strategraph.experiments.transcripts.raw_run import RawRun, joined
 from strategraph.llm.messages import Message
 
 _SPEAKERS = ("user", "assistant")
@@ -15,8 +15,8 @@ def is_line(value: Any) -> bool:
     return peek(value, "type") in _SPEAKERS and isinstance(value.get("message"), dict)
 
 
-def read(entries: list[Entry], holder: Json) -> Recording:
-    recording = Recording("claude-code")
+def read(entries: list[Entry], holder: Json) -> RawRun:
+    run = RawRun("claude-code")
     # A sub-agent's own file has nothing else, and is then the run.
     has_main = any(is_line(value) and not _is_sidechain(value) for _, value in entries)
     turns: list[list[Message]] = []
@@ -31,13 +31,13 @@ def read(entries: list[Entry], holder: Json) -> Recording:
                 continue
             uuid = identifier(line, "uuid")
             if reason := _reason_to_drop(line, uuid in seen):
-                recording.repairs[reason] += 1
+                run.repairs[reason] += 1
                 continue
             if uuid:
                 seen.add(uuid)
             body = {"role": line["type"], **required(line, "message", dict)}
             message_id = identifier(body, "id")
-            for message in anthropic.read_messages(body, recording.repairs):
+            for message in anthropic.read_messages(body, run.repairs):
                 if message.role != "assistant":
                     turns.append([message])
                 elif message_id and message_id == reply_id:
@@ -46,8 +46,8 @@ def read(entries: list[Entry], holder: Json) -> Recording:
                 else:
                     reply, reply_id = [message], message_id
                     turns.append(reply)
-    recording.messages = [joined(parts) for parts in turns]
-    return recording
+    run.messages = [joined(parts) for parts in turns]
+    return run
 
 
 def _is_sidechain(line: Json) -> bool:

@@ -16,13 +16,13 @@ from strategraph.experiments.transcripts import (
 from strategraph.experiments.transcripts.export import EXPORT_MARK
 from strategraph.experiments.transcripts.fields import Entry, Json, numbered, peek
 from strategraph.experiments.transcripts.problems import NotATranscript, Problem, at
-from strategraph.experiments.transcripts.recording import Recording
+from strategraph.experiments.transcripts.raw_run import RawRun
 
-Found = list[tuple[str, Recording]]
+Found = list[tuple[str, RawRun]]
 """Runs, each with its place in the file."""
 
 # The first that recognises any entry reads them all. Plain chat is last, because the others extend it.
-_FORMATS: tuple[tuple[Callable[[Any], bool], Callable[[list[Entry], Json], Recording]], ...] = (
+_FORMATS: tuple[tuple[Callable[[Any], bool], Callable[[list[Entry], Json], RawRun]], ...] = (
     (claude_code.is_line, claude_code.read),
     (atif.is_step, atif.read),
     (responses.is_item, responses.read),
@@ -77,10 +77,10 @@ def _in_list(entries: list[Entry], holder: Json, search: bool = True) -> Found |
         return [(f"session {name[:60]}" if len(groups) > 1 else "", sessions.read(groups[name])) for name in groups]
     for recognises, read in _FORMATS:
         if any(map(recognises, values)):
-            recording = read(entries, holder)
-            if recording.format == "openai-chat" and EXPORT_MARK not in holder:
-                fenced.convert(recording, declared=str(holder.get("trajectory_format")).startswith("mini-swe-agent"))
-            return [("", recording)]
+            run = read(entries, holder)
+            if run.format == "openai-chat" and EXPORT_MARK not in holder:
+                fenced.convert(run, declared=str(holder.get("trajectory_format")).startswith("mini-swe-agent"))
+            return [("", run)]
     found: Found = []
     stray = None
     for place, value in entries:
@@ -105,4 +105,4 @@ def _noun(values: list[Any]) -> str:
 
 
 def _placed(place: str, found: Found) -> Found:
-    return [(f"{place}, {inner}" if inner else place, recording) for inner, recording in found]
+    return [(f"{place}, {inner}" if inner else place, run) for inner, run in found]

@@ -9,7 +9,7 @@ from pathlib import Path
 from strategraph._text import printable
 from strategraph.experiments.transcripts.fields import Json
 from strategraph.experiments.transcripts.problems import TranscriptError
-from strategraph.experiments.transcripts.recording import RECORDED
+from strategraph.experiments.transcripts.raw_run import RECORDED
 from strategraph.llm.messages import Message, ToolCall
 
 EXPORT_MARK = "exported_by"

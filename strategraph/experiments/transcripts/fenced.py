@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from strategraph.experiments.transcripts.fields import as_text
-from strategraph.experiments.transcripts.recording import Recording
+from strategraph.experiments.transcripts.raw_run import RawRun
 from strategraph.llm.messages import Message, ToolCall
 
 _SHELLS = ("bash", "sh", "shell", "mswea_bash_command")
@@ -26,9 +26,9 @@ class _Fence(NamedTuple):
     end: int
 
 
-def convert(recording: Recording, declared: bool) -> None:
+def convert(run: RawRun, declared: bool) -> None:
     """Give the run native calls, if it is of this kind. `declared`: the file names an agent that works so."""
-    messages = recording.messages
+    messages = run.messages
     if any(message.tool_calls or message.role == "tool" for message in messages):
         return
     replies = {n: _commands(message.content) for n, message in enumerate(messages) if message.role == "assistant"}
@@ -39,7 +39,7 @@ def convert(recording: Recording, declared: bool) -> None:
     ran = len(outputs) * 2 >= len(fenced) or _asks_for_commands(messages[0])
     if not (any(replies.values()) if declared else fenced and len(fenced) * 2 >= len(answers) and ran):
         return
-    recording.format = "fenced-commands"
+    run.format = "fenced-commands"
     for n, fences in replies.items():
         # Most agents refuse a reply with several commands, and say so in place of the output.
         if len(fences) == 1 or n in outputs:

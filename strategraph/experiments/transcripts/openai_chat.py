@@ -18,7 +18,7 @@ from strategraph.experiments.transcripts.fields import (
     required,
 )
 from strategraph.experiments.transcripts.problems import Problem, at
-from strategraph.experiments.transcripts.recording import REASONING_KEYS, RECORDED, Recording, with_reasoning
+from strategraph.experiments.transcripts.raw_run import REASONING_KEYS, RECORDED, RawRun, with_reasoning
 from strategraph.llm.messages import Message, Origin, Role, ToolCall
 
 _ROLES: dict[str, Role] = {
@@ -39,25 +39,25 @@ def is_message(value: Any) -> bool:
     return isinstance(role, str) and role.strip().lower() in _ROLES and any(key in value for key in _BODY_KEYS)
 
 
-def read(entries: list[Entry], holder: Json) -> Recording:
-    recording = start("openai-chat", holder)
+def read(entries: list[Entry], holder: Json) -> RawRun:
+    run = start("openai-chat", holder)
     for place, value in entries:
         # mini-swe-agent ends a run with its submission, which no model saw.
         if peek(value, "role") != "exit":
             with at(place):
-                recording.messages.append(read_message(value, recording.repairs))
-    return recording
+                run.messages.append(read_message(value, run.repairs))
+    return run
 
 
-def start(format: str, holder: Json) -> Recording:
-    """A recording with the tools and the system prompt that lie beside the messages."""
-    recording = Recording(format)
-    recording.add_tools(holder.get("tools") or holder.get("functions"))
+def start(format: str, holder: Json) -> RawRun:
+    """A run with the tools and the system prompt that lie beside the messages."""
+    run = RawRun(format)
+    run.add_tools(holder.get("tools") or holder.get("functions"))
     prompt = holder.get("system") or holder.get("system_prompt")
     if isinstance(prompt, str | list) and not any(peek(first, "role") == "system" for first in _first(holder)):
         with at("the system prompt"):
-            recording.messages.append(Message("system", read_content(prompt, recording.repairs)[0]))
-    return recording
+            run.messages.append(Message("system", read_content(prompt, run.repairs)[0]))
+    return run
 
 
 def _first(holder: Json) -> list[Any]:

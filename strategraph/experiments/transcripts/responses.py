@@ -18,7 +18,7 @@ from strategraph.experiments.transcripts.fields import (
     required,
 )
 from strategraph.experiments.transcripts.problems import at
-from strategraph.experiments.transcripts.recording import Recording, joined, with_reasoning
+from strategraph.experiments.transcripts.raw_run import RawRun, joined, with_reasoning
 from strategraph.llm.messages import Message, ToolCall
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "shell_call", "computer_call", "apply_patch_call")
@@ -38,7 +38,7 @@ def is_exchange(value: object) -> bool:
     return isinstance(output, list) and any(is_item(item) or peek(item, "type") == "message" for item in output)
 
 
-def read_exchange(holder: Json) -> Recording:
+def read_exchange(holder: Json) -> RawRun:
     nested = (holder.get(key) for key in ("responses_create_params", "request"))
     request = next((value for value in nested if isinstance(value, dict)), holder)
     response = holder["response"] if peek(holder, "response", "output") else holder
@@ -46,18 +46,18 @@ def read_exchange(holder: Json) -> Recording:
     items = [{"role": "user", "content": given}] if isinstance(given, str) else optional(request, "input", list)
     entries = numbered(items, "input item") + numbered(response["output"], "output item")
     settings = {key: request.get(key) or response.get(key) for key in ("instructions", "tools")}
-    recording = read(entries, settings)
+    run = read(entries, settings)
     # NeMo Gym leaves the input empty when the agent built its own prompt from this.
     task = peek(request, "metadata", "problem_statement")
-    if not items and isinstance(task, str) and not any(message.role == "user" for message in recording.messages):
-        position = sum(1 for message in recording.messages[:1] if message.role == "system")
-        recording.messages.insert(position, Message("user", task))
-        recording.repairs["task taken from metadata"] += 1
-    return recording
+    if not items and isinstance(task, str) and not any(message.role == "user" for message in run.messages):
+        position = sum(1 for message in run.messages[:1] if message.role == "system")
+        run.messages.insert(position, Message("user", task))
+        run.repairs["task taken from metadata"] += 1
+    return run
 
 
-def read(entries: list[Entry], holder: Json) -> Recording:
-    recording = openai_chat.start("openai-responses", {"system": holder.get("instructions"), **holder})
+def read(entries: list[Entry], holder: Json) -> RawRun:
+    run = openai_chat.start("openai-responses", {"system": holder.get("instructions"), **holder})
     messages = []
     for place, value in entries:
         if peek(value, "role") == "exit":
@@ -65,12 +65,12 @@ def read(entries: list[Entry], holder: Json) -> Recording:
         # mini-swe-agent keeps each whole response as one entry.
         for item in value["output"] if peek(value, "object") == "response" and _has_items(value) else [value]:
             with at(place):
-                if message := _item(expect(item, dict, "an item"), recording.repairs):
+                if message := _item(expect(item, dict, "an item"), run.repairs):
                     messages.append(message)
     for is_reply, group in groupby(messages, lambda message: message.role == "assistant"):
         parts = list(group)
-        recording.messages += [joined(parts)] if is_reply else parts
-    return recording
+        run.messages += [joined(parts)] if is_reply else parts
+    return run
 
 
 def _has_items(response: Json) -> bool:

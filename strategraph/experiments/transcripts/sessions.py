@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from strategraph.experiments.transcripts.fields import Entry, Json, expect, optional, peek, quoted, required
 from strategraph.experiments.transcripts.problems import Problem, at
-from strategraph.experiments.transcripts.recording import REASONING_KEYS, Recording
+from strategraph.experiments.transcripts.raw_run import REASONING_KEYS, RawRun
 from strategraph.llm.messages import Message, Origin, Role
 from strategraph.runtime.events import FORMAT_VERSION, EventType, history_of
 from strategraph.runtime.records import read_message
@@ -24,8 +24,8 @@ def by_session(entries: list[Entry]) -> dict[str, list[Entry]]:
     return sessions
 
 
-def read(entries: list[Entry]) -> Recording:
-    recording = Recording("strategraph")
+def read(entries: list[Entry]) -> RawRun:
+    run = RawRun("strategraph")
     prompt = None
     seqs: list[int] = []
     for place, event in entries:
@@ -38,22 +38,22 @@ def read(entries: list[Entry]) -> Recording:
             if kind == EventType.SNAPSHOT:
                 raise Problem("the session's older events were trimmed away. Use a session that is whole")
             if kind == EventType.TOOLS:
-                recording.add_tools(peek(event, "data", "tools"))
+                run.add_tools(peek(event, "data", "tools"))
             elif kind == EventType.ROLLED_BACK:
                 kept = bisect.bisect_right(seqs, required(required(event, "data", dict), "to_seq", int))
-                del recording.messages[kept:], seqs[kept:]
+                del run.messages[kept:], seqs[kept:]
             elif kind == EventType.MESSAGE:
                 message = _message(required(event, "data", dict))
                 if message.origin == "prompt" and prompt is None:
                     prompt = message
                 elif message.origin == "prompt":
-                    recording.repairs["changed system prompt dropped"] += 1
+                    run.repairs["changed system prompt dropped"] += 1
                 elif message.origin != "summary":
-                    recording.messages.append(message)
+                    run.messages.append(message)
                     seqs.append(optional(event, "seq", int))
     if prompt and prompt.content:
-        recording.messages.insert(0, prompt)
-    return recording
+        run.messages.insert(0, prompt)
+    return run
 
 
 def _message(record: Json) -> Message:

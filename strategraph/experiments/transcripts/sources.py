@@ -23,7 +23,7 @@ from strategraph.experiments.transcripts.problems import (
 from strategraph.experiments.transcripts.repair import repaired
 from strategraph.experiments.transcripts.transcript import Transcript
 from strategraph.llm.messages import Message
-from strategraph.runtime.events import Event, EventType, standing
+from strategraph.runtime.events import Event, EventType, history_of, standing
 from strategraph.runtime.result import RunResult
 from strategraph.runtime.stores.opening import is_database, open_store
 
@@ -144,7 +144,7 @@ def _store(path: Path) -> list[Transcript]:
 
 
 def _is_reply(event: Event) -> bool:
-    return event.type == EventType.MESSAGE and event.data["role"] == "assistant"
+    return event.type == EventType.MESSAGE and event.data["role"] == "assistant" and not history_of(event.scope)
 
 
 def _folder(folder: Path) -> list[Transcript]:

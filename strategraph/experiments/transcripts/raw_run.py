@@ -13,7 +13,7 @@ REASONING_KEYS: dict[str, type[Any]] = {"reasoning_content": str, "thinking_bloc
 
 
 @dataclass
-class Recording:
+class RawRun:
     format: str
     messages: list[Message] = field(default_factory=list)
     tools: dict[str, Json] = field(default_factory=dict)

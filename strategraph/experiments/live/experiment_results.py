@@ -1,22 +1,47 @@
-"""An experiment's results as plain text."""
+"""ExperimentResults, and its form as plain text."""
+
+from dataclasses import dataclass, field
 
 from rich.cells import cell_len
 
 from strategraph._text import counted, one_line, printable
-from strategraph.experiments.live.results import ExperimentResults, Summary, Trial
+from strategraph.experiments.live.results import Summary, Trial
+from strategraph.llm.usage import Usage
 
 _HEADINGS = ["variant", "trials", "success", "95% interval", "tokens", "cost", "compressions", "fallbacks", "errors"]
 _ERRORS_SHOWN = 5
 
 
-def render(results: ExperimentResults) -> str:
-    rows = [_HEADINGS, *([_shown(name), *_figures(summary)] for name, summary in results.variants.items())]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join([name + " " * (widths[0] - cell_len(name)), *map(str.rjust, figures, widths[1:])])
-        for name, *figures in rows
-    ]
-    return "\n".join([*lines, "", *_notes(results), *_errors(results.trials)])
+@dataclass(frozen=True)
+class ExperimentResults:
+    """A live experiment, finished or so far. Print it for a table.
+
+    Attributes:
+        variants: Each variant's figures, by name.
+        trials: A row for each finished trial.
+        spent: Every model call, those of failed and stopped trials and of earlier runs too.
+        reused: How many of `trials` an earlier run finished.
+        remaining: How many trials a cap left undone.
+        stopped_by: That cap, "max_cost" or "max_tokens"; None if nothing remains.
+        warnings: What the figures do not show.
+    """
+
+    variants: dict[str, Summary]
+    trials: list[Trial] = field(repr=False)
+    spent: Usage
+    reused: int
+    remaining: int
+    stopped_by: str | None
+    warnings: list[str]
+
+    def __str__(self) -> str:
+        rows = [_HEADINGS, *([_shown(name), *_figures(summary)] for name, summary in self.variants.items())]
+        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join([name + " " * (widths[0] - cell_len(name)), *map(str.rjust, figures, widths[1:])])
+            for name, *figures in rows
+        ]
+        return "\n".join([*lines, "", *_notes(self), *_errors(self.trials)])
 
 
 def _figures(summary: Summary) -> list[str]:
