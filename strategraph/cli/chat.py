@@ -4,6 +4,8 @@ import contextlib
 import secrets
 import sys
 
+import typer
+
 from strategraph._threads import run_blocking
 from strategraph.agent import Agent
 from strategraph.cli import options
@@ -20,6 +22,7 @@ _HELP = "/compress shortens the history now. /resume and /abandon deal with an u
 
 
 def chat(
+    context: typer.Context,
     model: options.Model = None,
     api_base: options.ApiBase = None,
     strategy: options.Strategy = None,
@@ -37,22 +40,7 @@ def chat(
     mcp: options.Mcp = None,
 ) -> None:
     """Talk to the agent of `run`, turn by turn. Ctrl-C stops a turn and keeps the chat."""
-    setup = Setup(
-        model=model,
-        api_base=api_base,
-        strategy=strategy,
-        agent=agent,
-        context_window=context_window,
-        max_steps=max_steps,
-        max_cost=max_cost,
-        store=store,
-        no_store=no_store,
-        memory=memory,
-        user=user,
-        yes=yes,
-        retrieval_model=retrieval_model,
-        mcp=mcp or (),
-    )
+    setup = Setup.of(context.params)
     with setup.opened(session) as built:
         _converse(built, session or secrets.token_hex(6), yes)
 

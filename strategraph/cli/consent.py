@@ -38,7 +38,7 @@ class Consent(Approve):
         """A sub-agent that borrows its caller's tools would otherwise be a way round."""
         if tool._part is None:
             return tool.name in self._mcp_tools
-        return any(tool._part.tools is None or name in tool._part.tools for name in self._mcp_tools)
+        return any(name in (tool._part.tools or ()) for name in self._mcp_tools)
 
 
 def at_a_terminal() -> bool:

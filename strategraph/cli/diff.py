@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from strategraph.cli.draw import Output
+from strategraph.cli import options
 from strategraph.cli.targets import load_graph
 from strategraph.cli.terminal import say
 
@@ -12,7 +12,7 @@ from strategraph.cli.terminal import say
 def diff(
     old: Annotated[str, typer.Argument(metavar="A", help="A prebuilt's name, file.py:name or module:name.")],
     new: Annotated[str, typer.Argument(metavar="B", help="Another.")],
-    output: Output = None,
+    output: options.PictureFile = None,
 ) -> None:
     """Show the nodes and edges that were added, removed and replaced from A to B."""
     from strategraph import viz

@@ -85,14 +85,18 @@ def as_text(output: Any) -> str:
 
 def parsed_answer(question: Question, text: str) -> Any:
     """Text as it is, except that `edit: {...}` edits a call that awaits approval."""
-    word, _, rest = text.partition(":")
-    if not _is_approval(question) or word.strip().lower() not in ("e", "edit"):
+    if not (_is_approval(question) and is_edit(text)):
         return text
+    rest = text.partition(":")[2].strip()
     try:
-        arguments, end = json.JSONDecoder().raw_decode(rest.strip())
-        return Approve.edit(arguments, rest.strip()[end:].strip())
+        arguments, end = json.JSONDecoder().raw_decode(rest)
+        return Approve.edit(arguments, rest[end:].strip())
     except (ValueError, TypeError):
         raise ConfigurationError('To edit, write: edit: {"name": "value"} and then any reason.') from None
+
+
+def is_edit(answer: str) -> bool:
+    return answer.partition(":")[0].strip().lower() in ("e", "edit")
 
 
 def _is_approval(question: Question) -> bool:

@@ -7,7 +7,7 @@ from typing import cast
 
 from strategraph import strategies
 from strategraph.cli.terminal import say
-from strategraph.graph.parts import Nested
+from strategraph.graph.parts import Graph, Nested, parts_of
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.model import Model
 from strategraph.memory import HandOver
@@ -36,7 +36,7 @@ def built_in_graphs(tiny_model: bool) -> Iterator[tuple[Strategy, Strategy]]:
 
 
 def remembering(strategy: Strategy, user: str | None) -> Strategy:
-    if any(isinstance(node, LoadMemory) for node in strategy.nodes.values()):
+    if strategy.find(LoadMemory):
         return strategy
     return strategies.with_memory(strategy, LoadMemory(user=user))
 
@@ -71,5 +71,12 @@ def changed_throughout(strategy: Strategy, change: Callable[[Strategy], None]) -
     return s
 
 
-def tools_brought_by(strategy: Strategy) -> set[str]:
+def tools_brought_by(strategy: Graph) -> set[str]:
     return {as_tool(each).name for node in strategy.nodes.values() for each in getattr(node, "tools", None) or ()}
+
+
+def has_own_role(graph: Graph) -> bool:
+    """With instructions and file tools of its own, at any depth, it does more than answer questions."""
+    if graph.instructions and {"list_directory", "read_file"} <= tools_brought_by(graph):
+        return True
+    return any(has_own_role(part.graph) for node in graph.nodes.values() for part in parts_of(node))

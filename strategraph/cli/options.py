@@ -38,3 +38,7 @@ RetrievalModel = Annotated[
 Mcp = Annotated[
     list[str] | None, typer.Option(metavar="COMMAND", help="Add an MCP server's tools: its command or URL. Repeat it.")
 ]
+Target = Annotated[str, typer.Argument(metavar="TARGET", help="A prebuilt's name, file.py:name or module:name.")]
+PictureFile = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write .mmd, .dot, .svg, .png, .html or .txt.")
+]

@@ -13,8 +13,8 @@ STANDARD_OUTPUT = Path("-")
 _OUR_REPORTS = (b'{\n  "window"', b"variant,run,", b"<!doctype html>")
 
 
-def check_writable(path: Path | None) -> None:
-    """Before the work, so that none is lost to a mistyped path."""
+def check_writable(path: Path | None, export: str = "") -> None:
+    """Before the work, so that none is lost to a mistyped path. An `export` may replace its own beginning."""
     if path is None or path == STANDARD_OUTPUT:
         return
     if path.is_dir():
@@ -23,8 +23,10 @@ def check_writable(path: Path | None) -> None:
         raise ConfigurationError(f"Cannot write {path}: there is no folder {path.parent}. Create it first.")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise ConfigurationError(f"Cannot write {path}: permission denied. Choose another place.")
-    if not may_overwrite(path):
-        raise ConfigurationError(f"{path} exists, and is not an earlier report. Name another file.")
+    if not (may_overwrite(path) or _begins(export, path)):
+        raise ConfigurationError(
+            f"{path} exists, and is not an earlier {'part of this export' if export else 'report'}. Name another file."
+        )
 
 
 def may_overwrite(path: Path) -> bool:
@@ -37,6 +39,16 @@ def may_overwrite(path: Path) -> bool:
     except OSError:
         return True
     return not start or start.startswith(_OUR_REPORTS) or path.suffix.lower() in (".html", ".csv")
+
+
+def _begins(export: str, path: Path) -> bool:
+    """Whether the export holds all that the file does, but for the bracket that closes a list."""
+    try:
+        with path.open(encoding="utf-8") as file:
+            earlier = file.read(len(export) + 1).rstrip("]\n")
+    except (OSError, UnicodeError):
+        return False
+    return bool(earlier) and export.startswith(earlier)
 
 
 def write(path: Path, content: str, encoding: str = "utf-8") -> None:

@@ -6,7 +6,7 @@ import typer
 
 from strategraph._threads import run_blocking
 from strategraph.cli import options
-from strategraph.cli.driving import drive_command, parsed_answer
+from strategraph.cli.driving import drive_command, is_edit, parsed_answer
 from strategraph.cli.outputs import check_writable
 from strategraph.cli.setup import Setup
 from strategraph.cli.storage import check_exists, existing_store, load_session
@@ -17,6 +17,7 @@ from strategraph.runtime.result import question_of
 
 
 def resume(
+    context: typer.Context,
     session: options.SessionName,
     answer: Annotated[str | None, typer.Option(help="To a paused run's question: text, yes, 'no: REASON'.")] = None,
     question: Annotated[
@@ -47,24 +48,12 @@ def resume(
         if abandon:
             run_blocking(abandon_run(opened, session))
             return say(f"The session {session} has no unfinished run now.")
-    setup = Setup(
-        model=model,
-        api_base=api_base,
-        strategy=strategy,
-        agent=agent,
-        context_window=context_window,
-        max_steps=max_steps,
-        max_cost=max_cost,
-        store=store,
-        memory=memory,
-        user=user,
-        yes=yes,
-        retrieval_model=retrieval_model,
-        mcp=mcp or (),
-    )
+    setup = Setup.of(context.params)
     with setup.opened(session, resuming=True) as built:
         if abandon:
             return run_blocking(built.abandon(session))
-        asked = question_of(load_session(built.store, session)) if answer is not None else None
-        given = NO_ANSWER if answer is None else parsed_answer(asked, answer) if asked else answer
+        given = NO_ANSWER if answer is None else answer
+        # Only an edit depends on the question, which takes another reading of the log.
+        if answer and is_edit(answer) and (asked := question_of(load_session(built.store, session))):
+            given = parsed_answer(asked, answer)
         drive_command(built, built._resume_stream(session, given, question, allow_changed_graph), trace, setup)

@@ -12,6 +12,7 @@ from strategraph.errors import ConfigurationError
 
 
 def run(
+    context: typer.Context,
     task: Annotated[str, typer.Argument(metavar="TASK", help="What to ask or do about the files in this folder.")],
     model: options.Model = None,
     api_base: options.ApiBase = None,
@@ -34,21 +35,6 @@ def run(
     if not task.strip():
         raise ConfigurationError('The task is empty. Try: strategraph run "What is in README.md?"')
     check_writable(trace)
-    setup = Setup(
-        model=model,
-        api_base=api_base,
-        strategy=strategy,
-        agent=agent,
-        context_window=context_window,
-        max_steps=max_steps,
-        max_cost=max_cost,
-        store=store,
-        no_store=no_store,
-        memory=memory,
-        user=user,
-        yes=yes,
-        retrieval_model=retrieval_model,
-        mcp=mcp or (),
-    )
+    setup = Setup.of(context.params)
     with setup.opened(session) as built:
         drive_command(built, built.stream(task, session=session), trace, setup)

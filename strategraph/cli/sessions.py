@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -19,12 +19,14 @@ from strategraph.cli.outputs import STANDARD_OUTPUT, check_writable, write
 from strategraph.cli.storage import DEFAULT_STORE, check_exists, existing_store, load_session
 from strategraph.cli.terminal import say
 from strategraph.compression.exchange import message_text
-from strategraph.runtime.events import Data, Event, EventType
+from strategraph.llm.messages import Message
+from strategraph.runtime.events import Data, Event, EventType, history_of, standing
+from strategraph.runtime.records import read_message
 from strategraph.runtime.result import question_of
 
 app = typer.Typer(no_args_is_help=True, help="List, read, export, delete and copy stored sessions.")
 _EVENTS_TO_A_TASK = 30
-_STATUS = {EventType.FORKED: "forked", EventType.ROLLED_BACK: "rolled back"}
+_STATUS = {EventType.REQUESTED: "queued", EventType.FORKED: "forked", EventType.ROLLED_BACK: "rolled back"}
 _SPEAKERS: dict[tuple[str, str | None], str] = {("user", "summary"): "note", ("user", "memory"): "memory"}
 
 
@@ -60,6 +62,8 @@ def _status(last: Event) -> str:
     """An unfinished run may be going on in another process, or may have been killed."""
     if last.type == EventType.RUN_ENDED:
         return str(last.data["status"])
+    if last.type == EventType.REQUEST_DROPPED:
+        return "failed" if "error" in last.data else "cancelled"
     return next((status for kind, status in _STATUS.items() if kind == last.type), "unfinished")
 
 
@@ -69,18 +73,42 @@ def show(
     full: Annotated[bool, typer.Option("--full", help="Whole messages, not one line each.")] = False,
     store: options.Store = None,
 ) -> None:
-    """Every message under its handle, with those that compression removed."""
+    """Every message under its handle, with those that compression removed, and then the inner histories."""
     loaded = load_session(existing_store(store), session)
-    messages = loaded.conversation.originals.values()
-    print(printable(f"{session}: {_status(loaded.events[-1])}, {counted(len(messages), 'message')}"))
+    messages, last = loaded.conversation.originals.values(), loaded.events[-1]
+    print(printable(f"{session}: {_status(last)}, {counted(len(messages), 'message')}"))
+    _print_messages(messages, full)
+    for scope, inner in _inner_histories(loaded.events):
+        print(printable(f"Inside {scope}:"))
+        _print_messages(inner, full)
+    if last.type == EventType.REQUESTED:
+        return  # How the run before it ended no longer holds.
+    ending = last.data if last.type == EventType.REQUEST_DROPPED else loaded.run.ending
+    if question := question_of(loaded):
+        print(printable(f"Waiting for an answer: {question.text}"))
+    elif "error" in ending and (reason := ending["error"]["message"]):
+        print(printable(f"Stopped by: {reason}"))
+
+
+def _print_messages(messages: Iterable[Message], full: bool) -> None:
     for message in messages:
         speaker, text = _SPEAKERS.get((message.role, message.origin), message.role), message_text(message)
         shown = "".join(f"\n    {line}" for line in text.splitlines()) if full else one_line(text, 100)
         print(printable(f"{message.handle:>6} {speaker:9} {shown}"))
-    if question := question_of(loaded):
-        print(printable(f"Waiting for an answer: {question.text}"))
-    elif "error" in loaded.run.ending and (message_of_error := loaded.run.ending["error"]["message"]):
-        print(printable(f"Stopped by: {message_of_error}"))
+
+
+def _inner_histories(events: list[Event]) -> list[tuple[str, list[Message]]]:
+    """Those of sub-agents, branches and fresh subgraphs. Each visit has its own, under the same path."""
+    histories: list[tuple[str, list[Message]]] = []
+    latest: dict[str, list[Message]] = {}
+    for event in standing(events):
+        if event.type == EventType.SCOPE_STARTED:
+            latest.pop(event.scope, None)
+        elif event.type == EventType.MESSAGE and (scope := history_of(event.scope)):
+            if scope not in latest:
+                histories.append((scope, latest.setdefault(scope, [])))
+            latest[scope].append(read_message(event.data))
+    return histories
 
 
 @app.command()
@@ -91,13 +119,15 @@ def export(
     store: options.Store = None,
 ) -> None:
     """Write a session out. `strategraph compare` reads both formats."""
-    check_writable(output)
     events = load_session(existing_store(store), session).events
     if format == Format.events:
-        return write(output, "".join(f"{json.dumps(dataclasses.asdict(event))}\n" for event in events))
-    from strategraph.experiments import load_transcripts
+        content = "".join(f"{json.dumps(dataclasses.asdict(event))}\n" for event in events)
+    else:
+        from strategraph.experiments import load_transcripts
 
-    write(output, json.dumps(load_transcripts(events)[0].to_openai(), indent=1) + "\n")
+        content = json.dumps(load_transcripts(events)[0].to_openai(), indent=1) + "\n"
+    check_writable(output, export=content)
+    write(output, content)
 
 
 @app.command()

@@ -3,8 +3,8 @@
 import contextlib
 import os
 import shlex
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 from strategraph import strategies
@@ -16,6 +16,7 @@ from strategraph.cli.consent import with_consent
 from strategraph.cli.graphs import (
     built_in_graphs,
     default_strategy,
+    has_own_role,
     remembering,
     tools_brought_by,
     with_retrieval_model,
@@ -64,6 +65,13 @@ class Setup:
     yes: bool
     retrieval_model: str | None
     mcp: Sequence[str]
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Setup":
+        """From a command's parameters, of which it takes those that it has fields for."""
+        own = {field.name: given[field.name] for field in fields(cls) if field.name in given}
+        own["mcp"] = own["mcp"] or ()
+        return cls(**own)
 
     @contextlib.contextmanager
     def opened(self, session: str | None, resuming: bool = False) -> Iterator[Agent]:
@@ -117,8 +125,7 @@ class Setup:
         graph = self._adjusted(graph, not self.strategy or self.strategy in strategies.__all__, model, served)
         brought = tools_brought_by(graph)
         readers = [each for each in read_only_file_tools() if as_tool(each).name not in brought]
-        # A graph with its own file tools and instructions does more than answer questions.
-        prompt = None if graph.instructions and not readers else _SMOLLM_PROMPT if tiny else SYSTEM_PROMPT
+        prompt = None if has_own_role(graph) else _SMOLLM_PROMPT if tiny else SYSTEM_PROMPT
         tools = [*readers, *served]
         if resuming and not (self.mcp or self.strategy):
             _check_none_is_lost(offered - brought - {as_tool(each).name for each in tools})

@@ -24,7 +24,7 @@ from strategraph.nodes import ExecuteTool, Subgraph
 from strategraph.strategies import single_run
 from tests.support.agents import chain
 inner = single_run()
-helper = Subgraph(single_run(), history="fresh").as_tool(name="helper", description="Helps.")
+helper = Subgraph(single_run(), tools=["update_plan"], history="fresh").as_tool(name="helper", description="Helps.")
 inner.replace("execute_tool", ExecuteTool(tools=[helper]))
 mine = chain(Subgraph(inner))
 """
@@ -178,3 +178,39 @@ def test_killed_during_a_command_it_resumes(command):
             process.kill()
         assert command("resume", "s", *options).out == "Done.\n"
     assert (Path("ran").read_text(), Path("a").exists()) == ("once\n", True)
+
+
+@pytest.mark.parametrize("memory", [(), ("--memory",)])
+@pytest.mark.parametrize("inner", ["coding_agent()", "with_memory(coding_agent())"])
+def test_the_coding_agent_works_inside_an_own_graph(command, script, inner, memory):
+    Path("outer_graph.py").write_text(
+        "from strategraph.nodes import Subgraph\n"
+        "from strategraph.strategies import coding_agent, with_memory\n"
+        "from tests.support.agents import chain\n"
+        f"mine = chain(Subgraph({inner}))\n"
+    )
+    model = script([write("a"), call("read_file", path="a", start_line=1), "Done."])
+    own = ("--strategy", "outer_graph.py:mine", *memory)
+    assert (command("run", "go", *own, *CODING[2:]).code, Path("a").exists()) == (3, False)
+    assert command("resume", "s", *own, "--yes").out == "Done.\n"
+    assert model.requests[-1].messages[-1].content == "text"
+    assert model.requests[0].messages[0].content.startswith("You are a programmer")
+
+
+def test_show_lists_the_histories_inside_a_session(command, script):
+    script([call("find_code", task="Look."), "Nothing.", call("find_code", task="Again."), "Still nothing.", "Done."])
+    command("run", "go", *CODING)
+    main, *inner = command("sessions", "show", "s").out.split("Inside execute_tool[0]:")
+    assert ("Done." in main, ["Look." in each for each in inner]) == (True, [True, False])
+
+
+@pytest.mark.parametrize("format", ["events", "openai"])
+def test_an_export_replaces_an_earlier_one_but_nothing_else(command, script, format):
+    script(["First.", "Second.", "Other."])
+    export = ("--format", format, "-o", "out.json")
+    for _ in range(2):
+        command("run", "go", *CODING)
+        assert command("sessions", "export", "s", *export).code == 0
+    command("run", "go", *CODING[:-1], "other")
+    assert command("sessions", "export", "other", *export).code == 1
+    assert "Second." in Path("out.json").read_text()

@@ -1,3 +1,4 @@
+import asyncio
 import io
 import json
 import os
@@ -8,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from strategraph.distributed import requests
+from strategraph.runtime.session import Session
+from strategraph.runtime.stores.opening import open_store
 from tests.support.agents import page
 from tests.support.provider import Fail, Provider, Say
 
@@ -135,3 +139,12 @@ def test_chat_at_a_real_terminal_edits_lines_and_asks_for_approval(tmp_path):
     shown = subprocess.run([*arguments[:3], "sessions", "show", "s"], capture_output=True, text=True, **options).stdout
     assert "user      Pay\n" in shown
     assert "They said: not today" in shown
+
+
+def test_a_session_that_waits_for_a_worker_says_so(command):
+    session, store = Session("s", open_store("queue.db")), ("--store", "queue.db")
+    asyncio.run(requests.add(session, {"kind": "task", "queue": "q"}, "Go."))
+    assert "queued" in command("sessions", "list", *store).out
+    assert command("sessions", "show", "s", *store).out == "s: queued, 0 messages\n"
+    asyncio.run(requests.refuse(session, {"type": "ConfigurationError", "message": "No such graph."}))
+    assert command("sessions", "show", "s", *store).out == "s: failed, 0 messages\nStopped by: No such graph.\n"
