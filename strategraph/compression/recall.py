@@ -16,9 +16,8 @@ _PAGE_TOKENS = 2_500
 _PAGE_SHARE = 0.2  # Of the window, so that a page is never itself cut.
 _MOST_HITS = 8
 _MOST_WORDS = 20
-_UNSPACED_PAIR = re.compile(
-    r"(?=([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]{2}))"
-)  # Scripts with no spaces to split at.
+# Scripts with no spaces to split at.
+_UNSPACED_PAIR = re.compile(r"(?=([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]{2}))")
 
 
 @tool(idempotent=True)

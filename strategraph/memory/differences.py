@@ -56,14 +56,12 @@ class InView:
         if copies and hashes[-1] == marks["hash"]:
             since = copies[next(n for n in range(len(copies)) if set(hashes[n:]) == {marks["hash"]})]
             return copies[0], f"[unchanged since you last read it ({since.handle}){_OR_AGAIN}"
-        if copies and hashes[0] == marks["hash"]:
-            return copies[
-                0
-            ], f"[changed back: it is again exactly as in your last full read ({copies[0].handle}){_OR_AGAIN}"
-        if copies and (diff := _diff(copies[0].content, content)):
-            return copies[
-                0
-            ], f"[changed; a unified diff against your last full read ({copies[0].handle}){_OR_AGAIN}\n{diff}"
+        if copies:
+            full_read = f"your last full read ({copies[0].handle}){_OR_AGAIN}"
+            if hashes[0] == marks["hash"]:
+                return copies[0], f"[changed back: it is again exactly as in {full_read}"
+            if diff := _diff(copies[0].content, content):
+                return copies[0], f"[changed; a unified diff against {full_read}\n{diff}"
         if same := self._whole.get(marks["hash"]):
             opening = json.dumps(" ".join(same.content[:200].split())[:40], ensure_ascii=False)
             return same, f"[unchanged: the same as the result that begins {opening} ({same.handle}){_OR_AGAIN}"

@@ -9,6 +9,7 @@ from pathlib import Path
 from strategraph._text import well_formed
 from strategraph.errors import ConfigurationError
 from strategraph.runtime.stores.base import Store
+from strategraph.toolkits.workspace import is_store_file
 
 _LARGEST_HASHED = 50_000_000
 
@@ -36,8 +37,7 @@ class Project:
         file = self.root / relative
         try:
             size = file.stat().st_size
-            # Closing a handle on an open SQLite file would drop this process's locks on it.
-            if not file.is_file() or file.name.endswith(("-shm", "-wal")) or os.path.exists(f"{file}-shm"):
+            if not file.is_file() or is_store_file(file):
                 return ""
             if size > _LARGEST_HASHED:
                 return f"{size} bytes"

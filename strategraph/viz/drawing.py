@@ -2,10 +2,9 @@
 
 import dataclasses
 import os
-import types
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from strategraph._files import write_file
 from strategraph._text import did_you_mean
@@ -19,6 +18,7 @@ from strategraph.viz.changes import merged
 from strategraph.viz.diagram import Diagram
 from strategraph.viz.dot import to_dot
 from strategraph.viz.graph_page import to_html
+from strategraph.viz.likeness import nodes_alike
 from strategraph.viz.mermaid import to_mermaid
 from strategraph.viz.terminal import to_text
 
@@ -72,7 +72,7 @@ def diff(old: Drawable, new: Drawable, path: str | os.PathLike[str] | None = Non
     if not (model_before and model_after):  # A bare strategy has no model to differ in.
         model_before = model_after = None
     diagrams = _diagram(before, model_before, marked=False), _diagram(after, model_after, marked=False)
-    diagram, changes = merged(*diagrams, _nodes_alike)
+    diagram, changes = merged(*diagrams, nodes_alike)
     return _saved(Picture(diagram, tuple(changes)), path)
 
 
@@ -116,39 +116,3 @@ def _examine(diagram: Diagram, strategy: Strategy, marked: bool) -> list[str]:
             notes += [f"In {box.name!r}: {note}" for note in _examine(inner, cast(Strategy, part.graph), marked)]
             box.mark = box.mark or inner.boxes[0].mark  # In a cluster, it stands for the part's start.
     return notes
-
-
-def _nodes_alike(a: Any, b: Any) -> bool:
-    """Apart from the graphs inside them, which are compared node by node."""
-    if not (parts_of(a) and parts_of(b)):
-        return _alike(a, b)
-    own = [{key: value for key, value in vars(node).items() if key not in ("_parts", "__name__")} for node in (a, b)]
-    before, after = (
-        {
-            p.graph.name if len(parts_of(node)) > 1 else "": (p.history, p.tools, p.system_prompt, p.graph.instructions)
-            for p in parts_of(node)
-        }
-        for node in (a, b)
-    )
-    return _alike(own[0], own[1]) and all(_alike(before[name], after[name]) for name in before.keys() & after.keys())
-
-
-def _alike(a: Any, b: Any, depth: int = 12) -> bool:
-    """By code and settings, since two files that define the same node give two objects."""
-    if a is b or not depth:
-        return True
-    if type(a).__qualname__ != type(b).__qualname__:
-        return False
-    if isinstance(a, types.FunctionType):
-        a, b = ([f.__code__, f.__defaults__, [c.cell_contents for c in f.__closure__ or ()]] for f in (a, b))
-    elif isinstance(a, types.CodeType):
-        a, b = ([code.co_code, code.co_names, code.co_consts] for code in (a, b))
-    elif isinstance(a, dict | types.MappingProxyType):
-        a, b = (sorted(mapping.items(), key=lambda item: str(item[0])) for mapping in (a, b))
-    elif hasattr(a, "__dict__"):
-        return _alike(vars(a), vars(b), depth - 1)
-    if isinstance(a, list | tuple):
-        return len(a) == len(b) and all(
-            _alike(x, y, depth - (not isinstance(x, tuple))) for x, y in zip(a, b, strict=True)
-        )
-    return a == b if isinstance(a, str | bytes | int | float | frozenset) else True

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import os
 import re
 import runpy
@@ -207,3 +208,12 @@ def test_the_real_mermaid_parses_the_output_and_shows_every_name(open_page):  # 
     assert len(shown(draw(single_run_with_history_compression), "span.edgeLabel")) == 13
     assert "+ compress" in shown(diff(single_run, single_run_with_history_compression), ".node b")
     assert "! start" in shown(draw(Strategy()), ".node b")
+
+
+@pytest.mark.parametrize("setting", [Path, re.compile, lambda text: {text}, lambda text: functools.partial(str, text)])
+def test_a_diff_sees_a_setting_that_no_picture_shows(setting):
+    def graph(text):
+        held = setting(text)
+        return chain(lambda ctx, value: held)
+
+    assert (len(diff(graph("a"), graph("b")).changes), diff(graph("a"), graph("a")).changes) == (1, ())
