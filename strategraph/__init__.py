@@ -1,5 +1,6 @@
 """Agent loops as graphs that you can rewire, with history compression that never kills a run."""
 
+from strategraph import _notebooks  # noqa: F401
 from strategraph.agent import Agent
 from strategraph.errors import (
     CompressionError,
@@ -14,7 +15,7 @@ from strategraph.errors import (
     StrategraphError,
     ToolError,
 )
-from strategraph.graph.edge import FINISH, START
+from strategraph.graph.edge import FINISH, START, Edge
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Image, Message, ToolCall
 from strategraph.llm.model import Model
@@ -24,7 +25,10 @@ from strategraph.runtime.events import Event
 from strategraph.runtime.history import History
 from strategraph.runtime.questions import Question
 from strategraph.runtime.result import RunResult
-from strategraph.runtime.tools import tool
+from strategraph.runtime.rollback import Rollback
+from strategraph.runtime.stores.base import Store
+from strategraph.runtime.stream import RunStream
+from strategraph.runtime.tools import Tool, tool
 from strategraph.runtime.values import Reply, ToolResult, ToolResults
 
 __all__ = [
@@ -35,6 +39,7 @@ __all__ = [
     "ConfigurationError",
     "Context",
     "ContextOverflowError",
+    "Edge",
     "Event",
     "GraphError",
     "History",
@@ -46,11 +51,15 @@ __all__ = [
     "NodeError",
     "Question",
     "Reply",
+    "Rollback",
     "RunResult",
+    "RunStream",
     "SessionError",
+    "Store",
     "StoreError",
     "StrategraphError",
     "Strategy",
+    "Tool",
     "ToolCall",
     "ToolError",
     "ToolResult",

@@ -91,20 +91,6 @@ def _resolve(hint: Any, namespace: dict[str, Any]) -> Any:
         return hint
 
 
-def check_positive(**settings: float | None) -> None:
-    """Refuse a setting that is neither None nor a number above zero."""
-    for name, value in settings.items():
-        if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not value > 0):
-            raise ConfigurationError(f"{name} must be a number above zero, not {value!r}.")
-
-
-def check_count(minimum: int = 0, /, **settings: int) -> None:
-    """Refuse a setting that is not a whole number of at least `minimum`."""
-    for name, value in settings.items():
-        if isinstance(value, bool) or not isinstance(value, int) or value < minimum:
-            raise ConfigurationError(f"{name} must be a whole number, {minimum} or more, not {value!r}.")
-
-
 def lambda_source(function: object) -> ast.Lambda | None:
     """The syntax of a lambda, if its source can be found."""
     if not isinstance(function, types.FunctionType) or function.__name__ != "<lambda>":

@@ -16,7 +16,7 @@ from strategraph.runtime import housekeeping
 from strategraph.runtime.events import Event
 from strategraph.runtime.limits import Limits
 from strategraph.runtime.plan import Plan
-from strategraph.runtime.questions import NO_ANSWER
+from strategraph.runtime.questions import NO_ANSWER, Question
 from strategraph.runtime.result import Output, RunResult
 from strategraph.runtime.rollback import Rollback
 from strategraph.runtime.runner import Runner
@@ -24,6 +24,7 @@ from strategraph.runtime.stores.base import Store
 from strategraph.runtime.stores.opening import open_store
 from strategraph.runtime.stream import RunStream
 from strategraph.runtime.sub_agents import sub_agent_tool
+from strategraph.runtime.tools import Tool
 from strategraph.strategies import single_run_with_history_compression
 
 
@@ -113,23 +114,24 @@ class Agent(Generic[Output]):
         session: str,
         answer: Any = NO_ANSWER,
         *,
-        question: int | None = None,
+        question: Question | int | None = None,
         allow_changed_graph: bool = False,
         deps: Any = None,
     ) -> RunResult[Output]:
         """Continue from the last finished step, giving `answer` to a paused run's question.
 
         A finished run just gives its result, and so does a paused one that gets no answer. With
-        `question`, the id of the one that was seen, an answer sent twice cannot go to the next.
+        `question`, the one that was seen or its id, an answer sent twice cannot go to the next.
         """
-        return await self._runner.resume(session, answer, question, allow_changed_graph, None, self._deps_or(deps))
+        seen = question.id if isinstance(question, Question) else question
+        return await self._runner.resume(session, answer, seen, allow_changed_graph, None, self._deps_or(deps))
 
     def resume_sync(
         self,
         session: str,
         answer: Any = NO_ANSWER,
         *,
-        question: int | None = None,
+        question: Question | int | None = None,
         allow_changed_graph: bool = False,
         deps: Any = None,
     ) -> RunResult[Output]:
@@ -153,7 +155,7 @@ class Agent(Generic[Output]):
         """Take a session back to the exchange with the message `to`, undoing later calls where tools say how."""
         return await self._runner.roll_back(session, to)
 
-    def as_tool(self, *, name: str, description: str) -> Callable[..., Any]:
+    def as_tool(self, *, name: str, description: str) -> Tool:
         """This agent as another's tool, with one argument, `task`. Only its answer enters the caller's history.
 
         It runs inside the caller's session, on the caller's limits as well as its own.

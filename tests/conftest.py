@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
 os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+gc.set_threshold(50_000)  # With litellm loaded, each full collection takes a good part of a second.
 _SETTINGS = ("STRATEGRAPH_MODEL", "STRATEGRAPH_STORE", "STRATEGRAPH_USER")
 
 settings.register_profile(

@@ -22,6 +22,7 @@ EXPECTED = {
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "examples").glob("*.py")))
+@pytest.mark.slow
 def test_an_example_runs(name, tmp_path):
     done = python(ROOT / "examples" / f"{name}.py", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")

@@ -38,7 +38,9 @@ def _is_output(name: str) -> bool:
 
 def compare(
     files: Annotated[list[Path], typer.Argument(metavar="FILES", help="Transcripts, or folders of them.")],
-    window: Annotated[int, typer.Option(help="The context window to replay at, in tokens.")],
+    window: Annotated[
+        int, typer.Option("--window", "--context-window", help="The context window to replay at, in tokens.")
+    ],
     variant: Annotated[
         list[str] | None, typer.Option(help="A name or file.py:name. Repeat it. By default, the built-in ones.")
     ] = None,

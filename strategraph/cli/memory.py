@@ -97,4 +97,4 @@ def gc(
         f"and filed {counted(done.tasks_completed, 'finished task')}."
     )
     if done.skipped:
-        say(f"Skipped, because they are running or half rolled back: {', '.join(done.skipped)}", "yellow")
+        say(f"Skipped, because they are running, queued or half rolled back: {', '.join(done.skipped)}", "yellow")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from strategraph._text import did_you_mean
+from strategraph._text import closest, did_you_mean
 from strategraph._threads import run_blocking
 from strategraph.errors import SessionError, StoreError
 from strategraph.runtime.session import Session
@@ -41,5 +41,5 @@ def check_exists(store: Store, name: str) -> None:
         known = [event.session for event in run_blocking(store.last_events())]
         hint = did_you_mean(name, known)
         raise SessionError(
-            f"There is no session {name!r}. {hint if hint.startswith('Did') else 'See `strategraph sessions list`.'}"
+            f"There is no session {name!r}. {hint if closest(name, known) else 'See `strategraph sessions list`.'}"
         )

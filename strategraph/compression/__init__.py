@@ -13,7 +13,7 @@ from strategraph.compression.sliding_window import SlidingWindow
 from strategraph.compression.summarize_middle import SummarizeMiddle
 from strategraph.compression.system_blocks import WholeHistoryPerSystemMessage
 from strategraph.compression.tiered import Tiered
-from strategraph.compression.triggers import characters_over, messages_over, tokens_over, window_share_over
+from strategraph.compression.triggers import Trigger, characters_over, messages_over, tokens_over, window_share_over
 from strategraph.compression.trim_tool_outputs import TrimToolOutputs
 from strategraph.compression.truncate_assistant import TruncateAssistant
 from strategraph.compression.whole_history import WholeHistory
@@ -34,6 +34,7 @@ __all__ = [
     "SlidingWindow",
     "SummarizeMiddle",
     "Tiered",
+    "Trigger",
     "TrimToolOutputs",
     "TruncateAssistant",
     "WholeHistory",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from strategraph._callables import check_count
+from strategraph._checks import check_count
 from strategraph._text import one_line
 from strategraph.compression.context import CompressionContext
 from strategraph.compression.exchange import NOTE_HEADING, Exchange

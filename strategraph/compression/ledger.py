@@ -3,7 +3,7 @@
 import weakref
 from dataclasses import dataclass
 
-from strategraph._callables import check_count
+from strategraph._checks import check_count
 from strategraph.compression.context import CompressionContext
 from strategraph.compression.exchange import NOTE_HEADING, Exchange, message_text, size_of, split_tail
 from strategraph.compression.ledger_book import TITLE, Book

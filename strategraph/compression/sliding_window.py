@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from strategraph._callables import check_count
+from strategraph._checks import check_count
 from strategraph.compression.context import CompressionContext
 from strategraph.compression.exchange import Exchange, split_by_count, split_tail
 

@@ -4,7 +4,8 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from strategraph._callables import check_count, lambda_source, name_of, readable_name
+from strategraph._callables import lambda_source, name_of, readable_name
+from strategraph._checks import check_count
 from strategraph.errors import ConfigurationError
 from strategraph.runtime.history import History
 

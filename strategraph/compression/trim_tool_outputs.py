@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from strategraph._callables import check_count
+from strategraph._checks import check_count
 from strategraph.compression.context import CompressionContext
 from strategraph.compression.exchange import Exchange
 from strategraph.llm.messages import Message

@@ -21,6 +21,7 @@ from strategraph.runtime.limits import Allowance, Limits
 from strategraph.runtime.questions import NO_ANSWER, Pause
 from strategraph.runtime.result import RunResult, result_of
 from strategraph.runtime.runner import Runner
+from strategraph.runtime.scratch import REQUEST_KEY
 from strategraph.runtime.session import Session
 from strategraph.runtime.stores.base import overtaken
 
@@ -84,7 +85,7 @@ class Attempt(Runner):
             self._counted_from = run.about["counted_from"]
             await self.resume(session.name, NO_ANSWER, None, False, deps=self._deps)
             return
-        asked, value = request.data, self.plan.codec.decode(session.scratch.at("")[requests.REQUEST_KEY]["value"])
+        asked, value = request.data, self.plan.codec.decode(session.scratch.at("")[REQUEST_KEY]["value"])
         if asked["kind"] == "task":
             await self.start(value, session.name, deps=self._deps)
             return

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from strategraph.distributed.outages import patiently
-from strategraph.distributed.requests import REQUEST_KEY
 from strategraph.errors import SessionError
 from strategraph.runtime.events import Event, EventType
 from strategraph.runtime.questions import Pause
+from strategraph.runtime.scratch import REQUEST_KEY
 from strategraph.runtime.session import Session
 from strategraph.runtime.stores.base import Scratch, Store, overtaken
 

@@ -6,10 +6,9 @@ from typing import Any
 
 from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.journal import Journal
+from strategraph.runtime.scratch import REQUEST_KEY
 from strategraph.runtime.session import Session
 
-REQUEST_KEY = "request"
-"""The scratch entry with a waiting task or answer. The user's nodes have not seen it, so it is not in the log."""
 _TAKE_A_REQUEST_UP = (EventType.RUN_STARTED, EventType.RUN_RESUMED, EventType.REQUEST_DROPPED, EventType.ROLLED_BACK)
 
 

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 
+from strategraph._checks import needs_extra
 from strategraph.errors import ConfigurationError
 from strategraph.runtime.stores.base import Store
 from strategraph.runtime.stores.memory import MemoryStore
@@ -25,4 +26,4 @@ def check_temporal(task_queue: str) -> None:
     if not isinstance(task_queue, str) or not task_queue.strip():
         raise ConfigurationError(f"A task queue's name is text that is not empty, not {task_queue!r:.80}.")
     if importlib.util.find_spec("temporalio") is None:
-        raise ConfigurationError("Workers and clients need Temporal's SDK: pip install 'strategraph[temporal]'.")
+        raise ConfigurationError(needs_extra("Workers and clients need", "temporal"))

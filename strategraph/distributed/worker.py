@@ -5,7 +5,7 @@ import os
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from strategraph._callables import check_count, check_positive
+from strategraph._checks import check_count, check_positive
 from strategraph._logging import get_logger
 from strategraph.agent import Agent
 from strategraph.distributed.settings import DEFAULT_QUEUE, check_temporal, shared_store

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from strategraph._cache import cache_dir
-from strategraph._callables import check_count
+from strategraph._checks import check_count
 from strategraph._threads import run_blocking
 from strategraph.errors import ConfigurationError
 from strategraph.experiments.comparison import Comparison

@@ -6,7 +6,15 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from strategraph._callables import AnyCallable, accepts, check_count, check_positive, name_of, snake_case, with_context
+from strategraph._callables import (
+    AnyCallable,
+    accepts,
+    annotations_of,
+    name_of,
+    snake_case,
+    with_context,
+)
+from strategraph._checks import check_count, check_positive
 from strategraph._text import did_you_mean
 from strategraph.errors import ConfigurationError, GraphError
 from strategraph.graph.edge import FINISH, START, Edge, ErrorTypes, default_label
@@ -39,11 +47,6 @@ class Strategy:
 
     def __repr__(self) -> str:
         return f"<Strategy {self.name!r}: {len(self._nodes)} nodes, {len(self._edges)} edges>"
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        from strategraph.viz.drawing import notebook_display
-
-        return notebook_display(self)
 
     @property
     def nodes(self) -> Mapping[str, Node]:
@@ -313,6 +316,8 @@ def _as_node(node: Node | Strategy) -> Node:
         return Nested(Part(node.copy()))
     if isinstance(node, type):
         raise GraphError(f"A node is an instance, not a class: write {node.__name__}().")
+    if callable(node) and "compression.exchange.Exchange]" in str(annotations_of(node).get("exchanges")):
+        raise GraphError(f"{name_of(node)} is a compressor, not a node. Wrap it in Compress(...).")
     if not callable(node) or not accepts(node, 2):
         shown = name_of(node) if callable(node) else repr(node)
         raise GraphError(f"A node must be a callable that takes (ctx, value), and {shown} is not.")

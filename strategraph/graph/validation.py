@@ -20,7 +20,13 @@ class Problem:
 
 def find_problems(graph: "nx.MultiDiGraph[str]", edges: Sequence[Edge]) -> list[Problem]:
     flow = Flow({name: data["node"] for name, data in graph.nodes.items() if data["node"] is not None}, edges)
-    problems = [*_unreachable(graph), *_dead_ends(graph, edges), *_traps(graph)]
+    problems = [
+        *_unreachable(graph),
+        *_dead_ends(graph, edges),
+        *_traps(graph),
+        *_unguarded(graph),
+        *_unmeasured(graph, edges),
+    ]
     for position, edge in enumerate(edges):
         earlier = [other for other in edges[:position] if other.source == edge.source]
         if text := _shadowed(edge, earlier, flow) or _mismatched(edge, flow):
@@ -52,6 +58,37 @@ def _traps(graph: "nx.MultiDiGraph[str]") -> Iterator[Problem]:
         if len(names) > 1 or graph.has_edge(names[0], names[0]):
             listed = ", ".join(map(repr, names))
             yield Problem(f"The loop of {listed} has no way out. Add a conditional edge that leaves it.", names)
+
+
+def _with_role(graph: "nx.MultiDiGraph[str]", role: str) -> list[str]:
+    return [name for name, data in graph.nodes.items() if getattr(data["node"], "_role", None) == role]
+
+
+def _unguarded(graph: "nx.MultiDiGraph[str]") -> Iterator[Problem]:
+    """Calls that have no way to the approval that others must pass. A route around it on a condition is a choice."""
+    askers, approvals = _with_role(graph, "asks the model"), _with_role(graph, "approves")
+    executors = _with_role(graph, "runs tools")
+
+    def reached_by_a_reply(source: str) -> set[str]:
+        ends = {*askers, *executors} - {source}
+        return nx.descendants(nx.subgraph_view(graph, filter_edge=lambda tail, *_: tail not in ends), source)
+
+    guarded = {name for approval in approvals for name in reached_by_a_reply(approval) if name in executors}
+    for asker in askers if guarded else ():
+        reached = reached_by_a_reply(asker)
+        if reached.isdisjoint(approvals) and graph.nodes[asker]["node"]._offered_tools is None:
+            for executor in sorted(guarded & reached):
+                yield Problem(
+                    f"The calls of {asker!r} reach {executor!r} without passing {approvals[0]!r}. "
+                    f"Put it there with insert(Approve(...), before={executor!r}).",
+                    (asker, executor),
+                )
+
+
+def _unmeasured(graph: "nx.MultiDiGraph[str]", edges: Sequence[Edge]) -> Iterator[Problem]:
+    for edge in () if _with_role(graph, "measures") else edges:
+        if isinstance(edge.when, Condition) and edge.when.label == "too big":
+            yield Problem(f"The edge {edge} is never taken, since no node measures. Add a CheckHistory.", edge=edge)
 
 
 def _shadowed(edge: Edge, earlier: list[Edge], flow: Flow) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from strategraph._callables import check_count, check_positive
+from strategraph._checks import check_count, check_positive
 from strategraph._threads import in_thread
 from strategraph.errors import ConfigurationError, ContextOverflowError, ModelError
 from strategraph.llm.failures import overflow_error

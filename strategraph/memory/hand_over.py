@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from strategraph._callables import check_count
+from strategraph._checks import check_count
 from strategraph._text import one_line
 from strategraph.compression.context import CompressionContext
 from strategraph.compression.exchange import Exchange, note, size_of

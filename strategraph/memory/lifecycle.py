@@ -15,7 +15,7 @@ from strategraph.runtime.stores.base import Store
 
 @dataclass
 class Tidying:
-    """What `Memory.gc` did. `skipped` names the sessions that were running or half rolled back."""
+    """What `Memory.gc` did. `skipped` names the sessions that were running, queued or half rolled back."""
 
     events_deleted: int = 0
     names_expired: int = 0
@@ -27,7 +27,7 @@ async def tidy(store: Store, name: str, keep_events: int | None, ttl: float | No
     try:
         async with store.claim(name):
             session = await Session(name, store).refreshed()
-            if session.run.status == "rolling back":
+            if session.run.status == "rolling back" or session.is_queued:
                 report.skipped.append(name)
             elif session.events:
                 await _tidy(session, keep_events, ttl, report)

@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Iterable, Sequence
 
-from strategraph._callables import check_count
+from strategraph._checks import check_count
 from strategraph._threads import in_thread
 from strategraph.errors import ConfigurationError, SessionError
 from strategraph.memory.entries import Entry, EntryType, error_solved, new_record, read_entries

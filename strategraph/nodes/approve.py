@@ -29,6 +29,8 @@ class Approve:
             that fails it runs unasked.
     """
 
+    _role = "approves"
+
     def __init__(
         self,
         tools: Iterable[str | Callable[..., Any]] | None = None,

@@ -6,7 +6,8 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from strategraph._callables import annotations_of, check_count, readable_name, with_context
+from strategraph._callables import annotations_of, readable_name, with_context
+from strategraph._checks import check_count
 from strategraph.errors import ConfigurationError, NodeError
 from strategraph.graph.parts import Nested, Part
 from strategraph.graph.strategy import Node, Strategy

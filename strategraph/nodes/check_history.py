@@ -2,8 +2,8 @@
 
 from typing import TypeVar, cast
 
-from strategraph._callables import is_predicate
-from strategraph.compression.triggers import DEFAULT_TRIGGER, Predicate, label_of
+from strategraph._callables import is_predicate, name_of
+from strategraph.compression.triggers import DEFAULT_TRIGGER, Predicate, Trigger, label_of
 from strategraph.errors import ConfigurationError
 from strategraph.runtime.context import Context
 from strategraph.runtime.values import ToolResults, is_results
@@ -19,9 +19,13 @@ class CheckHistory:
             200 messages or 200,000 characters where no window is known.
     """
 
+    _role = "measures"
+
     def __init__(self, is_history_too_big: Predicate | None = None) -> None:
         self.is_history_too_big = DEFAULT_TRIGGER if is_history_too_big is None else is_history_too_big
         trigger = self.is_history_too_big
+        if getattr(trigger, "__annotations__", {}).get("return") is Trigger:
+            raise ConfigurationError(f"Call it to get a trigger, as in {name_of(trigger)}(...).")
         if not is_predicate(trigger):
             raise ConfigurationError(
                 "is_history_too_big takes a function of the history that is not async, such as tokens_over(50_000), "

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from strategraph._callables import check_count, check_positive
+from strategraph._checks import check_count, check_positive
 from strategraph.errors import ConfigurationError, NodeError
 from strategraph.runtime.context import Context
 from strategraph.runtime.tool_calls import run_calls
@@ -21,6 +21,8 @@ class ExecuteTool:
         timeout: Seconds for each call, unless its tool has its own.
         tools: Tools that come with the graph, besides the agent's.
     """
+
+    _role = "runs tools"
 
     parallel: bool | int = False
     timeout: float | None = None

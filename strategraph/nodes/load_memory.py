@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from strategraph._callables import check_count
+from strategraph._checks import check_count
 from strategraph._threads import in_thread
 from strategraph.errors import ConfigurationError, SessionError
 from strategraph.llm.messages import Message

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from strategraph._callables import check_count
+from strategraph._checks import check_count
 from strategraph.errors import LimitExceededError
 from strategraph.graph.description import setting_lines
 from strategraph.llm.messages import ToolCall

@@ -13,6 +13,8 @@ from strategraph.runtime.values import Reply
 
 
 class ModelNode(CallsModel):
+    _role = "asks the model"
+
     def __init__(self, model: Model | str | None = None, *, tools: ToolChoice | None = None, **params: Any) -> None:
         """Override, for this node alone, what the agent has.
 

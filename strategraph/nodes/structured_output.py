@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from strategraph._callables import check_count
+from strategraph._checks import check_count
 from strategraph.errors import ConfigurationError, ContextOverflowError, ModelError, NodeError, ToolError
 from strategraph.graph.edge import FINISH
 from strategraph.graph.strategy import Strategy

@@ -1,7 +1,6 @@
 """Subgraph."""
 
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 from strategraph.errors import ConfigurationError
 from strategraph.graph.edge import FINISH, START
@@ -10,6 +9,7 @@ from strategraph.graph.strategy import Node, Strategy
 from strategraph.llm.model import Model, as_model
 from strategraph.runtime.sub_agents import sub_agent_tool
 from strategraph.runtime.toolbox import ToolChoice, as_choice, names_of
+from strategraph.runtime.tools import Tool
 
 
 class Subgraph(Nested):
@@ -41,7 +41,7 @@ class Subgraph(Nested):
             Part(_as_graph(strategy), history, None if model is None else as_model(model), chosen, system_prompt)
         )
 
-    def as_tool(self, *, name: str, description: str) -> Callable[..., Any]:
+    def as_tool(self, *, name: str, description: str) -> Tool:
         """As `Agent.as_tool`, for a sub-agent that uses its caller's model unless it names its own."""
         if self._parts[0].history != "fresh":
             raise ConfigurationError('A sub-agent has a history of its own. Pass history="fresh".')

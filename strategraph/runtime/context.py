@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any, Generic
+from typing import Any, Generic, overload
 
 from typing_extensions import TypeVar
 
@@ -131,6 +131,12 @@ class Context(Generic[Deps]):
         asked = [Message("user", messages)] if isinstance(messages, str) else messages
         return await self._models.aside(self._plan.model_for(model, aside=True), asked, params)
 
+    @overload
+    def ask(self, text: str, data: Any = None, parse: None = None) -> Any: ...
+    @overload
+    def ask(self, text: str, data: Any = None, *, parse: Callable[[Any], T]) -> T: ...
+    @overload
+    def ask(self, text: str, data: Any, parse: Callable[[Any], T]) -> T: ...
     def ask(self, text: str, data: Any = None, parse: Callable[[Any], Any] | None = None) -> Any:
         """Pause the run with a question. On `resume(answer=...)` this node runs again, and this returns the answer.
 

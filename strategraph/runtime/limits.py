@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from strategraph._callables import check_positive
+from strategraph._checks import check_positive
 from strategraph.errors import LimitExceededError
 from strategraph.runtime.run_state import Run
 

@@ -31,12 +31,15 @@ async def open_scope(
     """The scope's context and the value to go on with, which for one that had started is where it stood."""
     outer, session = ctx._journal, ctx._session
     path = ctx._scope.child_path(mark)
-    if resumed := path in ctx._scope.children and VALUE_KEY in session.scratch.at(path):
+    earlier = ctx._scope.children.get(path)
+    same_task = earlier is not None and earlier.opening.get("task") == opening.get("task")
+    if resumed := same_task and VALUE_KEY in session.scratch.at(path):
         value = plan.codec.decode(session.scratch.at(path)[VALUE_KEY]["value"])
     else:
         started = outer.event(EventType.SCOPE_STARTED, opening)
         started.scope, started.step = path, 0
-        await session.write([started], {stored_key(path, VALUE_KEY): {"value": encode(ctx, value)}})
+        scratch = session.scratch.clearing(earlier.scratch_paths() if earlier else ())
+        await session.write([started], scratch | {stored_key(path, VALUE_KEY): {"value": encode(ctx, value)}})
     scope = ctx._scope.children[path]
     if resumed and scope.run.node not in (*plan.stops, FINISH):
         raise SessionError(f"The session stopped at {scope.place_of(scope.run.node)!r}. Use a strategy with that node.")

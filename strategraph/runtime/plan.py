@@ -1,11 +1,12 @@
 """A strategy and its tools, frozen into the plain table that the step loop runs on."""
 
 import hashlib
+import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from strategraph._callables import AnyCallable, annotations_of, with_context
+from strategraph._callables import AnyCallable, annotations_of, name_of, with_context
 from strategraph.errors import ConfigurationError
 from strategraph.graph.description import describe
 from strategraph.graph.edge import START, Condition, Edge
@@ -85,6 +86,9 @@ class Plan:
         self.admissions += [admit for plan in self.inner.values() for admit in plan.admissions]
         self.final_tools: set[str] = {name for name, tool in self.toolbox.tools.items() if tool.final}
         self.final_tools.update(*(plan.final_tools for part, plan in self.inner.items() if part.history == "shared"))
+        users = (*nodes.values(), *(tool.function for tool in self.toolbox.tools.values()))
+        inside = (plan.needs_deps for plan in self.inner.values())
+        self.needs_deps: str | None = next(filter(None, (*map(_deps_of, users), *inside)), None)
         self.description = describe(graph, model.name)
         self.fingerprint = fingerprint_of(graph)
 
@@ -152,6 +156,15 @@ def _stops(graph: Graph) -> dict[str, Stop]:
         route = Route(edge, len(stop.routes) + len(stop.error_routes), when, transform)
         (stop.error_routes if edge.on_error else stop.routes).append(route)
     return stops
+
+
+def _deps_of(function: AnyCallable) -> str | None:
+    """What its `Context[...]` annotation asks for, unless None will do."""
+    for hint in annotations_of(function).values():
+        for kind in typing.get_args(hint) if getattr(hint, "_is_run_context", False) else ():
+            if isinstance(kind, type) and kind not in (Any, object, type(None)):
+                return f"{name_of(function)} takes Context[{kind.__name__}]"
+    return None
 
 
 def _instructions(graph: Graph) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic
+from typing import Any, Generic, Literal, cast
 
 from typing_extensions import TypeVar
 
@@ -34,7 +34,7 @@ class RunResult(Generic[Output]):
     """
 
     output: Output
-    status: str
+    status: Literal["finished", "paused", "failed", "limit", "cancelled"]
     session: str
     run: str
     usage: Usage
@@ -54,7 +54,7 @@ def result_of(session: Session, output: Any = None, status: str | None = None) -
     run, conversation = session.run, session.conversation
     return RunResult(
         output,
-        status or run.status,
+        cast(Any, status or run.status),
         session.name,
         run.id,
         run.usage,

@@ -48,6 +48,8 @@ class Runner:
         self._loaded: dict[str, Session] = {}
 
     async def start(self, task: Any, name: str | None, listener: Listener | None = None, deps: Any = None) -> RunResult:
+        if deps is None and self.plan.needs_deps:
+            raise ConfigurationError(f"{self.plan.needs_deps}, and the run has none. Pass deps= to run or to Agent.")
         stored = self._encode(task, "The run's input")
         async with self._open(secrets.token_hex(6) if name is None else name) as session:
             self._admit(session, deps)
@@ -65,7 +67,7 @@ class Runner:
     ) -> RunResult:
         async with self._open(name, existing=True) as session:
             run = session.run
-            if session.events[-1].type in (EventType.REQUESTED, EventType.REQUEST_DROPPED) and not run.id:
+            if not run.id:
                 raise SessionError(f"No worker has started the session {name!r}, so there is no run to resume.")
             goes_on = run.status != "finished" and (run.status != "paused" or answer is not NO_ANSWER)
             if deps is None and run.about.get("deps") and (goes_on or self.plan.admissions):
@@ -152,6 +154,10 @@ class Runner:
         check_name(name)
         async with self.store.claim(name):
             session = await (self._loaded.pop(name, None) or Session(name, self.store)).refreshed()
+            if session.is_queued:
+                raise SessionError(
+                    f"The session {name!r} is waiting for a worker. Let one take it, or cancel that with the client."
+                )
             session.listeners = [self._observe] if self.observers else []
             yield must_exist(session) if existing else session
             # Only after a clean end: after any other, the log alone says where things stand.

@@ -8,6 +8,8 @@ from strategraph.runtime.stores.base import Scratch
 
 VALUE_KEY = "value"
 """The entry that holds a scope's value in flight."""
+REQUEST_KEY = "request"
+"""The one with a task or an answer that waits for a worker. No node has seen it, so it is not in the log."""
 _EMPTY: Mapping[str, Data] = MappingProxyType({})
 
 

@@ -9,7 +9,7 @@ from strategraph.runtime import snapshots
 from strategraph.runtime.events import FORMAT_VERSION, Data, Event, EventType, standing
 from strategraph.runtime.run_state import Run
 from strategraph.runtime.scope import Scope
-from strategraph.runtime.scratch import ScratchArea
+from strategraph.runtime.scratch import REQUEST_KEY, ScratchArea
 from strategraph.runtime.stores.base import Scratch, Store
 from strategraph.runtime.stores.garbage import collection_paused
 
@@ -45,6 +45,10 @@ class Session(Scope):
     @property
     def seq(self) -> int:
         return self.events[-1].seq if self.events else 0
+
+    @property
+    def is_queued(self) -> bool:
+        return REQUEST_KEY in self.scratch.at("")
 
     def scope_at(self, path: str) -> Scope | None:
         """None for one that is not open."""

@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+from strategraph._text import digest
 from strategraph.errors import ConfigurationError, LimitExceededError, ToolError
 from strategraph.graph.parts import Part
 from strategraph.runtime.context import Context
@@ -28,7 +29,7 @@ def sub_agent_tool(
         plan = agent if isinstance(agent, Plan) else ctx._plan.plan_of(agent)
         assert plan
         own = limits or Limits(ctx._allowance.limits.max_steps, None, None, None)
-        opening = {"history": "fresh", "agent": name, "model": plan.model.name}
+        opening = {"history": "fresh", "agent": name, "model": plan.model.name, "task": digest(task)}
         inner, value = await open_scope(ctx, plan, f"[{call_position.get()}]", opening, task, limits=own)
         inner.deps = ctx.deps if deps is None else deps
         try:

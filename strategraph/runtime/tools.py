@@ -4,9 +4,12 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, overload
 
-from strategraph._callables import annotations_of, check_positive, is_async, name_of
+from typing_extensions import ParamSpec, TypeVar
+
+from strategraph._callables import annotations_of, is_async, name_of
+from strategraph._checks import check_positive
 from strategraph._text import one_line
 from strategraph.errors import ConfigurationError, ToolError
 from strategraph.graph.parts import Part
@@ -15,8 +18,8 @@ from strategraph.llm.messages import ToolCall
 if TYPE_CHECKING:
     from strategraph.runtime.tool_arguments import Arguments
 
-P = ParamSpec("P")
-R = TypeVar("R")
+P = ParamSpec("P", default=...)
+R = TypeVar("R", default=Any)
 _OPTIONS = ("name", "description", "timeout", "idempotent", "undo", "final")
 
 

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from strategraph._checks import needs_extra
 from strategraph.errors import ConfigurationError
 from strategraph.runtime.events import Event, EventType
 
@@ -26,9 +27,7 @@ class OpenTelemetry:
         try:
             from opentelemetry import trace
         except ImportError as error:
-            raise ConfigurationError(
-                'Telemetry needs the otel extra: run `pip install ".[otel]"` in a clone, or use `uv run --extra otel`.'
-            ) from error
+            raise ConfigurationError(needs_extra("Telemetry needs", "otel")) from error
         from strategraph.telemetry.run_spans import RunSpans
 
         if tracer_provider is not None and not hasattr(tracer_provider, "get_tracer"):

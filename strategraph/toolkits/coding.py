@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from strategraph._callables import check_positive
+from strategraph._checks import check_positive
 from strategraph.toolkits.editing import editing_tools
 from strategraph.toolkits.files import ranged_reader, read_only_file_tools
 from strategraph.toolkits.search import search_tool

@@ -7,7 +7,7 @@ import re
 from collections.abc import Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from strategraph._callables import check_positive
+from strategraph._checks import check_positive, needs_extra
 from strategraph._threads import _threads, in_thread, run_blocking
 from strategraph.errors import ConfigurationError, ToolError
 from strategraph.runtime.tools import Tool
@@ -87,10 +87,7 @@ class MCPServer:
         try:
             importlib.import_module("strategraph.toolkits.mcp_connection")
         except ImportError as error:
-            raise ConfigurationError(
-                'MCP servers need the mcp extra: run `pip install ".[mcp]"` in a clone, or use `uv run --extra mcp`. '
-                f"({error})"
-            ) from error
+            raise ConfigurationError(f"{needs_extra('MCP servers need', 'mcp')} ({error})") from error
 
     async def _open(self) -> None:
         from strategraph.toolkits.mcp_tools import tools_from

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from strategraph._text import did_you_mean
+from strategraph._text import closest, did_you_mean
 from strategraph.errors import ConfigurationError, ToolError
 
 LARGEST_FILE = 10_000_000
@@ -23,7 +23,9 @@ class Workspace:
         if not os.path.exists(real):
             siblings = sorted(os.listdir(real.parent)) if os.path.isdir(real.parent) else []
             hint = did_you_mean(real.name, siblings)
-            raise ToolError(f"{path} does not exist. {hint if hint.startswith('Did') else 'List its folder first.'}")
+            raise ToolError(
+                f"{path} does not exist. {hint if closest(real.name, siblings) else 'List its folder first.'}"
+            )
         return real
 
     def locate_for_writing(self, path: str) -> Path:

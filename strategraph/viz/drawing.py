@@ -76,10 +76,6 @@ def diff(old: Drawable, new: Drawable, path: str | os.PathLike[str] | None = Non
     return _saved(Picture(diagram, tuple(changes)), path)
 
 
-def notebook_display(strategy: Strategy) -> dict[str, str]:
-    return draw(strategy)._repr_mimebundle_()
-
-
 def _saved(picture: Picture, path: str | os.PathLike[str] | None) -> Picture:
     if path is not None:
         picture.save(path)

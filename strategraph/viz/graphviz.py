@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Iterator
 
+from strategraph._checks import needs_extra
 from strategraph.errors import ConfigurationError
 from strategraph.viz.diagram import Diagram
 from strategraph.viz.dot import to_dot
@@ -31,10 +32,7 @@ def to_png(diagram: Diagram) -> bytes:
 
 def _render(diagram: Diagram, kind: str, **attributes: str) -> bytes:
     if not is_installed():
-        raise ConfigurationError(
-            'Pictures need the viz extra: run `pip install ".[viz]"` in a clone, or use `uv run --extra viz`. '
-            "The terminal, .mmd and .dot need none."
-        )
+        raise ConfigurationError(f"{needs_extra('Pictures need', 'viz')} The terminal, .mmd and .dot need none.")
     import pygraphviz
 
     with _one_at_a_time, _without_native_warnings():

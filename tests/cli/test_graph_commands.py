@@ -47,6 +47,7 @@ def test_a_target_may_be_an_agent_a_function_or_in_a_module(command):
 
 
 @pytest.mark.parametrize("name", strategies.__all__)
+@pytest.mark.slow
 def test_an_ejected_prebuilt_runs_and_is_the_same_graph(command, name):
     source = command("eject", name).out
     Path(f"my_{name}.py").write_text(source)

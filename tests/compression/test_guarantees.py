@@ -189,6 +189,7 @@ async def test_many_tools_count_and_room_is_kept_for_the_reply():
     assert provider.overflows == 0
 
 
+@pytest.mark.slow
 async def test_five_thousand_turns():
     turns = (call("give", text=f"line {n} of module_{n}.py ", times=12) for n in range(5_000))
     agent = compressing(itertools.chain(turns, ["Done."]), window=16_000)

@@ -25,5 +25,5 @@ def test_an_address_is_shown_without_its_password(given, shown):
 
 def test_a_missing_driver_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(ConfigurationError, match=r"strategraph\[postgres\]"):
+    with pytest.raises(ConfigurationError, match="the postgres extra"):
         open_store("postgres://me@127.0.0.1/x")

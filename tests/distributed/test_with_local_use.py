@@ -62,11 +62,12 @@ async def test_a_turn_cancelled_in_the_queue_does_not_pass_for_the_one_before(fl
         await fleet.client.resume("s")
 
 
-@pytest.mark.xfail(reason="Tidying trims a request that is still waiting.", raises=AssertionError)
-async def test_tidying_keeps_a_queued_task(fleet):
+async def test_neither_tidying_nor_a_local_run_loses_a_queued_task(fleet):
     await echo()._changed(store=fleet.store).run("one", session="s")
     await fleet.client.submit("two", session="s")
-    await trim(fleet, "s", 2)
+    assert (await Memory(fleet.store).gc("s", keep_events=2)).skipped == ["s"]
+    with pytest.raises(SessionError, match="waiting for a worker"):
+        await echo()._changed(store=fleet.store).run("three", session="s")
     async with fleet.worker(echo()):
         assert (await fleet.client.result("s")).output == "heard two"
 

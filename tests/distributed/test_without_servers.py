@@ -27,4 +27,4 @@ Client({str(tmp_path / "sessions.db")!r})
 """
     done = python("-c", code)
     assert "drains" in done.stdout
-    assert "pip install 'strategraph[temporal]'" in done.stderr
+    assert 'pip install ".[temporal]"' in done.stderr

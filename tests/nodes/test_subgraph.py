@@ -12,7 +12,7 @@ from strategraph import (
     Strategy,
 )
 from strategraph.memory import Memory
-from strategraph.nodes import Approve, CallLLM, Compress, ExecuteTool, Subgraph
+from strategraph.nodes import Approve, CallLLM, Compress, ExecuteTool, LoopGuard, Subgraph
 from strategraph.strategies import single_run, single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
 from tests.support.agents import assert_valid, chain, read, results_in, text_of
@@ -136,6 +136,6 @@ def test_problems_inside_are_reported_with_their_place():
 
 def test_a_node_can_be_inserted_between_two_inside_a_subgraph():
     strategy = chain(single_run())
-    strategy.insert(Approve(), between=("single_run/call_llm", "single_run/execute_tool"))
+    strategy.insert(LoopGuard(), between=("single_run/call_llm", "single_run/execute_tool"))
     strategy.validate()
-    assert strategy.find(Approve) == ["single_run/approve"]
+    assert strategy.find(LoopGuard) == ["single_run/loop_guard"]

@@ -17,20 +17,25 @@ _INNER = "nodes strategies compression memory experiments viz toolkits testing t
 MODULES = ["strategraph", *(f"strategraph.{name}" for name in _INNER.split())]
 # Users get these from the library and never import or construct them. Their members are public all the same.
 HANDED_OUT = [
-    "strategraph.compression.triggers.Trigger",
     "strategraph.experiments.live.results.Summary",
     "strategraph.experiments.live.results.Trial",
     "strategraph.experiments.results.Change",
     "strategraph.experiments.results.Row",
-    "strategraph.graph.edge.Edge",
     "strategraph.memory.lifecycle.Tidying",
-    "strategraph.runtime.rollback.Rollback",
-    "strategraph.runtime.stores.base.Store",
-    "strategraph.runtime.stream.RunStream",
-    "strategraph.runtime.tools.Tool",
 ]
 NOT_CONSTRUCTED = {"Comparison", "CompressionContext", "Compressor", "Context", "Entry", "ExperimentResults"}
-NOT_CONSTRUCTED |= {"FactType", "Hit", "Picture", "RunResult"}
+NOT_CONSTRUCTED |= {
+    "FactType",
+    "Hit",
+    "Picture",
+    "RunResult",
+    "Edge",
+    "Rollback",
+    "RunStream",
+    "Store",
+    "Tool",
+    "Trigger",
+}
 _FOR_OUR_CI = {"browser-test", "lint"}
 ONLY = {"Store": {"read", "last_events", "delete"}, "Trigger": {"label"}}
 

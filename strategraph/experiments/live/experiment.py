@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from strategraph._callables import AnyCallable, accepts, check_count, check_positive
+from strategraph._callables import AnyCallable, accepts
+from strategraph._checks import check_count, check_positive
 from strategraph._threads import gather, run_blocking
 from strategraph.agent import Agent
 from strategraph.errors import ConfigurationError

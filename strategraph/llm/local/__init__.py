@@ -2,6 +2,7 @@
 
 from importlib.util import find_spec
 
+from strategraph._checks import needs_extra
 from strategraph.errors import ModelError
 from strategraph.llm.local.server import LocalServer, server_for
 from strategraph.llm.local.sources import model_file
@@ -17,8 +18,7 @@ def require_extra() -> None:
     """Raise `ModelError` unless the `local` extra is installed."""
     if any(find_spec(name) is None for name in _EXTRA_MODULES):
         raise ModelError(
-            'Local models need the `local` extra: in a clone of strategraph, run `pip install ".[local]"` '
-            "or use `uv run --extra local`, or choose another model with --model or STRATEGRAPH_MODEL."
+            f"{needs_extra('Local models need', 'local')} Or choose another model with --model or STRATEGRAPH_MODEL."
         )
 
 

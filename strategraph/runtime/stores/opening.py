@@ -4,6 +4,7 @@ import importlib
 import os
 import re
 
+from strategraph._checks import needs_extra
 from strategraph.errors import ConfigurationError
 from strategraph.runtime.stores.base import Store
 from strategraph.runtime.stores.memory import MemoryStore
@@ -45,9 +46,7 @@ def _postgres(url: str, create: bool) -> Store:
     try:
         importlib.import_module("psycopg")
     except ImportError as error:
-        raise ConfigurationError(
-            "A PostgreSQL store needs the postgres extra: pip install 'strategraph[postgres]'."
-        ) from error
+        raise ConfigurationError(needs_extra("A PostgreSQL store needs", "postgres")) from error
     from strategraph.runtime.stores.postgres import PostgresStore
 
     return PostgresStore(url, create=create)

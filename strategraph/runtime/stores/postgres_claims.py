@@ -12,7 +12,8 @@ from strategraph._threads import in_thread
 from strategraph.errors import StoreError
 from strategraph.runtime.stores.base import busy
 from strategraph.runtime.stores.postgres_log import digest
-from strategraph.runtime.stores.postgres_pool import Connection, Pool
+from strategraph.runtime.stores.postgres_pool import Pool
+from strategraph.runtime.stores.postgres_schema import Connection
 
 _CHECK_SECONDS = 0.5
 _TAKE = "SELECT key FROM unnest(%s::bigint[]) key WHERE pg_try_advisory_lock(key)"

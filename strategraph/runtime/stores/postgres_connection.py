@@ -8,7 +8,7 @@ from psycopg.conninfo import conninfo_to_dict
 from strategraph.errors import ConfigurationError, StoreError
 from strategraph.runtime.stores import postgres_schema
 from strategraph.runtime.stores.postgres_deadline import Deadline
-from strategraph.runtime.stores.postgres_pool import Connection
+from strategraph.runtime.stores.postgres_schema import Connection
 from strategraph.runtime.stores.postgres_url import is_unambiguous, without_password
 
 # So that each side notices within half a minute that the other's machine has gone. The URL can change the client's.

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 
 from strategraph.runtime.events import Data
-from strategraph.runtime.stores.postgres_pool import Connection
+from strategraph.runtime.stores.postgres_schema import Connection
 from strategraph.runtime.stores.rows import escaped, to_json, unescaped
 
 _CHANGE = """WITH changes AS (SELECT c->>0 AS key, c->>1 AS data FROM jsonb_array_elements(%(changes)s::jsonb) c),

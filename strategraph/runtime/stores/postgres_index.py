@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterable
 
 from strategraph.runtime.stores import words
-from strategraph.runtime.stores.postgres_pool import Connection
+from strategraph.runtime.stores.postgres_schema import Connection
 from strategraph.runtime.stores.rows import to_json
 from strategraph.runtime.stores.search import searched_text
 

@@ -9,7 +9,8 @@ from typing import Any
 from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.stores import rows
 from strategraph.runtime.stores.base import Scratch, check_snapshot, overtaken, owner_in
-from strategraph.runtime.stores.postgres_pool import Connection, Work
+from strategraph.runtime.stores.postgres_pool import Work
+from strategraph.runtime.stores.postgres_schema import Connection
 
 COLUMNS = "e.seq, e.version, e.run, e.scope, e.step, e.type, e.time_ns, e.data"
 _EVENTS_A_PARSE = 500  # Parsing holds the GIL.

@@ -11,26 +11,24 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
 import psycopg
 
 from strategraph._threads import in_thread
+from strategraph.runtime.stores.postgres_connection import Connector
 from strategraph.runtime.stores.postgres_deadline import Deadline
 from strategraph.runtime.stores.postgres_errors import explain, will_pass
-
-if TYPE_CHECKING:
-    from strategraph.runtime.stores.postgres_connection import Connector
+from strategraph.runtime.stores.postgres_schema import Connection
 
 T = TypeVar("T")
-Connection = psycopg.Connection[tuple[Any, ...]]
 Work = Callable[[Connection], T]
 PATIENCE_SECONDS = 30.0
 FIRST_PATIENCE_SECONDS = 5.0  # A server that has never answered is more likely a mistyped one.
 
 
 class Pool:
-    def __init__(self, connect: "Connector", size: int) -> None:
+    def __init__(self, connect: Connector, size: int) -> None:
         self._connect, self._size = connect, size
         self._reset()
         _pools.add(self)

@@ -1,7 +1,12 @@
 """The tables, and the steps from each version of them to the next."""
 
+from typing import Any
+
+import psycopg
+
 from strategraph.errors import StoreError
-from strategraph.runtime.stores.postgres_pool import Connection
+
+Connection = psycopg.Connection[tuple[Any, ...]]
 
 # Text and not jsonb, which refuses NUL and lone surrogates, and reorders keys.
 _TABLES = """

@@ -7,7 +7,7 @@ from typing import Any
 from strategraph.runtime.stores import fts
 from strategraph.runtime.stores.postgres_index import hashes, spaced
 from strategraph.runtime.stores.postgres_log import COLUMNS, digest, to_event
-from strategraph.runtime.stores.postgres_pool import Connection
+from strategraph.runtime.stores.postgres_schema import Connection
 from strategraph.runtime.stores.search import Hit, hit
 from strategraph.runtime.stores.words import Query, Term
 
