@@ -25,6 +25,7 @@ def counter(steps):
 
 def agent(script, database=None, strategy=None, window=None):
     async def answer(request):
+        model.requests.clear()  # The peers' stand-ins keep no record either.
         last = request.messages[-1].tool_call_id
         turn = int(last.removeprefix("call_")) + 1 if last else 0
         return (

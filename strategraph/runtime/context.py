@@ -7,7 +7,7 @@ from typing import Any, Generic, overload
 
 from typing_extensions import TypeVar
 
-from strategraph._logging import get_logger, listening
+from strategraph._logging import listening
 from strategraph._text import did_you_mean, well_formed
 from strategraph.errors import ConfigurationError, GraphError
 from strategraph.llm.messages import Message, Origin
@@ -52,7 +52,7 @@ class Context(Generic[Deps]):
         self._state = State(journal.session, journal.scope.agent.path)
         self._in_branch = False
         self._allowance = allowance
-        self._models = ModelCalls(plan, journal, allowance, lambda: self.log)
+        self._models = ModelCalls(plan, journal, allowance)
         self._verbose = listening(logging.INFO)
         self._value: object = None
         self._calls_this_step = 0
@@ -85,7 +85,7 @@ class Context(Generic[Deps]):
     @property
     def log(self) -> Any:
         """A structlog logger bound to the session, the run and the node."""
-        return get_logger(self._plan.silent, session=self.session, run=self.run, node=self._place)
+        return self._journal.logger(self._plan.silent)
 
     @property
     def history(self) -> History:

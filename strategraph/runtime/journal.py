@@ -3,7 +3,9 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 
+from strategraph._logging import get_logger
 from strategraph._text import well_formed
 from strategraph.llm.messages import Message, Origin
 from strategraph.runtime.conversation import Checkpoint
@@ -51,6 +53,11 @@ class Journal:
     @property
     def has_staged(self) -> bool:
         return bool(self._staged)
+
+    def logger(self, silent: bool) -> Any:
+        return get_logger(
+            silent, session=self.session.name, run=self.run, node=self.scope.place_of(self.scope.run.node)
+        )
 
     def event(self, kind: str, data: Data) -> Event:
         return Event(self.session.name, 0, self.run, self.scope.path, self.step, kind, time.time(), data)

@@ -1,7 +1,7 @@
 """A run's calls to models: limits before, accounting after."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from strategraph.errors import ConfigurationError, ContextOverflowError
@@ -21,12 +21,11 @@ from strategraph.runtime.values import Reply
 
 
 class ModelCalls:
-    def __init__(self, plan: Plan, journal: Journal, allowance: Allowance, log: Callable[[], Any]) -> None:
+    def __init__(self, plan: Plan, journal: Journal, allowance: Allowance) -> None:
         self._plan = plan
         self._journal = journal
         self._scope = journal.scope
         self._allowance = allowance
-        self._log = log
         self._readers = list(plan.readers)
         self._warned_of_price = False
         self.schema_tokens = plan.toolbox.offer_in_session(None, self._scope.conversation.compressed).tokens
@@ -118,6 +117,9 @@ class ModelCalls:
                 model=completion.model,
             )
         return completion
+
+    def _log(self) -> Any:
+        return self._journal.logger(self._plan.silent)
 
     def _report_retry(self, data: Data) -> None:
         self._log().info("model call failed; trying again", **data)

@@ -22,8 +22,6 @@ class Scope:
         self.opening = opening or {}
         self.children: dict[str, Scope] = {}
         """Those that its current step has opened."""
-        self.agent: Scope = self if parent is None or "agent" in self.opening else parent.agent
-        """The scope whose path, step limit and state this one counts toward."""
         self.conversation, self.meter, self.run = Conversation(), Meter(), Run()
         self.graph: Data = {}
         self.tools: list[ToolSchema] = []
@@ -41,6 +39,11 @@ class Scope:
         elif history == "copy":
             self.conversation, self.meter = parent.conversation.copy(), copy.deepcopy(parent.meter)
             self.conversation.run_input = None  # So that the branch's own input is kept through compression.
+
+    @property
+    def agent(self) -> "Scope":
+        """The scope whose path, step limit and state this one counts toward."""
+        return self if self.parent is None or "agent" in self.opening else self.parent.agent
 
     def place_of(self, node: str) -> str:
         """A node's full name, such as "outer/inner"."""
@@ -119,7 +122,7 @@ class Scope:
         if run.node != START:
             run.path.append(run.node)
             run.visits[run.node] = run.visits.get(run.node, 0) + 1
-            if self.agent is not self:
+            if self.parent and self.agent is not self:
                 self.agent.run.path.append(self.place_of(run.node).removeprefix(self.agent.place_of("")))
         if run.answers:  # An answer holds for one visit, or a later call would be approved unasked.
             place = self.place_of(run.node)

@@ -37,7 +37,7 @@ async def test_single_run_dies_of_overflow_with_the_remedy(protocol):
     assert caught.value.result.usage.calls > 5
 
 
-@pytest.mark.parametrize("window", [6_000, None])
+@pytest.mark.parametrize("window", [6_000, pytest.param(None, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("compressor", [None, WholeHistory(), RetrieveFactsFromHistory(Concept("done", "What?"))])
 async def test_the_compression_graph_finishes_the_same_task(protocol, compressor, window):
     strategy = single_run_with_history_compression(compression_strategy=compressor)
