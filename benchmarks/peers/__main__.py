@@ -7,10 +7,13 @@ import statistics
 import subprocess
 import sys
 import threading
+import time
+from collections import Counter
 from importlib.metadata import version
 
 from . import over_http
 
+SECONDS_EACH = 40  # A measurement is not repeated once it has had this long.
 NAMES = {
     "strategraph": "strategraph",
     "compression": "with compression",
@@ -62,18 +65,22 @@ def measure(work, name, url):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("works", nargs="*", metavar="WORK", help=", ".join(ENTRANTS))
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
     options = parser.parse_args()
     if unknown := set(options.works) - ENTRANTS.keys():
         parser.error(f"there is no work {', '.join(unknown)}; choose from {', '.join(ENTRANTS)}")
     server = over_http.server()
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    samples = {}
+    samples, spent = {}, Counter()
     for work in options.works or ENTRANTS:
         # The frameworks take turns, so that a slow spell of the machine falls on them all.
         for name in [name for name in ENTRANTS[work] if name in options.only] * options.repeats:
+            if spent[work, name] > SECONDS_EACH:
+                continue
+            began = time.perf_counter()
             samples.setdefault((work, name), []).append(measure(work, name, f"http://127.0.0.1:{server.server_port}"))
+            spent[work, name] += time.perf_counter() - began
             print(work, name, samples[work, name][-1], file=sys.stderr)
     print(
         ", ".join(

@@ -74,7 +74,10 @@ def by_hand(script, url):
     async def run():
         messages = [{"role": "user", "content": TASK}]
         while True:
-            response = await litellm.acompletion("openai/gpt-4.1", messages, tools=tools, api_base=url, api_key="none")
+            # By keyword, as we call it: given by position, the messages skip one of litellm's checks.
+            response = await litellm.acompletion(
+                model="openai/gpt-4.1", messages=messages, tools=tools, api_base=url, api_key="none"
+            )
             reply = response.choices[0].message
             if not reply.tool_calls:
                 return reply.content

@@ -49,4 +49,5 @@ class ExecuteTool:
                 f"The node {ctx.node!r} takes a Reply, and was given {type(value).__name__}. "
                 "Each node between the model's and this one must return the reply."
             )
-        return await run_calls(ctx, value, None if self.parallel is True else self.parallel or 1, self.timeout)
+        at_once = None if self.parallel is True else self.parallel or 1
+        return await run_calls(ctx, value, at_once, self.timeout, ctx._commits_at_once(self))

@@ -37,4 +37,5 @@ class ModelNode(CallsModel):
 
     def _ask(self, ctx: Context, with_tools: bool = True) -> Awaitable[Reply]:
         model = ctx._plan.model_for(self.model, aside=False)
-        return ctx._models.converse(model, self._offered_tools if with_tools else (), self.params)
+        tools = self._offered_tools if with_tools else ()
+        return ctx._models.converse(model, tools, self.params, ctx._commits_at_once(self))

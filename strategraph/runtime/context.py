@@ -21,7 +21,7 @@ from strategraph.runtime.history import History
 from strategraph.runtime.journal import Journal
 from strategraph.runtime.limits import Allowance
 from strategraph.runtime.model_calls import ModelCalls
-from strategraph.runtime.plan import Plan
+from strategraph.runtime.plan import Plan, Stop
 from strategraph.runtime.questions import Pause
 from strategraph.runtime.state import State
 from strategraph.runtime.toolbox import ToolChoice, as_choice
@@ -55,6 +55,7 @@ class Context(Generic[Deps]):
         self._models = ModelCalls(plan, journal, allowance)
         self._verbose = listening(logging.INFO)
         self._value: object = None
+        self._stop: Stop | None = None
         self._calls_this_step = 0
         self._asked_this_step: tuple[dict[str, Any], ...] = ()
         self._too_big = bool(self._run.last_step.get("too_big"))
@@ -165,6 +166,10 @@ class Context(Generic[Deps]):
     @property
     def _place(self) -> str:
         return self._scope.place_of(self._run.node)
+
+    def _commits_at_once(self, node: object) -> bool:
+        """Whether nothing can come between this node's return and its step's commit."""
+        return self._stop is not None and self._stop.node is node and self._stop.is_plain
 
     def _take_back(self) -> None:
         """Undo what the current attempt at a step has done since its last write."""

@@ -39,6 +39,7 @@ class Journal:
             session.listeners.append(listener)
         self.step = step
         self._staged: list[Event] = []
+        self._owed: tuple[Event, Scratch | None] | None = None
         self._checkpoint: tuple[Checkpoint, tuple[int, int]] | None = None
 
     @classmethod
@@ -124,7 +125,20 @@ class Journal:
         """For what has happened in the world, whether or not the step goes on to succeed."""
         return self.session.write([self.event(kind, data)], scratch)
 
+    def write_with_step(self, kind: str, data: Data, scratch: Scratch | None = None) -> None:
+        """`write_now` where the step commits before anything can wait or run a user's code. It saves a transaction."""
+        self._owed = self.event(kind, data), scratch
+
+    async def settle(self) -> None:
+        """Write what was left for a step that will not commit after all."""
+        if owed := self._owed:
+            self._owed = None
+            await self.session.write([owed[0]], owed[1])
+
     async def commit(self, scratch: Scratch | None = None) -> None:
+        if owed := self._owed:
+            self._owed = None
+            self._staged.insert(0, owed[0])  # Its scratch is one that the step would clear.
         try:
             await self.session.write(self._staged, scratch)
         except asyncio.CancelledError:

@@ -24,7 +24,7 @@ async def run_steps(ctx: Context, value: Any) -> Any:
     while run.node != FINISH:
         ctx._allowance.check_step()
         stop, began, caught = stops[run.node], perf_counter(), None
-        journal.step, ctx._value = run.step, value
+        journal.step, ctx._value, ctx._stop = run.step, value, stop
         ctx._calls_this_step, ctx._asked_this_step = 0, ()
         try:
             output = attempts(ctx, stop, value) if stop.policy else stop.node(ctx, value)
@@ -32,12 +32,17 @@ async def run_steps(ctx: Context, value: Any) -> Any:
         except RUN_STOPPERS:
             raise
         except Exception as error:
+            await journal.settle()
             ctx._take_back()
             ctx.error = caught = error
-        route, value = await _take_edge(ctx, stop.routes if caught is None else stop.error_routes, value, caught)
-        if route.edge.target == FINISH:
-            value = as_output(ctx, value)
-        await journal.commit(stage_step(ctx, route, value, caught, perf_counter() - began))
+        try:
+            route, value = await _take_edge(ctx, stop.routes if caught is None else stop.error_routes, value, caught)
+            value = as_output(ctx, value) if route.edge.target == FINISH else value
+            scratch = stage_step(ctx, route, value, caught, perf_counter() - began)
+        except Exception:
+            await journal.settle()
+            raise
+        await journal.commit(scratch)
         ctx.error = caught
         if run.step % _STEPS_BETWEEN_BREATHS == 0:
             await asyncio.sleep(0)  # Or a loop of sync nodes could never be cancelled.

@@ -50,7 +50,9 @@ class ModelCalls:
         """As `window`, but without what overflows made the session guess."""
         return min((model.context_window for model, _ in self._readers if model.context_window), default=None)
 
-    async def converse(self, model: Model, tools: ToolChoice | None, params: Mapping[str, Any]) -> Reply:
+    async def converse(
+        self, model: Model, tools: ToolChoice | None, params: Mapping[str, Any], ends_step: bool = False
+    ) -> Reply:
         journal, conversation = self._journal, self._scope.conversation
         if conversation.open_calls:
             self._log().warning(
@@ -72,7 +74,7 @@ class ModelCalls:
         if chosen:
             details["tools"] = list(offer.names)
         try:
-            completion = await self._call(model, request, details, meter.tokens(raw))
+            completion = await self._call(model, request, details, meter.tokens(raw), ends_step)
         except ContextOverflowError as error:
             await self._record_overflow(model, params, error, meter.tokens(raw))
             raise
@@ -93,7 +95,9 @@ class ModelCalls:
         completion = await self._call(model, Request(messages, (), params, Meter().least_tokens(raw)), {}, raw)
         return Reply(completion.message.content, completion.message.tool_calls, completion.cut_off)
 
-    async def _call(self, model: Model, request: Request, details: Data, tokens: int) -> Completion:
+    async def _call(
+        self, model: Model, request: Request, details: Data, tokens: int, ends_step: bool = False
+    ) -> Completion:
         if request.params:
             check_params(request.params)
         self._allowance.check_spending()
@@ -108,7 +112,10 @@ class ModelCalls:
             details["asked"] = model.name
         seconds = int((time.perf_counter() - began) * 1e4) / 1e4
         record = {"model": completion.model, **usage_record(usage), "seconds": seconds, **details}
-        await self._journal.write_now(EventType.MODEL_CALL, record)
+        if ends_step:
+            self._journal.write_with_step(EventType.MODEL_CALL, record)
+        else:
+            await self._journal.write_now(EventType.MODEL_CALL, record)
         if usage.cost is None and self._allowance.limits.max_cost and not self._warned_of_price:
             self._warned_of_price = True
             self._log().warning(

@@ -39,12 +39,14 @@ class Route:
     transform: Callable[[Any, Any], Any] | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Stop:
     """A node with the edges that leave it, in the order in which they are tried."""
 
     node: Node
     policy: Policy | None
+    is_plain: bool
+    """It runs none of a user's code: not as a subclass, in a condition or in a transform."""
     routes: list[Route] = field(default_factory=list)
     error_routes: list[Route] = field(default_factory=list)
 
@@ -148,12 +150,16 @@ class Plan:
 
 
 def _stops(graph: Graph) -> dict[str, Stop]:
-    stops = {name: Stop(node, graph._policies.get(name)) for name, node in {START: _hand_on, **graph.nodes}.items()}
+    stops = {}
+    for name, node in {START: _hand_on, **graph.nodes}.items():
+        policy = graph._policies.get(name)
+        stops[name] = Stop(node, policy, policy is None and type(node).__module__.startswith("strategraph.nodes."))
     for edge in graph.edges:
         stop = stops[edge.source]
         when = edge.when.test if isinstance(edge.when, Condition) else edge.when and with_context(edge.when, "")
         transform = edge.transform and with_context(edge.transform, "")
         route = Route(edge, len(stop.routes) + len(stop.error_routes), when, transform)
+        stop.is_plain &= bool(edge.on_error) or (transform is None and isinstance(edge.when, Condition | None))
         (stop.error_routes if edge.on_error else stop.routes).append(route)
     return stops
 

@@ -24,13 +24,16 @@ call_position: ContextVar[int] = ContextVar("call_position")
 """Where the running call stands among its step's, which is how a sub-agent finds its scope again."""
 
 
-async def run_calls(ctx: Context, reply: Reply, at_once: int | None, timeout: float | None) -> ToolResults:
+async def run_calls(
+    ctx: Context, reply: Reply, at_once: int | None, timeout: float | None, ends_step: bool
+) -> ToolResults:
     first = ctx._calls_this_step
     ctx._calls_this_step += len(reply.tool_calls)
     calls, results = enumerate(reply.tool_calls, first), ToolResults()
     if at_once == 1 or len(reply.tool_calls) == 1:
         for position, call in calls:
-            results.append(await _answer(ctx, reply, position, call, timeout))
+            is_last = ends_step and position + 1 == ctx._calls_this_step
+            results.append(await _answer(ctx, reply, position, call, timeout, is_last))
     else:
         results += await together((_answer(ctx, reply, position, call, timeout) for position, call in calls), at_once)
     for result in results:
@@ -40,7 +43,9 @@ async def run_calls(ctx: Context, reply: Reply, at_once: int | None, timeout: fl
     return results
 
 
-async def _answer(ctx: Context, reply: Reply, position: int, call: ToolCall, timeout: float | None) -> ToolResult:
+async def _answer(
+    ctx: Context, reply: Reply, position: int, call: ToolCall, timeout: float | None, ends_step: bool = False
+) -> ToolResult:
     journal, key = ctx._journal, f"tool/{position}"
     # A node that is tried again may ask the model again, and get another call for this position.
     finished = journal.scratch.get(key)
@@ -67,9 +72,12 @@ async def _answer(ctx: Context, reply: Reply, position: int, call: ToolCall, tim
         result._about = {"origin": "memory"}
     outcome = {"is_error": result.is_error, "seconds": int((time.perf_counter() - began) * 1e4) / 1e4}
     kept: dict[str, Data | None] = {key: result_record(result)}
-    await journal.write_now(
-        EventType.TOOL_FINISHED, about | outcome, kept | ctx._state.changes() if ctx._state.objects else kept
-    )
+    if ctx._state.objects:
+        kept |= ctx._state.changes()
+    if ends_step:
+        journal.write_with_step(EventType.TOOL_FINISHED, about | outcome, kept)
+    else:
+        await journal.write_now(EventType.TOOL_FINISHED, about | outcome, kept)
     if ctx._verbose:
         ctx.log.debug("tool finished", tool=tool.name, **outcome)
     return result

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from strategraph import Agent, Event, LimitExceededError, Message, SessionError, StoreError
+from strategraph import FINISH, Agent, Event, LimitExceededError, Message, NodeError, SessionError, StoreError
 from strategraph.compression import SlidingWindow, messages_over
 from strategraph.nodes import CallLLM
 from strategraph.strategies import single_run, single_run_with_history_compression
@@ -119,3 +119,25 @@ async def test_a_deleted_session_starts_afresh():
     await agent.run("1", session="s")
     await agent.store.delete("s")
     assert [message.content for message in (await agent.run("2", session="s")).messages] == ["2", "b"]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+async def test_a_call_is_logged_even_if_no_edge_then_matches(nested):
+    strategy = single_run()
+    strategy.remove_edge("call_llm", FINISH)
+    with pytest.raises(NodeError, match="No edge") as caught:
+        await Agent(ScriptedModel(["text"]), strategy=chain(strategy) if nested else strategy).run("go")
+    assert (caught.value.result.usage.calls, caught.value.result.messages) == (1, [])
+
+
+async def test_a_users_condition_runs_only_once_the_call_is_in_the_store():
+    async def look(ctx, value):
+        seen.append((await agent.store.read("s"))[-1].type)
+        return False
+
+    seen, strategy = [], single_run()
+    for node in ("call_llm", "execute_tool"):
+        strategy.edge(node, FINISH, when=look, first=True)
+    agent = Agent(ScriptedModel([call("read", i=1), "ok"]), [read], strategy=strategy)
+    await agent.run("go", session="s")
+    assert seen == ["model_call", "tool_finished"]
