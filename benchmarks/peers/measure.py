@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import json
 import resource
+import statistics
 import sys
 import tempfile
 import time
@@ -65,9 +66,9 @@ async def crowd(framework):
 async def http(url):
     """The two take turns in one process, so that both meet the same machine."""
     spent = {over_http.ours: [], over_http.by_hand: []}
-    for make in [*spent, *reversed(spent)] * 2:
+    for make in [*spent, *reversed(spent)] * 4:
         spent[make].append(await cpu_of(make(Script(over_http.TURNS), url), "Done."))
-    ours, by_hand = (sorted(times[1:])[1] for times in spent.values())  # The first of each only warms up.
+    ours, by_hand = (statistics.median(times[1:]) for times in spent.values())  # The first of each only warms up.
     return {"cpu": ours, "by_hand": by_hand, "ratio": ours / by_hand}
 
 

@@ -12,6 +12,7 @@ from strategraph.distributed.settings import DEFAULT_QUEUE, check_temporal, shar
 from strategraph.errors import SessionError
 from strategraph.runtime.events import Event
 from strategraph.runtime.housekeeping import check_name, must_exist
+from strategraph.runtime.questions import Question
 from strategraph.runtime.result import Output, RunResult
 from strategraph.runtime.session import Session
 from strategraph.runtime.stores.base import Store
@@ -82,8 +83,11 @@ class Client:
         await self._wake(await self._change(name, change))
         return name
 
-    async def answer(self, session: str, answer: Any, *, question: int, allow_changed_graph: bool = False) -> None:
-        """Give a paused run the answer to the question with this id. Sent twice, it counts once."""
+    async def answer(
+        self, session: str, answer: Any, *, question: Question | int, allow_changed_graph: bool = False
+    ) -> None:
+        """Give a paused run the answer to this question, or the one with this id. Sent twice, it counts once."""
+        question = question.id if isinstance(question, Question) else question
         stored = outcomes.encode(answer, "The answer")
         content = requests.digest(session, stored)
 

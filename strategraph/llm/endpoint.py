@@ -50,6 +50,16 @@ class Endpoint:
         )
 
     async def complete(self, request: Request, retries: int, stream: bool) -> Completion:
+        try:
+            try:
+                return await self._attempt(request, stream)
+            except Exception as first:  # Only now, since setting tenacity up costs 2% of a call's CPU.
+                return await self._retry(first, request, retries, stream)
+        except Exception as error:
+            # Not chained: a provider's error can quote the key.
+            raise failures.explain(error, self.name, self.key_variable, self.settings.get("api_key")) from None
+
+    async def _retry(self, first: Exception, request: Request, retries: int, stream: bool) -> Completion:
         def report(state: tenacity.RetryCallState) -> None:
             if request._on_retry:
                 error = type(_error_of(state)).__name__
@@ -62,11 +72,12 @@ class Endpoint:
             before_sleep=report,
             reraise=True,
         )
-        try:
-            return await retrying(self._attempt, request, stream)
-        except Exception as error:
-            # Not chained: a provider's error can quote the key.
-            raise failures.explain(error, self.name, self.key_variable, self.settings.get("api_key")) from None
+        async for attempt in retrying:
+            with attempt:
+                if attempt.retry_state.attempt_number == 1:
+                    raise first
+                completion = await self._attempt(request, stream)
+        return completion
 
     async def _attempt(self, request: Request, stream: bool) -> Completion:
         stream = stream and not self.cannot_stream
@@ -129,9 +140,9 @@ class Endpoint:
             call_id = call.id if call.id and call.id not in calls else f"call_{uuid.uuid4().hex[:12]}"
             fields = getattr(call, "provider_specific_fields", None)
             calls[call_id] = ToolCall(call_id, call.function.name or "", call.function.arguments or "", fields)
-        dumped = choice.message.model_dump(include={*_SENT_BACK, "provider_specific_fields"}, warnings=False)
-        kept = {name: dumped[name] for name in _SENT_BACK if dumped.get(name)}
-        extras = dumped.get("provider_specific_fields") or {}
+        present = {name for name in _SENT_BACK if getattr(choice.message, name, None)}
+        kept = choice.message.model_dump(include=present, warnings=False) if present else {}
+        extras = getattr(choice.message, "provider_specific_fields", None) or {}
         if extras.get("thought_signatures"):
             kept["provider_specific_fields"] = {"thought_signatures": extras["thought_signatures"]}
         message = Message(

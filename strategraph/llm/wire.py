@@ -18,18 +18,19 @@ def to_wire(messages: Iterable[Message], provider: str | None, claude: bool = Fa
         if pictures and message.role != "tool":
             sent.append({"role": "user", "content": pictures})
             pictures = []
-        wire: Wire = {"role": message.role, "content": message.content}
-        if message.role == "assistant":
-            _fill_assistant(wire, message, own=message.provider == provider)
+        role, content = message.role, message.content
+        wire: Wire = {"role": role, "content": content}
+        if role == "assistant":
+            _fill_assistant(wire, message, message.provider == provider)
         elif message.images and (claude or message.role != "tool"):
             wire["content"] = _parts(message.content, message)
         elif message.images:
             # Most providers take only text in a result, so its pictures follow the results.
             pictures += _parts("The tool returned this picture:", message)
             wire["content"] = message.content or "(the picture follows)"
-        elif not message.content.strip():
+        elif not content or content.isspace():
             wire["content"] = "(no output)" if message.role == "tool" else "(empty)"
-        if message.role == "tool":
+        if role == "tool":
             wire["tool_call_id"] = message.tool_call_id
         sent.append(wire)
     if pictures:
@@ -40,10 +41,12 @@ def to_wire(messages: Iterable[Message], provider: str | None, claude: bool = Fa
 
 
 def _fill_assistant(wire: Wire, message: Message, own: bool) -> None:
-    if not message.content.strip():
+    if not message.content or message.content.isspace():
         wire["content"] = None if message.tool_calls else "(empty)"
     if message.tool_calls:
-        wire["tool_calls"] = [_call(call, own) for call in message.tool_calls]
+        calls = wire["tool_calls"] = []
+        for call in message.tool_calls:  # A comprehension is slower, and every request goes over every call.
+            calls.append(_call(call, own))
     if own and message.provider_fields:
         wire.update(copy.deepcopy(message.provider_fields))  # litellm edits what it is given.
 

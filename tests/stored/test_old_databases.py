@@ -64,7 +64,7 @@ async def write(path):
     path.with_suffix(".jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
 
 
-@pytest.fixture(params=sorted(path.name for path in Path(__file__).parent.glob("*.db")))
+@pytest.fixture(params=sorted(path.name for path in Path(__file__).parent.glob("format_*.db")))
 def old(request, tmp_path):
     return Path(shutil.copy(Path(__file__).with_name(request.param), tmp_path))
 
