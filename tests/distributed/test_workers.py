@@ -145,7 +145,7 @@ async def test_an_answer_goes_only_to_its_question(fleet):
 async def test_cancelling_a_queued_and_a_paused_run(fleet):
     client = fleet.client
     await client.submit(session="queued")
-    with pytest.raises(SessionError, match="No worker has started"):
+    with pytest.raises(SessionError, match="waiting for a worker"):
         await Agent(ScriptedModel([]), store=fleet.store).resume("queued")
     await client.cancel("queued")
     assert (await client.result("queued")).status == "cancelled"
