@@ -141,8 +141,8 @@ class Agent(Generic[Output]):
         )
 
     async def abandon(self, session: str) -> None:
-        """Give up an unfinished run. The conversation stays, with open calls answered as interrupted."""
-        await housekeeping.abandon(self.store, session)
+        """Give up an unfinished run. The conversation stays, and none of your own nodes is run."""
+        await self._runner.abandon(session)
 
     async def fork(self, session: str, at: str | int | None = None, *, name: str | None = None) -> str:
         """Copy a session up to the exchange with the message `at`, such as "m12", and return the copy's name.

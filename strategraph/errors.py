@@ -8,6 +8,7 @@ __all__ = [
     "ConfigurationError",
     "ContextOverflowError",
     "GraphError",
+    "IncompleteReplyError",
     "LimitExceededError",
     "ModelError",
     "NodeError",
@@ -46,6 +47,18 @@ class ToolError(StrategraphError):
 
 class ModelError(StrategraphError):
     """A model could not be loaded or called."""
+
+    _rejected = ""
+    """What the provider refused, and so would refuse again: the "request", or its "content" by a filter."""
+
+
+class IncompleteReplyError(ModelError):
+    """A reply was cut off, filtered, refused or empty, where an answer was needed. `text` is what came of it."""
+
+    def __init__(self, message: str, finish_reason: str = "", text: str = "") -> None:
+        super().__init__(message)
+        self.finish_reason = finish_reason
+        self.text = text
 
 
 class ContextOverflowError(ModelError):

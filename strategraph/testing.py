@@ -10,9 +10,10 @@ from strategraph.errors import ConfigurationError, ModelError
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.model import Model
-from strategraph.llm.request import Completion, Request
+from strategraph.llm.request import Completion, Request, finish_reason_of
 from strategraph.llm.usage import Usage
 from strategraph.runtime.result import RunResult
+from strategraph.runtime.values import Reply
 
 __all__ = [
     "Request",
@@ -24,7 +25,7 @@ __all__ = [
     "call",
 ]
 
-Answer = str | ToolCall | Sequence[str | ToolCall] | Message | Exception
+Answer = str | ToolCall | Sequence[str | ToolCall] | Message | Reply | Exception
 _UNCOUNTED = Usage(calls=1)
 
 
@@ -38,7 +39,8 @@ class ScriptedModel(Model):
 
     Args:
         script: The answers in order, or a function, sync or async, from each `Request` to its answer.
-            An answer is text, a `call(...)`, a list of those for one reply, or an exception to raise.
+            An answer is text, a `call(...)`, a list of those for one reply, a `Reply` with a
+            `finish_reason`, or an exception to raise.
         context_window: If given, a larger request overflows.
         name: What logs and events call it.
     """
@@ -68,12 +70,15 @@ class ScriptedModel(Model):
             raise ModelError(f"The script has no answer for request {len(self.requests)}. Add one to it.")
         if isinstance(answer, Exception):
             raise answer
+        reported = None
+        if isinstance(answer, Reply):
+            answer, reported = [answer.text, *answer.tool_calls], answer.finish_reason
         message = answer._copy(None) if isinstance(answer, Message) else self._message(answer)
         if request._on_token and message.content:
             first, *rest = message.content.split(" ")
             for piece in (first, *(f" {word}" for word in rest)):
                 request._on_token("text", piece)
-        return Completion(message, self.name, _UNCOUNTED)
+        return Completion(message, self.name, _UNCOUNTED, finish_reason_of(message, reported), free=True)
 
     def _message(self, answer: Answer) -> Message:
         text, calls = "", []

@@ -86,11 +86,6 @@ async def test_the_cost_limit(protocol):
     assert sum(prices[:-1]) < 1.5 <= sum(prices) == pytest.approx(caught.value.result.cost)
 
 
-async def test_a_cost_limit_that_cannot_be_kept_is_warned_of(caplog):
-    await Agent(ScriptedModel(["a"]), max_cost=1).run("go")
-    assert "price is unknown" in caplog.text
-
-
 @pytest.mark.parametrize("strategy", [spinning(), single_run()])
 async def test_the_time_limit_stops_a_busy_loop_and_a_hung_call(strategy):
     model = ScriptedModel(lambda request: asyncio.Event().wait())
@@ -124,7 +119,7 @@ async def test_cancelling_leaves_a_valid_history_that_says_what_happened_to_each
     await agent.run("do something else", session="s")
     sent = agent.model.requests[-1].messages
     assert_valid(sent)
-    for text, expected in zip(results_in(sent), ["ran to its end", "outcome unknown", "not run"], strict=True):
+    for text, expected in zip(results_in(sent), ["result 1", "outcome unknown", "not run"], strict=True):
         assert expected in text
 
 

@@ -22,23 +22,20 @@ class Consent(Approve):
 
     def __init__(self, rule: Approve, yes: bool, mcp_tools: Collection[str]) -> None:
         super().__init__(rule._guarded, when=rule._when)
+        self._functions = rule._functions
         self._yes, self._mcp_tools = yes, mcp_tools
 
     def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
-        return ("guard", ["allows all: --yes"]) if self._yes else super()._describe(agent_model)
+        if self._yes or self._guarded == []:
+            return "guard", ["allows all: --yes" if self._yes else "asks about the tools of --mcp"]
+        return super()._describe(agent_model)
 
     def _guards(self, reply: Reply, call: ToolCall, tool: Tool[..., Any]) -> bool:
-        if self._yes or not (self._reaches_mcp(tool) or super()._guards(reply, call, tool)):
+        if self._yes or not (tool.name in self._mcp_tools or super()._guards(reply, call, tool)):
             return False
         if not at_a_terminal():
             reply.deny(call, _NOBODY)
         return at_a_terminal()
-
-    def _reaches_mcp(self, tool: Tool[..., Any]) -> bool:
-        """A sub-agent that borrows its caller's tools would otherwise be a way round."""
-        if tool._part is None:
-            return tool.name in self._mcp_tools
-        return any(name in (tool._part.tools or ()) for name in self._mcp_tools)
 
 
 def at_a_terminal() -> bool:

@@ -11,6 +11,7 @@ from strategraph.cli.outputs import check_writable
 from strategraph.cli.setup import Setup
 from strategraph.cli.storage import check_exists, existing_store, load_session
 from strategraph.cli.terminal import say
+from strategraph.errors import ConfigurationError
 from strategraph.runtime.housekeeping import abandon as abandon_run
 from strategraph.runtime.questions import NO_ANSWER
 from strategraph.runtime.result import question_of
@@ -45,13 +46,17 @@ def resume(
     if not agent:
         opened = existing_store(store)
         check_exists(opened, session)
-        if abandon:
-            run_blocking(abandon_run(opened, session))
-            return say(f"The session {session} has no unfinished run now.")
     setup = Setup.of(context.params)
+    if abandon:
+        try:  # The agent knows which of the run's last messages have passed all its nodes.
+            with setup.opened(session, resuming=True) as built:
+                run_blocking(built.abandon(session))
+        except ConfigurationError:
+            if agent or strategy:
+                raise
+            run_blocking(abandon_run(opened, session))
+        return say(f"The session {session} has no unfinished run now.")
     with setup.opened(session, resuming=True) as built:
-        if abandon:
-            return run_blocking(built.abandon(session))
         given = NO_ANSWER if answer is None else answer
         # Only an edit depends on the question, which takes another reading of the log.
         if answer and is_edit(answer) and (asked := question_of(load_session(built.store, session))):

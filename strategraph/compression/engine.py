@@ -13,6 +13,7 @@ from strategraph.llm.messages import Message
 from strategraph.llm.model import Model
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Data, EventType
+from strategraph.runtime.forgetting import erase_forgotten
 from strategraph.runtime.history import History
 from strategraph.runtime.records import message_record
 from strategraph.runtime.values import messages_in
@@ -24,6 +25,10 @@ _CROWDED = 0.7
 async def compress(
     ctx: Context, value: Any, compressor: AnyCompressor, model: Model, fallback: AnyCompressor | None
 ) -> None:
+    if ctx._session.is_dry_run:
+        return
+    if ctx._session.owner:
+        await erase_forgotten(ctx._journal)
     conversation, spent = ctx._scope.conversation, ctx._run.usage
     overflow = ctx.error if isinstance(ctx.error, ContextOverflowError) else None
     if overflow and ctx._run.overflows_in_a_row >= _MOST_OVERFLOWS:

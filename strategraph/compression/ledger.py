@@ -66,8 +66,10 @@ def _book(ctx: CompressionContext) -> Book:
     conversation = ctx._run._scope.conversation
     trimmed_through = ctx._run._session.snapshot.get("conversation", {}).get("last_id", 0)
     book = _books.get(conversation)
-    if book is None or (book.last and conversation.originals.get(book.last.id) is not book.last):
-        book = _books[conversation] = Book()  # A step that failed has taken messages back.
+    taken_back = book and book.last and conversation.originals.get(book.last.id) is not book.last
+    if book is None or taken_back or book.source is not conversation.originals:
+        book = _books[conversation] = Book()
+        book.source = conversation.originals
     for message_id in range(book.last.id + 1 if book.last else 1, conversation.last_id + 1):
         if message := conversation.originals.get(message_id):
             book.enter(message)

@@ -59,6 +59,8 @@ class Mention:
 class Book:
     def __init__(self) -> None:
         self.last: Message | None = None
+        self.source: object = None
+        """The messages that it was read from, which are replaced whole when some are rewritten."""
         self.turn = 0
         self.requests: list[Entry] = []
         self.conclusions: deque[Entry] = deque(maxlen=_MOST_ENTRIES)

@@ -9,6 +9,7 @@ from strategraph.compression.exchange import Exchange
 from strategraph.errors import CompressionError, ContextOverflowError
 from strategraph.llm.messages import Message
 from strategraph.llm.model import Model
+from strategraph.llm.request import INCOMPLETE
 from strategraph.llm.tokens import characters_within, text_tokens
 from strategraph.runtime.context import Context
 from strategraph.runtime.values import Reply
@@ -102,10 +103,8 @@ def _usable_text(reply: Reply) -> str:
     text = _THINKING.sub("", reply.text).strip()
     if reply.tool_calls or _WRITTEN_CALL.search(text):
         raise CompressionError("the model answered with a tool call")
-    if reply.cut_off:
-        raise CompressionError("the model's answer was cut off by its output limit")
-    if not text:
-        raise CompressionError("the model's answer is empty")
+    if reply.incomplete or not text:
+        raise CompressionError(f"the model's answer {INCOMPLETE[reply.finish_reason if reply.incomplete else 'empty']}")
     if _NEXT_STEP.match(text) and len(text) < 600 and not re.search(r"(?i)summar|recap|notes", text[:120]):
         raise CompressionError("the model answered with the task's next step")
     return text

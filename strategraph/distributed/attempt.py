@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import itertools
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from strategraph.agent import Agent
@@ -12,15 +13,15 @@ from strategraph.distributed.claiming import claimed_when_free
 from strategraph.distributed.held_session import Draining, HeldSession
 from strategraph.distributed.outages import is_outage
 from strategraph.errors import ConfigurationError, SessionError
-from strategraph.llm.usage import Usage
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.failures import error_record
 from strategraph.runtime.journal import Journal
-from strategraph.runtime.limits import Allowance, Limits
+from strategraph.runtime.limits import Allowance, Limits, standing_of
 from strategraph.runtime.questions import NO_ANSWER, Pause
 from strategraph.runtime.result import RunResult, result_of
 from strategraph.runtime.runner import Runner
+from strategraph.runtime.scope import Scope
 from strategraph.runtime.scratch import REQUEST_KEY
 from strategraph.runtime.session import Session
 from strategraph.runtime.stores.base import overtaken
@@ -38,7 +39,7 @@ class Attempt(Runner):
         self._deps = agent._deps
         self._queue = queue
         self._lease = lease
-        self._counted_from: Data = {}
+        self._counted_from: Data = {"time": time.time()}
 
     async def advance(self, cancelled_request: int) -> str:
         """The session's status afterwards, which is "running" after a hand-over. Any error calls for a retry."""
@@ -90,7 +91,8 @@ class Attempt(Runner):
             await self.start(value, session.name, deps=self._deps)
             return
         if run.status != "cut":  # A fork goes on as a new run.
-            self._counted_from = {"steps": len(run.path), "tokens": run.usage.total_tokens, "cost": run.usage.cost}
+            agents = {scope.path: standing_of(scope.run) for scope in session.descendants() if scope.agent is scope}
+            self._counted_from = standing_of(run) | {"agents": agents}
         answer = value if asked["kind"] == "answer" else NO_ANSWER
         await self.resume(session.name, answer, asked.get("question"), asked["allow_changed_graph"], deps=self._deps)
         if not session.taken:
@@ -105,7 +107,7 @@ class Attempt(Runner):
         return super()._about(deps) | {"queue": self._queue, "lease": self._lease, "counted_from": self._counted_from}
 
     def _allowance(self, session: Session) -> Allowance:
-        return _CarriedAllowance(self.limits, self._session, self._counted_from)
+        return _CarriedAllowance(self.limits, self._session, None, self._counted_from, self._session.draining)
 
     async def _pause(self, journal: Journal, pause: Pause) -> RunResult:
         if isinstance(pause, Draining):
@@ -136,13 +138,22 @@ def _takeovers(session: Session) -> int:
 class _CarriedAllowance(Allowance):
     """Counts from the client's request and not from this attempt, or each retry would lift the limits."""
 
-    def __init__(self, limits: Limits, session: HeldSession, counted_from: Data) -> None:
-        super().__init__(limits, session.run)
-        self._draining = session.draining
-        self._steps = counted_from.get("steps", 0)
-        self._usage = Usage(input_tokens=counted_from.get("tokens", 0), cost=counted_from.get("cost"))
+    def __init__(
+        self, limits: Limits, scope: Scope, caller: Allowance | None, counted_from: Data, draining: Callable[[], bool]
+    ) -> None:
+        start = counted_from
+        if caller:
+            start = counted_from.get("agents", {}).get(scope.path)
+            if start is None or start["time"] < scope.opened_at:  # The sub-agent began after the request.
+                start = {"time": scope.opened_at or time.time()}
+        super().__init__(limits, scope.run, caller, start)
+        self._counted_from = counted_from
+        self._draining = draining
 
-    def check_step(self) -> None:
-        super().check_step()
+    def for_sub_agent(self, limits: Limits, scope: Scope) -> Allowance:
+        return _CarriedAllowance(limits, scope, self, self._counted_from, self._draining)
+
+    def begin_step(self, ctx: Any) -> None:
+        super().begin_step(ctx)
         if self._draining():
             raise Draining

@@ -53,6 +53,8 @@ def _error(record: Data) -> errors.StrategraphError:
     if kind == errors.LimitExceededError.__name__:
         limit = re.search(r"max_\w+", message)
         return errors.LimitExceededError(message, limit[0] if limit else "")
+    if kind == errors.IncompleteReplyError.__name__:
+        return errors.IncompleteReplyError(message, record["finish_reason"], record["text"])
     if kind in errors.__all__:
         error: errors.StrategraphError = getattr(errors, kind)(message)
         return error

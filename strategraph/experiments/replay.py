@@ -89,7 +89,7 @@ class _PlayedTool(Tool[..., Any]):
         super().__init__(player.play, schema["name"])
         self.schema = schema
 
-    def _bind(self, call: ToolCall, ctx: object, cut_off: bool) -> tuple[list[Any], dict[str, Any]]:
+    def _bind(self, call: ToolCall, ctx: object) -> tuple[list[Any], dict[str, Any]]:
         return [ctx, call], {}
 
 

@@ -37,7 +37,7 @@ class CachedModel(Model):
             kept = json.loads(path.read_bytes())
             if "overflow" in kept:
                 raise ContextOverflowError(*kept["overflow"])
-            return Completion(read_message(kept["message"]), self.name, Usage(**kept["usage"]), kept["cut_off"])
+            return Completion(read_message(kept["message"]), self.name, Usage(**kept["usage"]), kept["ended"])
         except (OSError, ValueError, LookupError, TypeError):
             pass  # Missing or damaged: ask again.
         try:
@@ -46,7 +46,9 @@ class CachedModel(Model):
             self._keep(path, {"overflow": [str(error), error.window, error.sent]})
             raise
         usage = dataclasses.asdict(completion.usage)
-        self._keep(path, {"message": message_record(completion.message), "usage": usage, "cut_off": completion.cut_off})
+        self._keep(
+            path, {"message": message_record(completion.message), "usage": usage, "ended": completion.finish_reason}
+        )
         return completion
 
     def _keep(self, path: Path, entry: dict[str, object]) -> None:

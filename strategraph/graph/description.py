@@ -2,27 +2,41 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from strategraph._callables import name_of, readable_name, snake_case
 from strategraph._text import well_formed
+from strategraph.graph.approvals import approvals_of, routed_to, with_role
 from strategraph.graph.edge import FINISH, START, Condition, Edge, default_label
 from strategraph.graph.parts import Graph, parts_of
 
 _SECRET = re.compile(r"(?i)key|secret|password|credential|auth|token$|url|base$|dsn")
 
 
-def describe(graph: Graph, model: str | None) -> dict[str, Any]:
-    """`model` is the agent's, if the strategy belongs to one."""
+def describe(
+    graph: Graph, model: str | None, tools: Iterable[object] = (), approvals: Sequence[Any] = ()
+) -> dict[str, Any]:
+    """`model` and `tools` are the agent's, if there is one, and `approvals` those of the graphs around this one."""
     nodes, edges = graph.nodes, graph.edges
+    approvals = (*approvals, *approvals_of(graph))
+    tools = [*tools, *(tool for node in nodes.values() for tool in getattr(node, "tools", ()))]
+    agents = dict.fromkeys(
+        getattr(t, "name", "") for t in tools if getattr(t, "_plan", None) or getattr(t, "_part", None)
+    )
     described = [{"name": each, **_describe_node(each, nodes.get(each), model)} for each in (START, *nodes, FINISH)]
     for entry in described:
         if policy := graph._policies.get(entry["name"]):
             entry["settings"] += [f"retries: {policy.retries}"] * bool(policy.retries)
             entry["settings"] += [f"time-out: {policy.seconds:g} s"] if policy.seconds else []
+        if entry["name"] in with_role(graph, "runs tools"):
+            routed = routed_to(graph, entry["name"])
+            rules = (", ".join(each._describe(model)[1]) for each in approvals if each not in routed)
+            entry["settings"] += [f"first {rule}" for rule in dict.fromkeys(rules)]
+        elif agents and entry["name"] in with_role(graph, "approves"):
+            entry["settings"].append(f"also inside {', '.join(agents)}")
         if parts := parts_of(nodes.get(entry["name"])):
-            entry["parts"] = [describe(part.graph, part.model.name if part.model else model) for part in parts]
+            entry["parts"] = [describe(p.graph, p.model.name if p.model else model, (), approvals) for p in parts]
     links = []
     for edge in edges:
         rivals = [

@@ -221,7 +221,7 @@ class Strategy:
         """Raise a `GraphError` that lists every problem, if there is any."""
         from strategraph.graph.validation import find_problems
 
-        problems = [problem.text for problem in find_problems(self.to_networkx(), self.edges)]
+        problems = [problem.text for problem in find_problems(self)]
         for name, node in self._nodes.items():
             for part in parts_of(node):
                 try:

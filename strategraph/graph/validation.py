@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import networkx as nx
 
+from strategraph.graph.approvals import reach, with_role
 from strategraph.graph.edge import FINISH, START, Condition, Edge
+from strategraph.graph.parts import Graph
 from strategraph.graph.value_types import Flow, Ports, can_meet, spell
 
 
@@ -18,14 +20,15 @@ class Problem:
     edge: Edge | None = None
 
 
-def find_problems(graph: "nx.MultiDiGraph[str]", edges: Sequence[Edge]) -> list[Problem]:
+def find_problems(strategy: Graph) -> list[Problem]:
+    graph, edges = strategy.to_networkx(), strategy.edges
     flow = Flow({name: data["node"] for name, data in graph.nodes.items() if data["node"] is not None}, edges)
     problems = [
         *_unreachable(graph),
         *_dead_ends(graph, edges),
         *_traps(graph),
-        *_unguarded(graph),
-        *_unmeasured(graph, edges),
+        *_unguarded(strategy),
+        *_unmeasured(strategy),
     ]
     for position, edge in enumerate(edges):
         earlier = [other for other in edges[:position] if other.source == edge.source]
@@ -60,23 +63,14 @@ def _traps(graph: "nx.MultiDiGraph[str]") -> Iterator[Problem]:
             yield Problem(f"The loop of {listed} has no way out. Add a conditional edge that leaves it.", names)
 
 
-def _with_role(graph: "nx.MultiDiGraph[str]", role: str) -> list[str]:
-    return [name for name, data in graph.nodes.items() if getattr(data["node"], "_role", None) == role]
-
-
-def _unguarded(graph: "nx.MultiDiGraph[str]") -> Iterator[Problem]:
+def _unguarded(graph: Graph) -> Iterator[Problem]:
     """Calls that have no way to the approval that others must pass. A route around it on a condition is a choice."""
-    askers, approvals = _with_role(graph, "asks the model"), _with_role(graph, "approves")
-    executors = _with_role(graph, "runs tools")
-
-    def reached_by_a_reply(source: str) -> set[str]:
-        ends = {*askers, *executors} - {source}
-        return nx.descendants(nx.subgraph_view(graph, filter_edge=lambda tail, *_: tail not in ends), source)
-
-    guarded = {name for approval in approvals for name in reached_by_a_reply(approval) if name in executors}
+    askers, approvals = with_role(graph, "asks the model"), with_role(graph, "approves")
+    executors = with_role(graph, "runs tools")
+    guarded = {name for approval in approvals for name in reach(graph, approval) if name in executors}
     for asker in askers if guarded else ():
-        reached = reached_by_a_reply(asker)
-        if reached.isdisjoint(approvals) and graph.nodes[asker]["node"]._offered_tools is None:
+        reached = reach(graph, asker)
+        if reached.isdisjoint(approvals) and getattr(graph.nodes[asker], "_offered_tools", None) is None:
             for executor in sorted(guarded & reached):
                 yield Problem(
                     f"The calls of {asker!r} reach {executor!r} without passing {approvals[0]!r}. "
@@ -85,8 +79,8 @@ def _unguarded(graph: "nx.MultiDiGraph[str]") -> Iterator[Problem]:
                 )
 
 
-def _unmeasured(graph: "nx.MultiDiGraph[str]", edges: Sequence[Edge]) -> Iterator[Problem]:
-    for edge in () if _with_role(graph, "measures") else edges:
+def _unmeasured(graph: Graph) -> Iterator[Problem]:
+    for edge in () if with_role(graph, "measures") else graph.edges:
         if isinstance(edge.when, Condition) and edge.when.label == "too big":
             yield Problem(f"The edge {edge} is never taken, since no node measures. Add a CheckHistory.", edge=edge)
 

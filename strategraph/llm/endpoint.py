@@ -1,33 +1,59 @@
 """The only file that talks to litellm. Importing it takes seconds, so `Model` does that on first use."""
 
+import asyncio
 import functools
+import importlib
 import os
 import re
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
-
-import litellm
 import tenacity
 
 from strategraph._text import closest
 from strategraph.errors import ModelError
 from strategraph.llm import failures, wire
 from strategraph.llm.messages import Message, ToolCall
-from strategraph.llm.request import Completion, Request
+from strategraph.llm.request import Completion, Request, finish_reason_of
 from strategraph.llm.usage import Usage
 
-_litellm: Any = litellm  # Its annotations do not describe what it returns.
-_litellm.suppress_debug_info = True
+# Without these, litellm fetches two lists from the network and loads any .env file into the process.
+_WHILE_IMPORTING = {
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_MODE": "PRODUCTION",
+}
+
+
+def _import_litellm() -> Any:
+    """It leaves the environment as it was, and a variable that the user has set wins."""
+    added = {name: value for name, value in _WHILE_IMPORTING.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        litellm: Any = importlib.import_module("litellm")
+        if "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS" in added:  # It would read that only at its first call to Claude.
+            importlib.import_module("litellm.anthropic_beta_headers_manager").reload_beta_headers_config()
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+    litellm.suppress_debug_info = True
+    return litellm
+
+
+_litellm = _import_litellm()
 
 _SENT_BACK = ("thinking_blocks", "reasoning_content", "reasoning_items")
 _CLAUDE_HOSTS = ("bedrock", "vertex_ai", "openrouter", "azure_ai")
+_ON_YOUR_MACHINE = ("ollama", "ollama_chat", "lm_studio")
 # These find credentials in files and roles too, or need none.
-_KEYLESS = ("bedrock", "vertex_ai", "sagemaker", "azure", "ollama", "ollama_chat", "hosted_vllm", "lm_studio")
+_KEYLESS = ("bedrock", "vertex_ai", "sagemaker", "azure", "hosted_vllm", *_ON_YOUR_MACHINE)
+# litellm reports these ends as "stop".
+_BROKEN_OFF = re.compile(r"(?i)error|abort|insufficient")
 _LONGEST_WAIT = 120.0
+_LONGEST_SILENCE = 300.0
+"""The seconds after which a call with no `timeout` counts as stalled: since its start, or a stream's last piece."""
 _back_off = tenacity.wait_exponential(multiplier=0.5, max=30) + tenacity.wait_random(0, 0.5)
 
 
@@ -41,6 +67,7 @@ class Endpoint:
     window: int | None
     key_variable: str
     settings: dict[str, Any] = field(repr=False)
+    free: bool = False
     cannot_stream: bool = False
 
     @functools.cached_property
@@ -49,24 +76,33 @@ class Endpoint:
             model_info(self.settings["model"]).get("supports_response_schema")
         )
 
-    async def complete(self, request: Request, retries: int, stream: bool) -> Completion:
+    async def complete(self, request: Request, retries: int, stream: bool | None) -> Completion:
+        """With None for `stream`, only a call that has timed out is streamed, which tells slow from stalled."""
         try:
             try:
-                return await self._attempt(request, stream)
+                return await self._attempt(request, bool(stream))
             except Exception as first:  # Only now, since setting tenacity up costs 2% of a call's CPU.
                 return await self._retry(first, request, retries, stream)
         except Exception as error:
             # Not chained: a provider's error can quote the key.
             raise failures.explain(error, self.name, self.key_variable, self.settings.get("api_key")) from None
 
-    async def _retry(self, first: Exception, request: Request, retries: int, stream: bool) -> Completion:
+    async def _retry(self, first: Exception, request: Request, retries: int, stream: bool | None) -> Completion:
         def report(state: tenacity.RetryCallState) -> None:
             if request._on_retry:
                 error = type(_error_of(state)).__name__
                 request._on_retry({"model": self.name, "error": error, "wait": state.upcoming_sleep})
 
+        timeouts = 0
+
+        def worth_retrying(error: BaseException) -> bool:
+            nonlocal timeouts
+            timeouts += isinstance(error, TimeoutError)  # Each is a long wait, so only the first gets another try.
+            asked = failures.retry_after(error) or 0
+            return failures.is_transient(error) and asked <= _LONGEST_WAIT and timeouts < 2
+
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(_worth_retrying),
+            retry=tenacity.retry_if_exception(worth_retrying),
             stop=tenacity.stop_after_attempt(retries + 1),
             wait=_wait,
             before_sleep=report,
@@ -76,14 +112,32 @@ class Endpoint:
             with attempt:
                 if attempt.retry_state.attempt_number == 1:
                     raise first
-                completion = await self._attempt(request, stream)
+                completion = await self._attempt(request, timeouts > 0 if stream is None else stream)
         return completion
 
     async def _attempt(self, request: Request, stream: bool) -> Completion:
+        """litellm's own time-out is for one read, so a server that trickles would never reach it."""
+        given = request.params.get("timeout", self.settings.get("timeout"))
+        seconds = given if isinstance(given, int | float) else _LONGEST_SILENCE if given is None else None
+        deadline = asyncio.timeout(seconds)
+
+        def heard() -> None:
+            if given is None and not deadline.expired():
+                deadline.reschedule(asyncio.get_running_loop().time() + _LONGEST_SILENCE)
+
+        try:
+            async with deadline:
+                return await self._ask(request, stream, heard)
+        except TimeoutError:
+            if deadline.expired():
+                raise TimeoutError(f"no whole reply after {seconds:g} seconds") from None
+            raise
+
+    async def _ask(self, request: Request, stream: bool, heard: Callable[[], None]) -> Completion:
         stream = stream and not self.cannot_stream
         if stream:
             try:
-                if completion := await self._streamed(request):
+                if completion := await self._streamed(request, heard):
                     return completion
             except _litellm.BadRequestError as error:
                 if not re.search(r"(?i)\bstream", str(error)) or failures.is_overflow(error):
@@ -95,14 +149,16 @@ class Endpoint:
             request._on_token("text", completion.message.content)
         return completion
 
-    async def _streamed(self, request: Request) -> Completion | None:
+    async def _streamed(self, request: Request, heard: Callable[[], None]) -> Completion | None:
         """None if nothing came, as from a server that ignores `stream`."""
         arguments = self._arguments(request)
         chunks = []
         response = await _litellm.acompletion(**arguments, stream=True, stream_options={"include_usage": True})
+        refusal = _refusal_pieces(response)
         try:
             async for chunk in response:
                 chunks.append(chunk)
+                heard()
                 if request._on_token and chunk.choices:
                     for kind, attribute in (("reasoning", "reasoning_content"), ("text", "content")):
                         if piece := getattr(chunk.choices[0].delta, attribute, None):
@@ -111,12 +167,17 @@ class Endpoint:
             await response.aclose()
         if not chunks:
             return None
-        completion = self._read(_litellm.stream_chunk_builder(chunks, arguments["messages"]), arguments)
+        whole = _litellm.stream_chunk_builder(chunks, arguments["messages"])
+        completion = self._read(whole, arguments, "".join(refusal))
+        # The chunks do not tell: litellm ends every stream with a reason, its own if need be.
+        ending = response.received_finish_reason or response.intermittent_finish_reason
         said = completion.message.characters or completion.message.provider_fields
-        return completion if said or completion.usage.output_tokens else None
+        if (said and not ending) or _BROKEN_OFF.search(ending or ""):
+            raise ConnectionError(f"the stream broke off with the reason {ending!r}")
+        return completion if said or ending else None
 
     def _arguments(self, request: Request) -> dict[str, Any]:
-        arguments = {**self.settings, **request.params, "max_retries": 0}
+        arguments = {"timeout": _LONGEST_SILENCE, **self.settings, **request.params, "max_retries": 0}
         messages = request.messages if request.tools else wire.without_tools(request.messages)
         sent = arguments["messages"] = wire.to_wire(messages, self.provider, self.claude)
         if request.tools:
@@ -131,10 +192,13 @@ class Endpoint:
                 arguments.pop("reasoning_effort", None)
         return arguments
 
-    def _read(self, response: Any, arguments: dict[str, Any]) -> Completion:
+    def _read(self, response: Any, arguments: dict[str, Any], refusal: str = "") -> Completion:
         if not response.choices:
             raise ConnectionError("the reply was empty")
         choice = response.choices[0]
+        ending = str((getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason"))
+        if _BROKEN_OFF.search(ending):
+            raise ConnectionError(f"the reply broke off with the reason {ending!r}")
         calls: dict[str, ToolCall] = {}
         for call in choice.message.tool_calls or ():
             call_id = call.id if call.id and call.id not in calls else f"call_{uuid.uuid4().hex[:12]}"
@@ -145,14 +209,16 @@ class Endpoint:
         extras = getattr(choice.message, "provider_specific_fields", None) or {}
         if extras.get("thought_signatures"):
             kept["provider_specific_fields"] = {"thought_signatures": extras["thought_signatures"]}
+        refusal = refusal or getattr(choice.message, "refusal", None) or extras.get("refusal") or ""
         message = Message(
             "assistant",
-            choice.message.content or extras.get("refusal") or "",
+            choice.message.content or refusal,
             tuple(calls.values()),
             provider=self.provider if kept or any(call.provider_fields for call in calls.values()) else None,
             provider_fields=kept or None,
         )
-        return Completion(message, self.name, self._usage(response, arguments), choice.finish_reason == "length")
+        reason = finish_reason_of(message, "refusal" if refusal or ending == "refusal" else choice.finish_reason)
+        return Completion(message, self.name, self._usage(response, arguments), reason, self.free)
 
     def _usage(self, response: Any, arguments: dict[str, Any]) -> Usage:
         usage = getattr(response, "usage", None)
@@ -174,6 +240,19 @@ class Endpoint:
         return Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0, cached, cost or None, calls=1)
 
 
+def _refusal_pieces(stream: Any) -> list[str]:
+    """A list that fills as the stream is read. litellm drops a chunk that holds nothing but a refusal."""
+    pieces, convert = list[str](), stream.chunk_creator
+
+    def noting(chunk: Any) -> Any:
+        for choice in getattr(chunk, "choices", None) or ():
+            pieces.append(getattr(getattr(choice, "delta", None), "refusal", None) or "")
+        return convert(chunk)
+
+    stream.chunk_creator = noting
+    return pieces
+
+
 def _thinking_was_dropped(sent: list[wire.Wire], arguments: dict[str, Any]) -> bool:
     """With a thinking budget on, Claude refuses to continue a tool loop that shows no thinking."""
     if sent[-1]["role"] != "tool" or (arguments.get("thinking") or {}).get("type") == "adaptive":
@@ -185,10 +264,6 @@ def _error_of(state: tenacity.RetryCallState) -> BaseException:
     error = state.outcome and state.outcome.exception()
     assert isinstance(error, BaseException)
     return error
-
-
-def _worth_retrying(error: BaseException) -> bool:
-    return failures.is_transient(error) and (failures.retry_after(error) or 0) <= _LONGEST_WAIT
 
 
 def _wait(state: tenacity.RetryCallState) -> float:
@@ -221,14 +296,10 @@ def resolve(name: str, settings: dict[str, Any], window: int | None) -> Endpoint
             raise failures.missing_key(name, key_variable)
         settings["api_key"] = "none"  # A server of one's own often needs no key, but the client insists.
     claude = provider == "anthropic" or (provider in _CLAUDE_HOSTS and "claude" in name.lower())
-    return Endpoint(
-        name,
-        provider,
-        claude,
-        window or model_info(settings["model"], settings.get("api_base")).get("max_input_tokens"),
-        key_variable,
-        settings,
-    )
+    window = window or model_info(settings["model"], settings.get("api_base")).get("max_input_tokens")
+    prices = settings.get("input_cost_per_token"), settings.get("output_cost_per_token")
+    free = name.startswith("local/") or provider in _ON_YOUR_MACHINE or prices == (0, 0)
+    return Endpoint(name, provider, claude, window, key_variable, settings, free)
 
 
 def _provider_of(settings: dict[str, Any]) -> str:

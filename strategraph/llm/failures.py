@@ -24,6 +24,7 @@ _STATED_LIMIT = re.compile(
 )
 _OUT_OF_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota", re.IGNORECASE)
 _NO_CREDENTIALS = re.compile(r"missing .{0,30}(key|credentials)|api_key client option must be set", re.IGNORECASE)
+_FILTERED = re.compile(r"content[ _]?(policy|filter|management policy)", re.IGNORECASE)
 _WRAPPERS = re.compile(r"^(?:(?:litellm\.)?\w+(?:Error|Exception|Timeout)(?::| -) *)+")
 _KEY = re.compile(r"\b(sk-|AIza|gsk_|xai-|hf_)[\w*-]{8,}|(?<=[?&]key=)[^&\s]+|(?<=://)[^/\s@]+(?=@)")
 
@@ -96,10 +97,18 @@ def explain(error: BaseException, model: str, key_variable: str, secret: str | N
         return ModelError(f"The provider does not know {model} ({said}); check the name and any api_base.")
     if re.search(r"connection error|cannot connect|connection refused", text, re.IGNORECASE):
         return ModelError(f"Could not reach {model} ({said}); check the network and any api_base.")
+    if isinstance(error, TimeoutError):
+        return ModelError(f"{model} timed out ({said}); try again later, or give a slow model a higher timeout=.")
     if is_transient(error):
         return ModelError(f"{model} kept failing ({said}); try again later, or set retries= or fallbacks=.")
-    return ModelError(f"The request to {model} failed: {said}.")
+    failure = ModelError(f"The request to {model} failed: {said}.")
+    if status in (400, 422):
+        failure._rejected = "content" if _FILTERED.search(f"{error!r} {getattr(error, 'code', '')}") else "request"
+    return failure
 
 
 def missing_key(model: str, key_variable: str) -> ModelError:
-    return ModelError(f"There is no API key for {model}: set {key_variable}, or pass api_key= to Model.")
+    return ModelError(
+        f"There is no API key for {model}: set {key_variable}, or pass api_key= to Model. A .env file is not read "
+        "unless you load it, with dotenv.load_dotenv() or `uv run --env-file .env`."
+    )

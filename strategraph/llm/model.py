@@ -1,6 +1,7 @@
 """Model: any provider that litellm knows, behind one retry policy."""
 
 from collections.abc import Awaitable, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from strategraph._checks import check_count, check_positive
@@ -30,10 +31,10 @@ class Model:
         api_base: The server's URL, if not the provider's own.
         api_key: By default, from the provider's usual environment variable.
         context_window: In tokens. By default, what litellm knows of the model.
-        fallbacks: Models to try, in order, when this one fails for any reason but an overflow.
+        fallbacks: Models to try, in order, when this one refuses, or fails for any reason but an overflow.
         retries: How often to try again after a rate limit, a server error or a broken connection.
         stream: True or False to always or never stream. By default, only for `Agent.stream`.
-        **params: Passed to litellm, such as `temperature`, `max_tokens` or `timeout`.
+        **params: Passed to litellm, such as `temperature` or `max_tokens`. `timeout` bounds each attempt.
     """
 
     def __init__(
@@ -107,17 +108,26 @@ class Model:
         return self._complete_with_fallbacks(request) if self._fallbacks else self._complete_alone(request)
 
     async def _complete_with_fallbacks(self, request: Request) -> Completion:
-        failed: list[str] = []
+        failed: list[ModelError] = []
+        refused: list[Completion] = []
         for model in (self, *self._fallbacks):
-            if failed and request._on_retry:
+            if (failed or refused) and request._on_retry:
                 request._on_retry({"model": model.name, "error": "ModelError", "wait": 0, "fallback": True})
             try:
-                return await (self._complete_alone(request) if model is self else model._complete(request))
+                completion = await (self._complete_alone(request) if model is self else model._complete(request))
             except ModelError as error:
                 if isinstance(error, ContextOverflowError):
                     raise
-                failed.append(str(error))
-        raise ModelError(f"{self.name} and its fallbacks all failed. {' '.join(failed)}")
+                failed.append(error)
+                continue
+            if completion.finish_reason not in ("refusal", "content_filter"):
+                return replace(completion, refused=[*refused, *completion.refused])
+            refused += [*completion.refused, completion]
+        if refused:
+            return replace(refused[-1], refused=refused[:-1])
+        last = ModelError(f"{self.name} and its fallbacks all failed. {' '.join(map(str, failed))}")
+        last._rejected = failed[0]._rejected
+        raise last
 
     async def _complete_alone(self, request: Request) -> Completion:
         if not self._ready:
@@ -130,7 +140,7 @@ class Model:
 
     async def _send(self, request: Request) -> Completion:
         endpoint = await self._resolve()
-        stream = request._on_token is not None if self._stream is None else self._stream
+        stream = True if self._stream is None and request._on_token else self._stream
         try:
             return await endpoint.complete(request, self._retries, stream)
         except ModelError:

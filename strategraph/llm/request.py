@@ -2,13 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from strategraph.llm.messages import Message
 from strategraph.llm.usage import Usage
 
 ToolSchema = dict[str, Any]
 """A tool's "name", "description" and "parameters"."""
+
+FinishReason = Literal["stop", "tool_calls", "length", "content_filter", "refusal", "empty"]
+
+INCOMPLETE: dict[str, str] = {
+    "length": "was cut off by the output limit",
+    "content_filter": "was stopped by the provider's content filter",
+    "refusal": "was a refusal",
+    "empty": "was empty",
+}
+"""The reasons after which nothing may act on a reply, each as the end of "The reply ..."."""
 
 
 @dataclass(slots=True)
@@ -36,4 +46,15 @@ class Completion:
     message: Message
     model: str
     usage: Usage
-    cut_off: bool = False
+    finish_reason: FinishReason = "stop"
+    free: bool = False
+    """Whether a `usage` with no cost means that it cost nothing, and not that the price is unknown."""
+    refused: Sequence["Completion"] = ()
+    """What other models answered before this fallback did. Those calls were paid for too."""
+
+
+def finish_reason_of(message: Message, reported: Any) -> FinishReason:
+    """What was reported if that is a reason for an incomplete reply. Otherwise the message itself tells."""
+    if reported in INCOMPLETE:
+        return reported  # type: ignore[no-any-return]
+    return "tool_calls" if message.tool_calls else "stop" if message.content.strip() else "empty"

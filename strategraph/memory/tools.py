@@ -15,6 +15,8 @@ from strategraph.memory.memory import Memory
 from strategraph.memory.recalling import HEADING, as_data, quoted
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Data, EventType
+from strategraph.runtime.forgetting import Eraser, entries_in
+from strategraph.runtime.records import read_message
 from strategraph.runtime.tools import Tool
 
 _MOST_TASKS = 100
@@ -94,10 +96,11 @@ class MemoryTools:
             return quoted(records, relevance.for_request(records, query, project.root), project, _ENTRY_TOKENS)
 
         lines = list((await in_thread(matching)).values())
+        erasers = {name: await _eraser_for(memory, name, records) for name in {hit.session for hit in hits}}
         for hit in hits:
             # A handle can be recalled only in its own session.
             place = {"handle": hit.handle} if hit.session == ctx.session else {"session": hit.session}
-            lines.append(as_data({**place, "role": hit.role, "text": hit.snippet}))
+            lines.append(as_data({**place, "role": hit.role, "text": erasers[hit.session].text(hit.snippet)}))
         return "\n".join([HEADING, *lines]) if lines else f"Nothing matches {one_line(query, 100)!r}."
 
     async def update_plan(self, ctx: Context, tasks: list[Task]) -> str:
@@ -113,6 +116,15 @@ class MemoryTools:
         }
         await ctx._journal.write_now(EventType.PLAN_UPDATED, {"tasks": list(plan.values())})
         return f"The plan has {counted(len(plan), 'task')}, {sum(t['status'] == 'done' for t in plan.values())} done."
+
+
+async def _eraser_for(memory: Memory, session: str, live: dict[str, Data]) -> Eraser:
+    """A session's messages may repeat an entry that has since been forgotten."""
+    events = await memory._store.read(session)
+    records = (event.data for event in events if event.type == EventType.MESSAGE)
+    shown = entries_in(read_message(r) for r in records if r["origin"] == "memory" or "tool_calls" in r)
+    gone = {key: text for key, text in shown.items() if key not in live}
+    return Eraser(gone, (record["content"] for record in live.values()))
 
 
 def _errors_seen(ctx: Context) -> list[str]:

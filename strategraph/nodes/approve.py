@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from strategraph._callables import is_predicate, readable_name
@@ -11,7 +11,7 @@ from strategraph.errors import ConfigurationError, ToolError
 from strategraph.llm.messages import ToolCall
 from strategraph.runtime.context import Context
 from strategraph.runtime.toolbox import as_choice, names_of
-from strategraph.runtime.tools import Tool
+from strategraph.runtime.tools import Tool, as_tool
 from strategraph.runtime.values import Reply
 
 Decision = dict[str, Any]
@@ -20,6 +20,8 @@ _WORDS = {"y": "allow", "yes": "allow", "allow": "allow", "n": "deny", "no": "de
 
 class Approve:
     """Pauses for a person to allow, edit or deny each call. Insert it before `ExecuteTool`.
+
+    It also covers the subgraphs, branches and sub-agents inside its graph; and the tools that it names, anywhere.
 
     Answer with `Approve.allow()`, `Approve.edit(arguments)` or `Approve.deny(reason)`, or just True or False.
 
@@ -41,6 +43,7 @@ class Approve:
             raise ConfigurationError(f"when= takes a function of one ToolCall that is not async, not {when!r}.")
         chosen = as_choice(tools)
         self._guarded = None if chosen is None else names_of(chosen)
+        self._functions = [as_tool(each).function for each in chosen or () if not isinstance(each, str)]
         self._when = when
 
     @staticmethod
@@ -62,16 +65,20 @@ class Approve:
         which = "every call" if self._guarded is None else ", ".join(self._guarded)
         return "guard", [f"asks about {which}", *([f"when {readable_name(self._when)}"] if self._when else [])]
 
-    def _check_tools(self, tools: Mapping[str, object]) -> None:
+    def _check_tools(self, tools: Collection[str]) -> None:
         for name in self._guarded or ():
             if name not in tools:  # A mistyped name would let the real tool run unasked.
                 raise ConfigurationError(f"Approve guards {name!r}, which is no tool. {did_you_mean(name, tools)}")
 
     def __call__(self, ctx: Context, value: Reply) -> Reply:
+        return self._decide(ctx, value)
+
+    def _decide(self, ctx: Context, value: Reply, passing_over: Collection[str] = ()) -> Reply:
         tools, calls = ctx._plan.toolbox.tools, list(value.tool_calls)
         for position, call in enumerate(calls):
-            if call.id in value._denied or call.problem or call.name not in tools:
-                continue  # It will not run anyway.
+            will_not_run = value._why_not_to_run(call) is not None or call.problem or call.name not in tools
+            if will_not_run or call.id in passing_over:
+                continue
             about = {"approve": call.name, "arguments": call.arguments}
             # A decision that was made stands, even if the call would no longer be asked about.
             decided = any((asked["node"], asked["data"]) == (ctx._place, about) for asked, _ in ctx._run.answers)
@@ -80,6 +87,7 @@ class Approve:
             answer = ctx.ask(
                 f"Run {call.name} with {json.dumps(call.arguments, ensure_ascii=False)}?", about, _decision
             )
+            value._decided.add(call.id)
             reason = f" They said: {answer['reason']}" if answer["reason"] else ""
             if answer["decision"] == "deny":
                 value.deny(call, f"a person denied it.{reason}")
@@ -93,7 +101,8 @@ class Approve:
         return value
 
     def _guards(self, reply: Reply, call: ToolCall, tool: Tool[..., Any]) -> bool:
-        listed = not tool._reads_removed if self._guarded is None else call.name in self._guarded
+        named = call.name in (self._guarded or ()) or tool.function in self._functions
+        listed = not tool._reads_removed if self._guarded is None else named
         if not listed or self._when is None:
             return listed
         try:  # `when` must judge what the tool would get: "true" arrives there as True.

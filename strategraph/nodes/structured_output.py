@@ -76,6 +76,8 @@ class StructuredOutput(ModelNode):
     async def __call__(self, ctx: Context, value: Any) -> Any:
         if not isinstance(value, Reply | str | Message | None) and not is_results(value):
             return self._checked(ctx, value)
+        if isinstance(value, Reply):
+            value.raise_if_incomplete()  # Putting half an answer into the form would hide that it is half.
         last = next(reversed(ctx._scope.conversation.messages), None)
         said = value.text if isinstance(value, Reply) else value
         in_history = isinstance(value, Reply) or (last is not None and last.role != "user" and last.content == said)
@@ -98,13 +100,17 @@ class StructuredOutput(ModelNode):
 
     async def _fill_in(self, ctx: Context) -> Any:
         settings, problem = await self._settings(ctx), ""
-        for _ in range(self._repairs + 1):
+        for attempt in range(self._repairs + 1):
             reply = await ctx.call_model(model=self.model, **{**settings, **self.params})
+            if not reply.cut_off or attempt == self._repairs:
+                reply.raise_if_incomplete()
             call = next((call for call in reply.tool_calls if call.name == self._tool.name), None)
             try:
                 output, problem = self._output.read(call.arguments_json if call else reply.text), ""
             except ValueError as error:
-                output, problem = None, "it was cut off by the output limit" if reply.cut_off else str(error)
+                output, problem = None, str(error)
+            if reply.cut_off:
+                problem = "it was cut off by the output limit"
             verdict = f"That is not a valid answer: {problem}. Give it again, corrected." if problem else "Accepted."
             for each in reply.tool_calls:
                 text = verdict if each is call else f"Only {self._tool.name} can be used now."

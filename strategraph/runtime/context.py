@@ -14,6 +14,7 @@ from strategraph.llm.messages import Message, Origin
 from strategraph.llm.model import Model
 from strategraph.llm.tokens import total_tokens
 from strategraph.llm.usage import Usage
+from strategraph.runtime.branch_state import BranchState
 from strategraph.runtime.events import EventType
 from strategraph.runtime.excerpts import capped
 from strategraph.runtime.frozen_list import FrozenList
@@ -49,8 +50,10 @@ class Context(Generic[Deps]):
         self._session = journal.session
         self._scope = journal.scope
         self._run = journal.scope.run
-        self._state = State(journal.session, journal.scope.agent.path)
+        self._state: State | BranchState = State(journal.session, journal.scope.agent.path)
         self._in_branch = False
+        self._approvals = plan.approvals
+        """The `Approve` nodes that cover what runs here, those of the graphs around this one included."""
         self._allowance = allowance
         self._models = ModelCalls(plan, journal, allowance)
         self._verbose = listening(logging.INFO)
@@ -117,6 +120,8 @@ class Context(Generic[Deps]):
             message = Message("user", message, origin="node")
         elif not isinstance(message, Message):
             raise ConfigurationError(f"add_message takes text or a Message, not {type(message).__name__}.")
+        if message.role == "assistant":  # It answers in place of a model that failed.
+            self._keep_unanswered()
         self._journal.add_message(message, self._origin_of(message))
 
     async def call_model(
@@ -169,14 +174,19 @@ class Context(Generic[Deps]):
 
     def _commits_at_once(self, node: object) -> bool:
         """Whether nothing can come between this node's return and its step's commit."""
-        return self._stop is not None and self._stop.node is node and self._stop.is_plain
+        stop = self._stop
+        return stop is not None and stop.node is node and not (stop.policy or stop.runs_own_code)
+
+    def _keep_unanswered(self) -> None:
+        """Add what an earlier step sent to a model that failed, unless this step has added it anew."""
+        if self._scope.unanswered and not self._journal.has_conversed:
+            self._journal.add_leftovers(self._scope.unanswered, self._models.window()[1])
 
     def _take_back(self) -> None:
         """Undo what the current attempt at a step has done since its last write."""
         self._journal.roll_back()
         self._calls_this_step, self._asked_this_step = 0, ()
-        if not self._in_branch:  # Other branches are working on the same objects.
-            self._state.objects.clear()
+        self._state.take_back()
 
     def _origin_of(self, message: Message) -> Origin | None:
         """The run's input is the first text that a node is handed and adds. The rest is the nodes' own."""

@@ -55,6 +55,7 @@ class Conversation:
 
     def add(self, message: Message, shown: Shown | None = None) -> None:
         self.keep(message)
+        message = excerpt(message, shown) if shown else message
         if self.run_input is None and message.origin in ("user", "model"):
             # With no input as such, what the model first answers stands for it.
             asked = message if message.origin == "user" else self.messages[-1] if self.messages else message
@@ -64,7 +65,7 @@ class Conversation:
             rest = self.messages[1:] if self.prompt else self.messages
             self.show([message, *rest] if message.content else rest)
         elif message.role == "tool":
-            self.messages.append(excerpt(message, shown) if shown else message)
+            self.messages.append(message)
             self.open_calls = tuple([call for call in self.open_calls if call.id != message.tool_call_id])
             if not self.open_calls:
                 self.messages.extend(self.held)
@@ -87,6 +88,16 @@ class Conversation:
         self.messages = [*messages[:changed], *map(_unsigned, messages[changed:])]
         self._counted = self._tokens = self._characters = 0
 
+    def rewrite(self, originals: Sequence[Message], view: Sequence[Message]) -> None:
+        """Put these in place of the messages with the same ids. `originals` becomes a new dict."""
+        whole, shown = (
+            {m.id: dataclasses.replace(m, time=self.originals.get(m.id, m).time) for m in messages}
+            for messages in (originals, view)
+        )
+        self.originals = self.originals | whole
+        self.held = tuple(whole.get(message.id, message) for message in self.held)
+        self.show([shown.get(message.id, message) for message in self.messages])
+
     def copy(self) -> "Conversation":
         other = copy.copy(self)
         other.messages, other.originals = list(self.messages), dict(self.originals)
@@ -98,7 +109,7 @@ class Conversation:
     def roll_back(self, checkpoint: Checkpoint) -> None:
         earlier, length = checkpoint
         for unwritten in range(earlier["last_id"] + 1, self.last_id + 1):
-            self.originals.pop(unwritten, None)
+            earlier["originals"].pop(unwritten, None)
         vars(self).update(earlier, messages=earlier["messages"][:length])
 
 

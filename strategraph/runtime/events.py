@@ -38,6 +38,7 @@ class EventType:
     SNAPSHOT = "snapshot"
     MEMORY_OPENED = "memory_opened"
     MEMORY_CHANGED = "memory_changed"
+    FORGOTTEN = "forgotten"
     MEMORY_TIDIED = "memory_tidied"
     PLAN_UPDATED = "plan_updated"
     REQUIREMENT_CHANGED = "requirement_changed"

@@ -3,7 +3,7 @@
 from typing import Any
 
 from strategraph._text import one_line
-from strategraph.errors import ContextOverflowError, NodeError, StrategraphError
+from strategraph.errors import ContextOverflowError, IncompleteReplyError, NodeError, StrategraphError
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Data
 from strategraph.runtime.plan import Route
@@ -49,6 +49,8 @@ def error_record(error: BaseException) -> Data:
     record: Data = {"type": type(error).__name__, "message": one_line(str(error), 600)}
     if isinstance(error, ContextOverflowError):
         record |= {"window": error.window, "sent": error.sent}
+    elif isinstance(error, IncompleteReplyError):
+        record |= {"finish_reason": error.finish_reason, "text": error.text}
     return record
 
 
@@ -56,4 +58,6 @@ def read_error(record: Data) -> Exception:
     """A stand-in for a caught error, after a resume. Classes are never imported by name."""
     if record["type"] == ContextOverflowError.__name__:
         return ContextOverflowError(record["message"], record["window"], record["sent"])
+    if record["type"] == IncompleteReplyError.__name__:
+        return IncompleteReplyError(record["message"], record["finish_reason"], record["text"])
     return NodeError(f"{record['type']}: {record['message']}")

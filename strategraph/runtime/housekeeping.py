@@ -1,14 +1,40 @@
 """What can be done to a stored session with no model and no strategy."""
 
+import asyncio
+import contextlib
 import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
 
 from strategraph.errors import ConfigurationError, SessionError
 from strategraph.llm.messages import Message
 from strategraph.runtime.boundaries import copied, split_at
 from strategraph.runtime.events import EventType
 from strategraph.runtime.journal import Journal
+from strategraph.runtime.run_state import ENDED
 from strategraph.runtime.session import Session
 from strategraph.runtime.stores.base import Store
+
+_holders: dict[str, tuple["asyncio.Task[Any]", asyncio.Event]] = {}
+"""By session, the task of this process that has claimed it, and the sign that it has let go."""
+
+
+@contextlib.asynccontextmanager
+async def claimed(store: Store, name: str) -> AsyncIterator[None]:
+    """The store's claim. A run that has been cancelled, as by leaving its stream, is first given time to end."""
+    task, released = asyncio.current_task(), asyncio.Event()
+    assert task
+    holder, gone = _holders.get(name, (task, released))
+    if holder is not task and holder.cancelling() and holder.get_loop() is task.get_loop():
+        await gone.wait()
+    try:
+        async with store.claim(name):
+            _holders[name] = task, released
+            yield
+    finally:
+        if _holders.get(name) == (task, released):
+            _holders.pop(name, None)
+        released.set()
 
 
 def check_name(name: str) -> None:
@@ -22,12 +48,17 @@ def must_exist(session: Session) -> Session:
     return session
 
 
-async def abandon(store: Store, name: str) -> None:
+async def abandon(store: Store, name: str, stage_leftovers: Callable[[Journal], Awaitable[None]] | None = None) -> None:
+    """Without an agent to work out the leftovers, only those that the log holds are kept."""
     check_name(name)
-    async with store.claim(name):
+    async with claimed(store, name):
         session = must_exist(await Session(name, store).refreshed())
-        if session.run.status not in ("finished", "abandoned", "cut"):
+        if session.run.status not in ENDED:
             journal = Journal.continuing(session)
+            if stage_leftovers:
+                await stage_leftovers(journal)
+            else:
+                journal.add_leftovers(session.unanswered, min(session.meter.windows.values(), default=None))
             journal.close_open_calls()
             if session.run.status == "rolling back":
                 warning = "[A rollback stopped halfway. Some of the calls above were undone; check before going on.]"

@@ -2,16 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from strategraph._logging import get_logger
 from strategraph._text import well_formed
-from strategraph.llm.messages import Message, Origin
+from strategraph.llm.messages import Message, Origin, ToolCall
 from strategraph.runtime.conversation import Checkpoint
 from strategraph.runtime.events import Data, Event, EventType
-from strategraph.runtime.excerpts import what_fits
-from strategraph.runtime.records import message_record
+from strategraph.runtime.excerpts import Shown, what_fits
+from strategraph.runtime.records import message_record, read_message
 from strategraph.runtime.scope import Scope
 from strategraph.runtime.scratch import VALUE_KEY
 from strategraph.runtime.session import Session
@@ -20,8 +20,10 @@ from strategraph.runtime.toolbox import Toolbox
 
 Listener = Callable[[Event], object]
 OUTCOME_UNKNOWN = "Interrupted, outcome unknown: the tool had started and may or may not have taken effect."
+NOT_RUN = "Interrupted: this call was not run."
+INTERRUPTED = "[This reply was interrupted.]"
 _UNANSWERED: dict[str | None, str] = {
-    None: "Interrupted: this call was not run.",
+    None: NOT_RUN,
     EventType.TOOL_STARTED: OUTCOME_UNKNOWN,
     EventType.TOOL_FINISHED: "Interrupted: the tool ran to its end, but its result was not delivered.",
 }
@@ -40,6 +42,7 @@ class Journal:
         self.step = step
         self._staged: list[Event] = []
         self._owed: tuple[Event, Scratch | None] | None = None
+        self._sent: tuple[int, str, str] | None = None
         self._checkpoint: tuple[Checkpoint, tuple[int, int]] | None = None
 
     @classmethod
@@ -76,14 +79,15 @@ class Journal:
         """Give a copy of the message its id and put that in the view, keeping every call paired with one result."""
         self.adopt(message._copy(origin))
 
-    def adopt(self, message: Message) -> None:
+    def adopt(self, message: Message, shown: Shown | None = None) -> None:
         """The same for a message that nobody else holds, which needs no copy."""
-        conversation, shown = self.scope.conversation, None
+        conversation = self.scope.conversation
         if message.role == "tool":
             if message.tool_call_id not in [call.id for call in conversation.open_calls]:
                 self.stage(EventType.REPAIR, {"problem": "result without an open call", "content": message.content})
                 return
-            shown = None if conversation.result_cap is None else what_fits(message, conversation.result_cap)
+            if conversation.result_cap is not None:
+                shown = what_fits(message, conversation.result_cap) or shown
         elif message.role == "assistant" and conversation.open_calls:
             self.close_open_calls()
         self._before_view_changes()
@@ -96,6 +100,19 @@ class Journal:
             Event(self.session.name, 0, self.run, self.scope.path, self.step, EventType.MESSAGE, now, record)
         )
         conversation.add(message, shown)
+
+    def add_leftovers(self, records: Sequence[Data], capacity: int | None) -> None:
+        """Add the messages of a step that failed. What a model could not take is shown only in part, or every
+        later request would fail in the same way."""
+        share = (10 if self.scope.run.overflows_in_a_row else 2) * len(records)
+        for record in records:
+            message = read_message(record)
+            shown = what_fits(message, capacity // share) if capacity else None
+            if record.get("rejected") == "content":
+                shown = 0, 0, 0
+            elif record.get("rejected") and message.images:
+                shown = (*(shown or (len(message.content), 0))[:2], 0)
+            self.adopt(message, shown)
 
     def set_prompt(self, own: str, addition: str) -> None:
         text = well_formed("\n\n".join(filter(None, (own, addition))))
@@ -110,11 +127,24 @@ class Journal:
 
     def close_open_calls(self) -> int:
         """Answer every call that has no result, and say how many there were."""
-        answers = stand_in_results(self.session, self.scope)
+        answers = stand_in_results(self.session, self.scope, self.scope.conversation.open_calls)
         for answer in answers:
             self.stage(EventType.REPAIR, {"problem": "call without a result"})
             self.add_message(answer)
         return len(answers)
+
+    def mark_sent(self, words: str = "", rejected: str = "") -> None:
+        """What is staged has left the user's nodes, so it is kept as `unanswered` should the step fail.
+
+        `words` are those of a reply that broke off, and `rejected` is what the provider refused.
+        """
+        self._sent = len(self._staged), words, rejected
+        self.scope.unanswered.clear()
+
+    @property
+    def has_conversed(self) -> bool:
+        """Whether this step has added something that the user, the model or a tool said."""
+        return any(e.type == EventType.MESSAGE and e.data["origin"] in ("user", "model", "tool") for e in self._staged)
 
     def announce(self, kind: str, data: Data) -> None:
         """Tell a stream, but not the log."""
@@ -144,25 +174,38 @@ class Journal:
         except asyncio.CancelledError:
             events = self.session.events
             if self._staged and events and events[-1] is self._staged[-1]:  # What is stored must not be taken back.
-                self._staged, self._checkpoint = [], None
+                self._staged, self._checkpoint, self._sent = [], None, None
+            elif owed:
+                await self.session.write([owed[0]], owed[1])
             raise
-        self._staged, self._checkpoint = [], None
+        self._staged, self._checkpoint, self._sent = [], None, None
 
     def roll_back(self) -> None:
+        if self._sent:
+            count, words, rejected = self._sent
+            sent = said_in(self._staged[:count])
+            if words.strip():
+                sent.append(message_record(Message("assistant", f"{words}\n{INTERRUPTED}")))
+            self.scope.unanswered[:] = [record | {"rejected": rejected} for record in sent] if rejected else sent
         if self._checkpoint:
             self.scope.conversation.roll_back(self._checkpoint[0])
             if any(event.type == EventType.COMPRESSION for event in self._staged):
                 self.scope.meter.anchor = self._checkpoint[1]
-        self._staged, self._checkpoint = [], None
+        self._staged, self._checkpoint, self._sent = [], None, None
 
     def _before_view_changes(self) -> None:
         if self._checkpoint is None:
             self._checkpoint = self.scope.conversation.checkpoint(), self.scope.meter.anchor
 
 
-def stand_in_results(session: Session, scope: Scope) -> list[Message]:
+def said_in(events: Iterable[Event]) -> list[Data]:
+    """The records of their messages, without those that a new run brings for itself."""
+    messages = (event.data for event in events if event.type == EventType.MESSAGE)
+    return [m for m in messages if m["role"] != "system" and (m["role"], m["origin"]) != ("user", "memory")]
+
+
+def stand_in_results(session: Session, scope: Scope, calls: Iterable[ToolCall]) -> list[Message]:
     """What to tell the model of calls left open. Never the raw output: the user's nodes have not seen it."""
-    calls = scope.conversation.open_calls
     return [Message("tool", _fate(session, scope, call.id), (), call.id, True, origin="repair") for call in calls]
 
 

@@ -22,7 +22,7 @@ async def run_steps(ctx: Context, value: Any) -> Any:
     if record := run.last_step.get("error"):
         ctx.error = read_error(record)
     while run.node != FINISH:
-        ctx._allowance.check_step()
+        ctx._allowance.begin_step(ctx)
         stop, began, caught = stops[run.node], perf_counter(), None
         journal.step, ctx._value, ctx._stop = run.step, value, stop
         ctx._calls_this_step, ctx._asked_this_step = 0, ()
@@ -43,6 +43,8 @@ async def run_steps(ctx: Context, value: Any) -> Any:
             await journal.settle()
             raise
         await journal.commit(scratch)
+        if ctx._in_branch:
+            ctx._allowance.under_way.discard(ctx)
         ctx.error = caught
         if run.step % _STEPS_BETWEEN_BREATHS == 0:
             await asyncio.sleep(0)  # Or a loop of sync nodes could never be cancelled.

@@ -1,23 +1,29 @@
 """A run's calls to models: limits before, accounting after."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from strategraph.errors import ConfigurationError, ContextOverflowError
+from strategraph.errors import ConfigurationError, ContextOverflowError, ModelError
 from strategraph.llm.messages import Message
 from strategraph.llm.model import Model, check_params
-from strategraph.llm.request import Completion, Request
+from strategraph.llm.request import INCOMPLETE, Completion, Request
 from strategraph.llm.tokens import message_tokens, total_tokens
 from strategraph.runtime.events import Data, EventType
+from strategraph.runtime.forgetting import erase_forgotten
 from strategraph.runtime.frozen_list import FrozenList
 from strategraph.runtime.journal import Journal
 from strategraph.runtime.limits import Allowance
 from strategraph.runtime.meter import Meter
 from strategraph.runtime.plan import Plan
+from strategraph.runtime.questions import EndOfDryRun
 from strategraph.runtime.records import usage_record
-from strategraph.runtime.toolbox import ToolChoice
+from strategraph.runtime.toolbox import Offer, ToolChoice
 from strategraph.runtime.values import Reply
+
+_TRIES_FOR_AN_ANSWER = 3
+_MOST_INCOMPLETE = 5
+"""Replies in a row whose calls could not be run. Each is as long as the output limit allows, and is paid for."""
 
 
 class ModelCalls:
@@ -27,13 +33,12 @@ class ModelCalls:
         self._scope = journal.scope
         self._allowance = allowance
         self._readers = list(plan.readers)
-        self._warned_of_price = False
         self.schema_tokens = plan.toolbox.offer_in_session(None, self._scope.conversation.compressed).tokens
         """Those of the tools last on offer, as the best guess at the next request's."""
 
     async def prepare(self) -> None:
         for model, _ in self._readers:
-            if not model._ready:
+            if not (model._ready or self._journal.session.is_dry_run):
                 await model._prepare()
 
     def window(self) -> tuple[int | None, int | None]:
@@ -63,74 +68,95 @@ class ModelCalls:
         if not conversation.messages or (len(conversation.messages) == 1 and conversation.prompt):
             raise ConfigurationError("There is nothing to send to the model. Give the run a task.")
         offer = self._plan.toolbox.offer_in_session(tools, conversation.compressed)
-        chosen = offer is not self._plan.toolbox.default
         self.schema_tokens = offer.tokens
-        raw = conversation.size()[0] + offer.tokens
-        meter = self._scope.meter
-        request = Request(FrozenList(conversation.messages), offer.schemas, params, meter.least_tokens(raw))
-        if journal.listener:
-            request._on_token = lambda kind, text: journal.announce(EventType.TOKEN, {"kind": kind, "text": text})
-        details: Data = {"estimate": raw, "last_message": conversation.last_id, "window": self.window()[0]}
-        if chosen:
-            details["tools"] = list(offer.names)
-        try:
-            completion = await self._call(model, request, details, meter.tokens(raw), ends_step)
-        except ContextOverflowError as error:
-            await self._record_overflow(model, params, error, meter.tokens(raw))
-            raise
+        if journal.session.owner:
+            await erase_forgotten(journal)
+        for attempt in range(1, _TRIES_FOR_AN_ANSWER + 1):
+            completion = await self._send_history(model, offer, params, ends_step)
+            if completion.finish_reason != "empty":
+                break
+            if attempt == _TRIES_FOR_AN_ANSWER - 1:  # The same request has had two empty replies.
+                journal.add_message(Message("user", "[Your reply was empty. Please go on.]", origin="repair"))
         message = completion.message
         journal.adopt(message)
-        if completion.cut_off:
-            self._log().warning("the reply was cut off by the output limit; raise the Model's max_tokens")
-        return Reply(
-            message.content,
-            message.tool_calls,
-            completion.cut_off,
-            {},
-            offer.names if chosen else None,
-        )
+        offered = None if offer is self._plan.toolbox.default else offer.names
+        reply = Reply(message.content, message.tool_calls, completion.finish_reason, {}, offered)
+        if journal.listener or reply.incomplete:  # It has been shown, or an error is about to quote it.
+            journal.mark_sent()
+        if reply.tool_calls and self._scope.run.incomplete_in_a_row >= _MOST_INCOMPLETE:
+            reply.raise_if_incomplete()
+        return reply
 
     async def aside(self, model: Model, messages: Sequence[Message], params: Mapping[str, Any]) -> Reply:
         raw = total_tokens(messages)
         completion = await self._call(model, Request(messages, (), params, Meter().least_tokens(raw)), {}, raw)
-        return Reply(completion.message.content, completion.message.tool_calls, completion.cut_off)
+        return Reply(completion.message.content, completion.message.tool_calls, completion.finish_reason)
+
+    async def _send_history(self, model: Model, offer: Offer, params: Mapping[str, Any], ends_step: bool) -> Completion:
+        journal, conversation, meter = self._journal, self._scope.conversation, self._scope.meter
+        journal.mark_sent()
+        if journal.session.is_dry_run:
+            raise EndOfDryRun
+        raw = conversation.size()[0] + offer.tokens
+        request = Request(FrozenList(conversation.messages), offer.schemas, params, meter.least_tokens(raw))
+        words: list[str] = []
+
+        def show(kind: str, text: str) -> None:
+            words.extend([text] * (kind == "text"))
+            journal.announce(EventType.TOKEN, {"kind": kind, "text": text})
+
+        request._on_token = show if journal.listener else None
+        details: Data = {"estimate": raw, "last_message": conversation.last_id, "window": self.window()[0]}
+        if offer is not self._plan.toolbox.default:
+            details["tools"] = list(offer.names)
+        try:
+            return await self._call(model, request, details, meter.tokens(raw), ends_step, words.clear)
+        except ContextOverflowError as error:
+            await self._record_overflow(model, params, error, meter.tokens(raw))
+            raise
+        except BaseException as error:
+            journal.mark_sent("".join(words), error._rejected if isinstance(error, ModelError) else "")
+            raise
 
     async def _call(
-        self, model: Model, request: Request, details: Data, tokens: int, ends_step: bool = False
+        self,
+        model: Model,
+        request: Request,
+        details: Data,
+        tokens: int,
+        ends_step: bool = False,
+        starting_over: Callable[[], None] = lambda: None,
     ) -> Completion:
         if request.params:
             check_params(request.params)
-        self._allowance.check_spending()
-        request._on_retry = self._report_retry
-        began = time.perf_counter()
-        completion = await model._complete(request)
-        usage = completion.usage
-        if not usage.input_tokens:  # No count was given, and limits must still hold.
-            usage = model._estimated_usage(tokens, message_tokens(completion.message))
-            details["estimated_usage"] = True
-        if completion.model != model.name:
-            details["asked"] = model.name
-        seconds = int((time.perf_counter() - began) * 1e4) / 1e4
-        record = {"model": completion.model, **usage_record(usage), "seconds": seconds, **details}
-        if ends_step:
-            self._journal.write_with_step(EventType.MODEL_CALL, record)
-        else:
-            await self._journal.write_now(EventType.MODEL_CALL, record)
-        if usage.cost is None and self._allowance.limits.max_cost and not self._warned_of_price:
-            self._warned_of_price = True
-            self._log().warning(
-                "max_cost cannot count this model, whose price is unknown; give the Model "
-                "input_cost_per_token and output_cost_per_token",
-                model=completion.model,
-            )
+
+        def report_retry(data: Data) -> None:
+            starting_over()
+            self._log().info("model call failed; trying again", **data)
+            self._journal.announce(EventType.RETRY, data)
+
+        request._on_retry = report_retry
+        allowance = self._allowance
+        await allowance.begin_call()
+        record: Data = {}
+        try:
+            began = time.perf_counter()
+            completion = await model._complete(request)
+            for refusal in completion.refused:
+                await self._journal.write_now(EventType.MODEL_CALL, _record(model, refusal, tokens, 0.0))
+            record = _record(model, completion, tokens, time.perf_counter() - began) | details
+            if ends_step and not allowance.caps_spending and completion.finish_reason not in INCOMPLETE:
+                self._journal.write_with_step(EventType.MODEL_CALL, record)
+            else:
+                await self._journal.write_now(EventType.MODEL_CALL, record)
+        finally:
+            allowance.end_call(record)
+        if record["cost"] is None and not completion.free:
+            allowance.refuse_unpriced(completion.model)
         return completion
 
     def _log(self) -> Any:
         return self._journal.logger(self._plan.silent)
-
-    def _report_retry(self, data: Data) -> None:
-        self._log().info("model call failed; trying again", **data)
-        self._journal.announce(EventType.RETRY, data)
 
     async def _record_overflow(
         self, model: Model, params: Mapping[str, Any], error: ContextOverflowError, tokens: int
@@ -142,3 +168,14 @@ class ModelCalls:
             self._readers.append((model, params))
         record = {"model": refuser, "tokens": tokens, "window": window, "sent": error.sent}
         await self._journal.write_now(EventType.OVERFLOW, record)
+
+
+def _record(asked: Model, completion: Completion, tokens: int, seconds: float) -> Data:
+    usage, details = completion.usage, dict[str, Any]()
+    if not usage.input_tokens:  # No count was given, and limits must still hold.
+        usage = asked._estimated_usage(tokens, message_tokens(completion.message))
+        details["estimated_usage"] = True
+    if completion.model != asked.name:
+        details["asked"] = asked.name
+    outcome = {"finish_reason": completion.finish_reason, "seconds": int(seconds * 1e4) / 1e4}
+    return {"model": completion.model, **usage_record(usage), **outcome, **details}

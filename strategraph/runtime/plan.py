@@ -2,12 +2,13 @@
 
 import hashlib
 import typing
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from strategraph._callables import AnyCallable, annotations_of, name_of, with_context
 from strategraph.errors import ConfigurationError
+from strategraph.graph.approvals import approvals_of, routed_to
 from strategraph.graph.description import describe
 from strategraph.graph.edge import START, Condition, Edge
 from strategraph.graph.parts import Graph, Part, parts_of
@@ -45,10 +46,12 @@ class Stop:
 
     node: Node
     policy: Policy | None
-    is_plain: bool
-    """It runs none of a user's code: not as a subclass, in a condition or in a transform."""
+    runs_own_code: bool
+    """It is a user's node or a subclass of ours, or has their condition or transform."""
     routes: list[Route] = field(default_factory=list)
     error_routes: list[Route] = field(default_factory=list)
+    routed_approvals: tuple[Any, ...] = ()
+    """For a node that runs tools, the approvals that its graph's own edges lead the calls through, or around."""
 
 
 class Plan:
@@ -71,9 +74,6 @@ class Plan:
         self.toolbox = Toolbox([*((tool, "the agent") for tool in tools), *brought], self.tool_for)
         callers: dict[str, Any] = {name: node for name, node in nodes.items() if isinstance(node, CallsModel)}
         self._register_overrides(callers)
-        for node in nodes.values():
-            if check := getattr(node, "_check_tools", None):
-                check(self.toolbox.tools)
         self.readers = [(self.model_for(node.model, False), node.params) for node in callers.values()] or [(model, {})]
         """The models that are sent the history. It must fit the smallest of their windows."""
 
@@ -81,6 +81,13 @@ class Plan:
         self.codec.learn(self._value_types(graph))
         self.inner: dict[Part, Plan] = {}
         self._plan_parts([part for node in nodes.values() for part in parts_of(node)])
+        for node in nodes.values():
+            if check := getattr(node, "_check_tools", None):
+                check({tool.name for tool in self._tools_at_any_depth()})
+        self.approvals = approvals_of(graph)
+        shared = (plan for part, plan in self.inner.items() if part.history == "shared")
+        self.converses: bool = bool(callers) or any(plan.converses for plan in shared)
+        """Whether it has a node that is known to send this history to a model."""
         self.adds_to_prompt: bool = any(getattr(node, "_adds_to_prompt", False) for node in nodes.values()) or any(
             plan.adds_to_prompt for part, plan in self.inner.items() if part.history == "shared"
         )
@@ -91,8 +98,12 @@ class Plan:
         users = (*nodes.values(), *(tool.function for tool in self.toolbox.tools.values()))
         inside = (plan.needs_deps for plan in self.inner.values())
         self.needs_deps: str | None = next(filter(None, (*map(_deps_of, users), *inside)), None)
-        self.description = describe(graph, model.name)
+        self._graph = graph
+        self.description = self.described_under(())
         self.fingerprint = fingerprint_of(graph)
+
+    def described_under(self, approvals: Sequence[Any]) -> dict[str, Any]:
+        return describe(self._graph, self.model.name, self.toolbox.tools.values(), approvals)
 
     def model_for(self, asked: Model | str | None, aside: bool) -> Model:
         """Every model call of a run gets its model here, so that a replay can stand in for them all."""
@@ -107,12 +118,15 @@ class Plan:
 
     def all_tools(self) -> dict[str, Tool[..., Any]]:
         """With those of the graphs inside, but for a name that stands for two different tools."""
-        agents = [tool._plan for tool in self.toolbox.tools.values() if tool._plan]
-        found = [tool for plan in (*self.inner.values(), *agents) for tool in plan.all_tools().values()]
-        found += self.toolbox.tools.values()
+        found = self._tools_at_any_depth()
         return {
             t.name: t for t in found if all(t.function == other.function for other in found if other.name == t.name)
         }
+
+    def _tools_at_any_depth(self) -> list[Tool[..., Any]]:
+        agents = [tool._plan for tool in self.toolbox.tools.values() if tool._plan]
+        inside = [tool for plan in (*self.inner.values(), *agents) for tool in plan._tools_at_any_depth()]
+        return [*inside, *self.toolbox.tools.values()]
 
     def _plan_parts(self, parts: list[Part]) -> None:
         sub_agents = [t._part for t in self.toolbox.tools.values() if t._part and not self.plan_of(t._part)]
@@ -152,14 +166,14 @@ class Plan:
 def _stops(graph: Graph) -> dict[str, Stop]:
     stops = {}
     for name, node in {START: _hand_on, **graph.nodes}.items():
-        policy = graph._policies.get(name)
-        stops[name] = Stop(node, policy, policy is None and type(node).__module__.startswith("strategraph.nodes."))
+        ours = node is _hand_on or type(node).__module__.startswith("strategraph.")
+        stops[name] = Stop(node, graph._policies.get(name), not ours, routed_approvals=routed_to(graph, name))
     for edge in graph.edges:
         stop = stops[edge.source]
         when = edge.when.test if isinstance(edge.when, Condition) else edge.when and with_context(edge.when, "")
         transform = edge.transform and with_context(edge.transform, "")
         route = Route(edge, len(stop.routes) + len(stop.error_routes), when, transform)
-        stop.is_plain &= bool(edge.on_error) or (transform is None and isinstance(edge.when, Condition | None))
+        stop.runs_own_code |= not edge.on_error and not (transform is None and isinstance(edge.when, Condition | None))
         (stop.error_routes if edge.on_error else stop.routes).append(route)
     return stops
 

@@ -31,6 +31,10 @@ class Pause(BaseException):
     """Why the answer that was given will not do."""
 
 
+class EndOfDryRun(Pause):
+    """A dry run has gone as far as it may."""
+
+
 async def together(work: Iterable[Coroutine[Any, Any, T]], limit: int | None) -> list[T]:
     """As `gather`, but a pause or a limit waits for the rest: cancelling them would leave tools half run."""
     pauses: dict[int, Pause] = {}

@@ -61,12 +61,13 @@ def reply_record(reply: Reply) -> Data:
     return {
         "text": reply.text,
         "tool_calls": [*map(call_record, reply.tool_calls)],
-        "cut_off": reply.cut_off,
+        "finish_reason": reply.finish_reason,
         "denied": dict(reply._denied),
         "offered": None if reply._offered is None else list(reply._offered),
         "tools_withheld": reply._tools_withheld,
         "notes": dict(reply._notes),
         "final": reply._final,
+        "decided": sorted(reply._decided),
     }
 
 
@@ -76,12 +77,13 @@ def read_reply(record: Data) -> Reply:
     return Reply(
         record["text"],
         calls,
-        record["cut_off"],
+        record.get("finish_reason", "length" if record.get("cut_off") else "tool_calls" if calls else "stop"),
         dict(record["denied"]),
         offered,
         record["tools_withheld"],
         dict(record["notes"]),
         record.get("final"),
+        set(record.get("decided", ())),
     )
 
 

@@ -7,11 +7,13 @@ from typing import Any, Generic, Literal, cast
 from typing_extensions import TypeVar
 
 from strategraph.llm.messages import Message
+from strategraph.llm.request import FinishReason
 from strategraph.llm.usage import Usage
-from strategraph.runtime.events import Event
+from strategraph.runtime.events import Event, EventType
 from strategraph.runtime.frozen_list import FrozenList
 from strategraph.runtime.journal import stand_in_results
 from strategraph.runtime.questions import Question
+from strategraph.runtime.records import read_message
 from strategraph.runtime.session import Session
 
 Output = TypeVar("Output", default=Any)
@@ -49,9 +51,19 @@ class RunResult(Generic[Output]):
         """In US dollars; None if no price is known."""
         return self.usage.cost
 
+    @property
+    def finish_reason(self) -> FinishReason | None:
+        """Why this run's last reply ended, as `Reply` has it; None if there was none."""
+        calls = (event.data for event in reversed(self.events) if event.type == EventType.MODEL_CALL)
+        return next((call.get("finish_reason") for call in calls if "estimate" in call), None)
+
 
 def result_of(session: Session, output: Any = None, status: str | None = None) -> RunResult:
     run, conversation = session.run, session.conversation
+    if session.unanswered:
+        conversation = conversation.copy()
+        for record in session.unanswered:
+            conversation.add(read_message(record))
     return RunResult(
         output,
         cast(Any, status or run.status),
@@ -59,7 +71,7 @@ def result_of(session: Session, output: Any = None, status: str | None = None) -
         run.id,
         run.usage,
         list(run.path),
-        [*conversation.messages, *stand_in_results(session, session), *conversation.held],
+        [*conversation.messages, *stand_in_results(session, session, conversation.open_calls), *conversation.held],
         session.events[run.first_seq - session.seq - 1 :],
         FrozenList(session.events),
         question_of(session),

@@ -7,6 +7,9 @@ from strategraph.llm.usage import Usage
 from strategraph.runtime.events import Data
 from strategraph.runtime.records import read_usage
 
+ENDED = ("finished", "abandoned", "cut")
+"""The statuses of a run that has nothing left to go on with."""
+
 
 @dataclass(slots=True)
 class Run:
@@ -24,6 +27,7 @@ class Run:
     last_step: Data = field(default_factory=dict)
     ending: Data = field(default_factory=dict)
     overflows_in_a_row: int = 0
+    incomplete_in_a_row: int = 0
     overflowed_window: int | None = None
     started_calls: set[int] = field(default_factory=set)
     """The positions of the calls that the current step has started."""

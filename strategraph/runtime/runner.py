@@ -18,14 +18,16 @@ from strategraph.graph.strategy import Node
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.failures import error_record, unstorable
-from strategraph.runtime.housekeeping import check_name, must_exist
+from strategraph.runtime.housekeeping import abandon, check_name, claimed, must_exist
 from strategraph.runtime.journal import Journal, Listener
+from strategraph.runtime.leftovers import ending, stage_leftovers
 from strategraph.runtime.limits import Allowance, Limits
 from strategraph.runtime.nesting import walk
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.questions import NO_ANSWER, Pause
 from strategraph.runtime.result import RunResult, result_of
 from strategraph.runtime.rollback import Rollback, roll_back
+from strategraph.runtime.run_state import ENDED
 from strategraph.runtime.scratch import VALUE_KEY
 from strategraph.runtime.session import Session
 from strategraph.runtime.stores.base import Store
@@ -51,10 +53,20 @@ class Runner:
         if deps is None and self.plan.needs_deps:
             raise ConfigurationError(f"{self.plan.needs_deps}, and the run has none. Pass deps= to run or to Agent.")
         stored = self._encode(task, "The run's input")
-        async with self._open(secrets.token_hex(6) if name is None else name) as session:
-            self._admit(session, deps)
-            _check_at_rest(session)
-            return await self._begin(session, task, stored, listener, deps)
+        result = None
+        chosen = self.store._new_name() if name is None else name
+        try:
+            async with self._open(chosen) as session:
+                self._admit(session, deps)
+                _check_at_rest(session)
+                result = await self._begin(session, task, stored, listener, deps)
+                return result
+        except StrategraphError as error:
+            result = error.result
+            raise
+        finally:
+            if name is None:
+                self.store._run_ended(chosen, result.status if result else "cancelled", result)
 
     async def resume(
         self,
@@ -93,6 +105,9 @@ class Runner:
             await journal.commit()
             return await self._drive(journal, value, deps)
 
+    async def abandon(self, name: str) -> None:
+        await abandon(self.store, name, lambda journal: stage_leftovers(journal, self.plan, self.limits, None, False))
+
     async def roll_back(self, name: str, to: str | int) -> Rollback:
         async with self._open(name, existing=True) as session:
             return await roll_back(session, to, self.plan.all_tools())
@@ -105,18 +120,34 @@ class Runner:
             await node(Context(self.plan, journal, Allowance(self.limits, session.run)), None)
             if journal.has_staged or session.seq > seq:
                 # The log's last event is what says how a session stands.
-                ending = session.run.ending or {"status": session.run.status}
-                journal.stage(EventType.RUN_ENDED, ending)
+                journal.stage(EventType.RUN_ENDED, session.run.ending or {"status": session.run.status})
                 await journal.commit()
             return [event for event in session.events if event.seq > seq]
 
     async def _begin(self, session: Session, task: Any, stored: Any, listener: Listener | None, deps: Any) -> RunResult:
-        journal = Journal(session, secrets.token_hex(4), listener)
+        journal = Journal.continuing(session, listener)
+        cancelled = await self._stage_leftovers(journal, deps)
+        journal.run, journal.step = secrets.token_hex(4), 0
         journal.stage_view_change(EventType.RUN_STARTED, self._about(deps))
         journal.close_open_calls()
         self._stage_setup(journal)
         await journal.commit({**session.scratch.clearing(), VALUE_KEY: {"value": stored}})
+        if cancelled:
+            await self._stop(Context(self.plan, journal, self._allowance(session), deps), cancelled)
+            raise cancelled
         return await self._drive(journal, task, deps)
+
+    async def _stage_leftovers(self, journal: Journal, deps: Any) -> asyncio.CancelledError | None:
+        """A cancellation is put off until they are staged, since the new input can be stored only after them."""
+        if journal.session.run.status in ENDED:
+            return None
+        staging = asyncio.ensure_future(stage_leftovers(journal, self.plan, self.limits, deps, own_nodes=True))
+        try:
+            await asyncio.shield(staging)
+        except asyncio.CancelledError as cancelled:
+            await staging
+            return cancelled
+        return None
 
     def _check_resumable(self, session: Session, allow_changed_graph: bool) -> None:
         run, name = session.run, session.name
@@ -152,7 +183,7 @@ class Runner:
     @contextlib.asynccontextmanager
     async def _open(self, name: str, existing: bool = False) -> AsyncIterator[Session]:
         check_name(name)
-        async with self.store.claim(name):
+        async with claimed(self.store, name):
             session = await (self._loaded.pop(name, None) or Session(name, self.store)).refreshed()
             if session.is_queued:
                 raise SessionError(
@@ -183,10 +214,10 @@ class Runner:
         journal.set_tools(self.plan.toolbox)
 
     def _output(self, session: Session) -> Any:
-        ending = session.run.ending
-        if "output_message" in ending:
-            return session.conversation.originals[ending["output_message"]].content
-        return self.plan.codec.decode(ending["output"])
+        ended = session.run.ending
+        if "output_message" in ended:
+            return session.conversation.originals[ended["output_message"]].content
+        return self.plan.codec.decode(ended["output"])
 
     def _allowance(self, session: Session) -> Allowance:
         return Allowance(self.limits, session.run)
@@ -210,7 +241,7 @@ class Runner:
     async def _pause(self, journal: Journal, pause: Pause) -> RunResult:
         journal.roll_back()
         journal.stage(EventType.QUESTION, pause.question)
-        journal.stage(EventType.RUN_ENDED, {"status": "paused"})
+        journal.stage(EventType.RUN_ENDED, ending(journal.session, "paused"))
         await journal.commit()
         result = result_of(journal.session)
         if pause.refusal is not None:
@@ -221,7 +252,7 @@ class Runner:
 
     async def _within_time(self, ctx: Context, value: Any) -> Any:
         try:
-            async with asyncio.timeout(self.limits.max_seconds):
+            async with asyncio.timeout(ctx._allowance.seconds_left):
                 return await walk(ctx, value)
         except TimeoutError:  # A node's own has become a NodeError by now.
             raise ctx._allowance.exceeded("max_seconds") from None
@@ -236,7 +267,7 @@ class Runner:
         if journal.session.run.status == "running" and not isinstance(error, GeneratorExit):
             # If this cannot be written, the log shows an interrupted run, which can be resumed too.
             with contextlib.suppress(SessionError, StoreError):
-                await journal.write_now(EventType.RUN_ENDED, {"status": status, "error": error_record(error)})
+                await journal.write_now(EventType.RUN_ENDED, ending(journal.session, status, error=error_record(error)))
         if isinstance(error, StrategraphError):
             error.result = result_of(journal.session, status=status)
 

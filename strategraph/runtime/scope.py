@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator
 
 from strategraph.graph.edge import FINISH, START
-from strategraph.llm.request import ToolSchema
+from strategraph.llm.request import INCOMPLETE, ToolSchema
 from strategraph.runtime.conversation import Conversation
 from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.meter import Meter
@@ -28,6 +28,9 @@ class Scope:
         self.offered: list[str] = []
         self.call_progress: dict[str, tuple[str, str]] = {}
         """For the latest reply's calls, by id, the type of the last tool event and any approver's note."""
+        self.unanswered: list[Data] = []
+        """The messages that a step sent to a model, or streamed from one, before it failed."""
+        self.opened_at = 0.0
         if parent:
             self._inherit(parent, self.opening["history"])
 
@@ -36,6 +39,7 @@ class Scope:
         self.tools, self.offered = parent.tools, parent.offered
         if history == "shared":
             self.conversation, self.meter, self.call_progress = parent.conversation, parent.meter, parent.call_progress
+            self.unanswered = parent.unanswered
         elif history == "copy":
             self.conversation, self.meter = parent.conversation.copy(), copy.deepcopy(parent.meter)
             self.conversation.run_input = None  # So that the branch's own input is kept through compression.
@@ -62,6 +66,11 @@ class Scope:
             yield child
             yield from child.descendants()
 
+    def histories(self) -> Iterator["Scope"]:
+        """This scope, and those open inside it that have a history of their own."""
+        yield self
+        yield from (scope for scope in self.descendants() if scope.opening["history"] != "shared")
+
     def _lineage(self) -> Iterator["Scope"]:
         scope: Scope | None = self
         while scope:
@@ -74,6 +83,9 @@ class Scope:
             conversation.add(read_message(data, event.time), data.get("shown"))
         elif event.type == EventType.RUN_STARTED:
             conversation.run_input = None
+        elif event.type == EventType.FORGOTTEN:
+            conversation.rewrite(*([read_message(record) for record in data[key]] for key in ("originals", "view")))
+            self.meter.drop_anchor()
         elif event.type == EventType.COMPRESSION:
             before = {message.id: message for message in conversation.messages}
             view = []
@@ -96,6 +108,8 @@ class Scope:
             case EventType.MESSAGE:
                 if data["role"] == "assistant":
                     self.call_progress.clear()
+                if self.unanswered and data["origin"] in ("user", "model", "tool"):
+                    self.unanswered.clear()
             case EventType.MODEL_CALL:
                 if "estimate" in data:
                     self.meter.observe(data.get("asked") or data["model"], data["input_tokens"], data["estimate"])
@@ -103,6 +117,8 @@ class Scope:
                     scope.run._unsummed.append(data)
                     if "estimate" in data and scope.meter is self.meter:
                         scope.run.overflows_in_a_row = 0
+                        incomplete = data.get("finish_reason") in INCOMPLETE
+                        scope.run.incomplete_in_a_row = scope.run.incomplete_in_a_row + 1 if incomplete else 0
             case EventType.TOOL_STARTED | EventType.TOOL_FINISHED:
                 run.started_calls.add(data["position"])
                 self.call_progress[data["call_id"]] = event.type, data.get("note", "")

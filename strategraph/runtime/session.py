@@ -13,7 +13,13 @@ from strategraph.runtime.scratch import REQUEST_KEY, ScratchArea
 from strategraph.runtime.stores.base import Scratch, Store
 from strategraph.runtime.stores.garbage import collection_paused
 
-_VIEW_EVENTS = {EventType.MESSAGE, EventType.RUN_STARTED, EventType.ROLLED_BACK, EventType.COMPRESSION}
+_VIEW_EVENTS = {
+    EventType.MESSAGE,
+    EventType.FORGOTTEN,
+    EventType.RUN_STARTED,
+    EventType.ROLLED_BACK,
+    EventType.COMPRESSION,
+}
 _SESSION_EVENTS = {
     *(EventType.RUN_STARTED, EventType.RUN_RESUMED, EventType.RUN_ENDED, EventType.QUESTION, EventType.ANSWER),
     *(EventType.UNDO_STARTED, EventType.FORKED, EventType.ROLLED_BACK),
@@ -23,6 +29,9 @@ _SESSION_EVENTS = {
 
 class Session(Scope):
     """The main scope, with the log. Loading and writing both give it meaning through `apply_to_view` and `apply`."""
+
+    is_dry_run = False
+    """Nothing is stored, no tool starts and no model is sent the history."""
 
     def __init__(self, name: str, store: Store) -> None:
         super().__init__()
@@ -137,15 +146,19 @@ class Session(Scope):
         match event.type:
             case EventType.RUN_STARTED:
                 self.run, self.children = Run(event.run, event.seq, data, status="running"), {}
+                self.unanswered.clear()
             case EventType.RUN_RESUMED:
                 run.status, run.about = "running", data
                 for scope in (self, *self.descendants()):
-                    scope.run.overflows_in_a_row = 0
+                    scope.run.overflows_in_a_row = scope.run.incomplete_in_a_row = 0
             case EventType.RUN_ENDED:
                 run.status, run.ending = data["status"], data
+                for scope in self.histories():
+                    scope.unanswered[:] = data.get("unanswered", {}).get(scope.path, ())
             case EventType.SCOPE_STARTED:
                 if parent := self.scope_at(event.scope.rpartition("/")[0]):
                     parent.children[event.scope] = Scope(event.scope, parent, data)
+                    parent.children[event.scope].opened_at = event.time
             case EventType.QUESTION:
                 run.question, run.question_id = data, event.seq
             case EventType.ANSWER:
@@ -154,6 +167,7 @@ class Session(Scope):
                 run.status = "rolling back"
             case EventType.FORKED | EventType.ROLLED_BACK:
                 run.status, run.ending, self.children = "cut", {}, {}
+                self.unanswered.clear()
             case EventType.MEMORY_OPENED:
                 self.owner = self.owner or data["owner"]
             case EventType.SNAPSHOT:

@@ -19,6 +19,8 @@ class State:
         self._session = session
         self._path = state_path(path)
         self.objects: dict[type, Any] = {}
+        self.branches: list[Any] = []
+        """The `BranchState` of each branch that is running."""
 
     def get(self, kind: type[T]) -> T:
         if kind not in self.objects:
@@ -28,20 +30,27 @@ class State:
         found: T = self.objects[kind]
         return found
 
+    def take_back(self) -> None:
+        self.objects.clear()
+
     def changes(self) -> dict[str, Data | None]:
-        saved = self._session.scratch.at(self._path)
-        now = {kind.__qualname__: _record(kind, each) for kind, each in list(self.objects.items())}
-        return {stored_key(self._path, name): record for name, record in now.items() if saved.get(name) != record}
+        """What to save. It leaves out what branches have changed in steps that are still under way."""
+        saved, changes = self._session.scratch.at(self._path), dict[str, Data | None]()
+        for kind, each in list(self.objects.items()):
+            value = to_json(kind, each)
+            for branch in self.branches:
+                value = branch.without_changes(kind, value)
+            if saved.get(kind.__qualname__) != {"value": value}:
+                changes[stored_key(self._path, kind.__qualname__)] = {"value": value}
+        return changes
 
     def _load(self, kind: type) -> Any:
-        import pydantic_core
-
-        adapter = _adapter(kind)
+        _adapter(kind)  # It refuses a class that cannot be stored.
         saved = self._session.scratch.at(self._path).get(kind.__qualname__)
         try:
             if saved is None:
                 return kind()
-            return adapter.validate_json(pydantic_core.to_json(saved["value"]), by_alias=False, by_name=True)
+            return from_json(kind, saved["value"])
         except (TypeError, ValueError) as error:
             if saved is None:
                 raise ConfigurationError(f"Give every field of the state {kind.__name__} a default.") from error
@@ -62,10 +71,14 @@ def _adapter(kind: type) -> "pydantic.TypeAdapter[Any]":
         ) from None
 
 
-def _record(kind: type, value: Any) -> Data:
+def from_json(kind: type, value: Any) -> Any:
+    import pydantic_core
+
+    return _adapter(kind).validate_json(pydantic_core.to_json(value), by_alias=False, by_name=True)
+
+
+def to_json(kind: type, value: Any) -> Any:
     try:
-        return {
-            "value": _adapter(kind).dump_python(value, mode="json", by_alias=False, round_trip=True, warnings=False)
-        }
+        return _adapter(kind).dump_python(value, mode="json", by_alias=False, round_trip=True, warnings=False)
     except ValueError as error:
         raise NodeError(f"The state {kind.__name__} cannot be stored: {error}. Keep JSON values in it.") from None

@@ -25,8 +25,10 @@ def stage_step(ctx: Context, route: Route, value: Any, caught: Exception | None,
         step["too_big"] = True
     if ctx._verbose:
         ctx.log.debug("step", next=target, step=journal.step, error=caught and type(caught).__name__)
+    if ends_run := target == FINISH and not scope.parent:
+        ctx._keep_unanswered()
     journal.stage(EventType.STEP, step)
-    if target == FINISH and not scope.parent:
+    if ends_run:
         journal.stage(EventType.RUN_ENDED, {"status": "finished", **_output_record(ctx, value)})
         return journal.session.scratch.clearing()
     scratch: dict[str, Data | None] = {}
@@ -44,6 +46,7 @@ def as_output(ctx: Context, value: Any) -> Any:
     """A subgraph can hand calls or results on to the graph around it, whose history they belong to."""
     hands_on = ctx._scope.opening.get("history") == "shared"
     if isinstance(value, Reply) and not (hands_on and value.tool_calls):
+        value.raise_if_incomplete()
         return ctx._plan.toolbox.tools[value._final]._read_output(value.text) if value._final else value.text
     for message in messages_in(value) if is_results(value) and not hands_on else ():
         ctx._journal.add_message(message)

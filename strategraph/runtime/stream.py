@@ -1,7 +1,7 @@
 """Watching a run as it happens."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, Generic, Self
 
 from strategraph.errors import SessionError
@@ -31,7 +31,7 @@ class RunStream(Generic[Output]):
     def __aiter__(self) -> AsyncIterator[Event]:
         if self._task is not None:
             raise SessionError("A stream can be read once. Its events are in stream.result.events.")
-        return self._events()
+        return _Events(self)
 
     async def __aenter__(self) -> Self:
         return self
@@ -39,19 +39,48 @@ class RunStream(Generic[Output]):
     async def __aexit__(self, *_: object) -> None:
         await self._cancel()
 
-    async def _events(self) -> AsyncGenerator[Event, None]:
-        queue: asyncio.Queue[Event | None] = asyncio.Queue()
-        self._task = asyncio.create_task(self._begin(queue.put_nowait))
-        self._task.add_done_callback(lambda _: queue.put_nowait(None))
-        try:
-            while event := await queue.get():
-                yield event
-            self._task.result()
-        finally:
-            await self._cancel()
-
     async def _cancel(self) -> None:
         if self._task:
-            if not self._task.cancelling():
-                self._task.cancel()
+            _cancel(self._task)
             await asyncio.gather(self._task, return_exceptions=True)
+
+
+class _Events:
+    """Not a generator, which would be closed only some time after a `break`, with the session busy until then."""
+
+    def __init__(self, stream: RunStream[Any]) -> None:
+        self._stream = stream
+        self._queue: asyncio.Queue[Event | None] = asyncio.Queue()
+        self._task: asyncio.Task[Any] | None = None
+        self._ended = False
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        if self._task is None:
+            queue = self._queue
+            self._task = self._stream._task = asyncio.create_task(self._stream._begin(queue.put_nowait))
+            self._task.add_done_callback(lambda _: queue.put_nowait(None))
+        try:
+            if not self._ended and (event := await self._queue.get()):
+                return event
+        except asyncio.CancelledError:
+            await self.aclose()
+            raise
+        self._ended = True
+        self._task.result()
+        raise StopAsyncIteration
+
+    async def aclose(self) -> None:
+        await self._stream._cancel()
+
+    def __del__(self) -> None:
+        if self._task and not self._task.get_loop().is_closed():
+            _cancel(self._task)
+            self._task.add_done_callback(lambda task: task.cancelled() or task.exception())  # Nobody is left to tell.
+
+
+def _cancel(task: "asyncio.Task[Any]") -> None:
+    if not task.cancelling():
+        task.cancel()

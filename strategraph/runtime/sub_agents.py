@@ -4,9 +4,17 @@ import asyncio
 from typing import Any
 
 from strategraph._text import digest
-from strategraph.errors import ConfigurationError, LimitExceededError, ToolError
+from strategraph.errors import (
+    CompressionError,
+    ConfigurationError,
+    LimitExceededError,
+    ModelError,
+    NodeError,
+    ToolError,
+)
 from strategraph.graph.parts import Part
 from strategraph.runtime.context import Context
+from strategraph.runtime.leftovers import calls_finished_in
 from strategraph.runtime.limits import Limits
 from strategraph.runtime.nesting import open_scope, walk
 from strategraph.runtime.plan import Plan
@@ -33,7 +41,7 @@ def sub_agent_tool(
         inner, value = await open_scope(ctx, plan, f"[{call_position.get()}]", opening, task, limits=own)
         inner.deps = ctx.deps if deps is None else deps
         try:
-            async with asyncio.timeout(own.max_seconds) as deadline:
+            async with asyncio.timeout(inner._allowance.seconds_left) as deadline:
                 return await walk(inner, value)
         except LimitExceededError as error:
             if inner._allowance.is_callers(error):
@@ -43,7 +51,12 @@ def sub_agent_tool(
             if not deadline.expired():
                 raise
             limit = "max_seconds"
-        raise ToolError(f"{name} reached its {limit} without an answer. Give it a smaller task.")
+        except (ModelError, NodeError, CompressionError) as error:
+            if done := calls_finished_in(ctx._session, [inner._scope]):
+                raise ToolError(f"{type(error).__name__}: {error}\n{done}") from error
+            raise
+        done = calls_finished_in(ctx._session, [inner._scope])
+        raise ToolError(f"{name} reached its {limit} without an answer. Give it a smaller task.\n{done}".strip())
 
     # To run it again is to go on from its last step, so none of its own tools runs twice.
     made: Tool[..., Any] = Tool(delegate, name, description, idempotent=True)

@@ -4,21 +4,26 @@ import asyncio
 import dataclasses
 import inspect
 import time
+from collections.abc import Awaitable
 from contextvars import ContextVar
 from typing import Any
 
 from strategraph._text import closest, did_you_mean, one_line
-from strategraph._threads import in_thread
 from strategraph.errors import RUN_STOPPERS, LimitExceededError, ToolError
 from strategraph.llm.messages import Image, ToolCall
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Data, EventType
-from strategraph.runtime.journal import OUTCOME_UNKNOWN
+from strategraph.runtime.journal import NOT_RUN, OUTCOME_UNKNOWN
 from strategraph.runtime.questions import together
 from strategraph.runtime.records import read_result, result_record
 from strategraph.runtime.scratch import stored_key
+from strategraph.runtime.stores.base import Scratch
+from strategraph.runtime.tool_threads import ToolThread
 from strategraph.runtime.tools import Tool
 from strategraph.runtime.values import Items, Reply, ToolResult, ToolResults, item_block
+
+_WAIT_FOR_EARLIER_CALL = 10.0
+_WAIT_WHEN_CANCELLED = 0.25
 
 call_position: ContextVar[int] = ContextVar("call_position")
 """Where the running call stands among its step's, which is how a sub-agent finds its scope again."""
@@ -27,6 +32,9 @@ call_position: ContextVar[int] = ContextVar("call_position")
 async def run_calls(
     ctx: Context, reply: Reply, at_once: int | None, timeout: float | None, ends_step: bool
 ) -> ToolResults:
+    for approval in ctx._approvals:
+        if not (ctx._stop and approval in ctx._stop.routed_approvals):
+            approval._decide(ctx, reply, passing_over=reply._decided)
     first = ctx._calls_this_step
     ctx._calls_this_step += len(reply.tool_calls)
     calls, results = enumerate(reply.tool_calls, first), ToolResults()
@@ -53,11 +61,16 @@ async def _answer(
         return dataclasses.replace(read_result(finished), call=call)
     try:
         tool = _find(ctx, reply, call)
-        arguments = tool._bind(call, ctx, reply.cut_off)
+        arguments = tool._bind(call, ctx)
     except Exception as error:  # A user's validator can raise anything.
         return ToolResult(call, _describe(error), is_error=True)
-    if position in journal.scope.run.started_calls and not tool.idempotent and not finished:
-        return ToolResult(call, OUTCOME_UNKNOWN, is_error=True)
+    interrupted = position in journal.scope.run.started_calls and not finished
+    if journal.session.is_dry_run or (interrupted and not tool.idempotent):
+        return ToolResult(call, OUTCOME_UNKNOWN if interrupted else NOT_RUN, is_error=True)
+    timeout, thread = tool.timeout or timeout, ToolThread(ctx.session, tool.function)
+    if not await thread.earlier_calls_end(max(timeout or 0, _WAIT_FOR_EARLIER_CALL)):
+        text = f"This call was not run: an earlier call of {tool.name} is still running, and could undo its work."
+        return ToolResult(call, text, is_error=True)
     about = {"position": position, "call_id": call.id, "name": tool.name}
     if note := reply._notes.get(call.id):
         about["note"] = note
@@ -67,19 +80,29 @@ async def _answer(
     await journal.write_now(EventType.TOOL_STARTED, starting, _forgetting(ctx, key, position) if finished else None)
     began = time.perf_counter()
     call_position.set(position)
-    result = await _invoke(ctx, tool, call, arguments, tool.timeout or timeout)
-    if tool._repeats_memory:
-        result._about = {"origin": "memory"}
-    outcome = {"is_error": result.is_error, "seconds": int((time.perf_counter() - began) * 1e4) / 1e4}
-    kept: dict[str, Data | None] = {key: result_record(result)}
-    if ctx._state.objects:
-        kept |= ctx._state.changes()
-    if ends_step:
-        journal.write_with_step(EventType.TOOL_FINISHED, about | outcome, kept)
-    else:
-        await journal.write_now(EventType.TOOL_FINISHED, about | outcome, kept)
+
+    def finishing(result: ToolResult) -> tuple[Data, Scratch]:
+        if tool._repeats_memory:
+            result._about = {"origin": "memory"}
+        outcome = {"is_error": result.is_error, "seconds": int((time.perf_counter() - began) * 1e4) / 1e4}
+        return about | outcome, {key: result_record(result), **(ctx._state.changes() if ctx._state.objects else {})}
+
+    result = None
+    try:
+        result = await _invoke(ctx, tool, call, _output_of(tool, thread, *arguments), timeout)
+        if ends_step:
+            journal.write_with_step(EventType.TOOL_FINISHED, *finishing(result))
+        else:
+            await journal.write_now(EventType.TOOL_FINISHED, *finishing(result))
+    except asyncio.CancelledError:
+        # A tool that has finished, or is just about to, keeps its result.
+        if result is None and await thread.ends_within(_WAIT_WHEN_CANCELLED):
+            result = await _invoke(ctx, tool, call, _late_output(thread), None)
+        if result is not None and f"tool/{position}" not in journal.scratch:
+            await journal.write_now(EventType.TOOL_FINISHED, *finishing(result))
+        raise
     if ctx._verbose:
-        ctx.log.debug("tool finished", tool=tool.name, **outcome)
+        ctx.log.debug("tool finished", tool=tool.name, is_error=result.is_error)
     return result
 
 
@@ -92,8 +115,8 @@ def _forgetting(ctx: Context, key: str, position: int) -> dict[str, Data | None]
 def _find(ctx: Context, reply: Reply, call: ToolCall) -> Tool[..., Any]:
     toolbox = ctx._plan.toolbox
     offered = toolbox.default.names if reply._offered is None else reply._offered
-    if call.id in reply._denied:
-        raise ToolError(f"This call was not run: {reply._denied[call.id]}")
+    if (reason := reply._why_not_to_run(call)) is not None:
+        raise ToolError(f"This call was not run: {reason}")
     if call.name not in offered or call.name not in toolbox.tools:
         hint = did_you_mean(call.name, offered)
         listed = f" The tools are: {', '.join(offered)}." if closest(call.name, offered) else ""
@@ -102,19 +125,15 @@ def _find(ctx: Context, reply: Reply, call: ToolCall) -> Tool[..., Any]:
 
 
 async def _invoke(
-    ctx: Context,
-    tool: Tool[..., Any],
-    call: ToolCall,
-    arguments: tuple[list[Any], dict[str, Any]],
-    timeout: float | None,
+    ctx: Context, tool: Tool[..., Any], call: ToolCall, running: Awaitable[Any], timeout: float | None
 ) -> ToolResult:
     deadline = asyncio.timeout(timeout) if timeout else None
     try:
         if deadline:
             async with deadline:
-                output = await _output_of(tool, *arguments)
+                output = await running
         else:
-            output = await _output_of(tool, *arguments)
+            output = await running
         result = _as_result(call, output)
         if tool.final:
             result._about = {**(result._about or {}), "final": "text" if isinstance(output, str | None) else "json"}
@@ -130,7 +149,7 @@ async def _invoke(
         return ToolResult(call, _describe(error), is_error=True)
 
 
-async def _output_of(tool: Tool[..., Any], positional: list[Any], named: dict[str, Any]) -> Any:
+async def _output_of(tool: Tool[..., Any], thread: ToolThread, positional: list[Any], named: dict[str, Any]) -> Any:
     if tool._is_async:
         return await tool.function(*positional, **named)
 
@@ -138,10 +157,18 @@ async def _output_of(tool: Tool[..., Any], positional: list[Any], named: dict[st
         output = tool.function(*positional, **named)
         return list(output) if inspect.isgenerator(output) else output
 
-    output = await in_thread(begin)
+    output = await thread.run(begin)
     if inspect.isawaitable(output):
         return await output
     return [item async for item in output] if inspect.isasyncgen(output) else output
+
+
+async def _late_output(thread: ToolThread) -> Any:
+    assert thread.outcome
+    output = thread.outcome.result()
+    if inspect.isawaitable(output) or inspect.isasyncgen(output):  # The thread only began the work.
+        raise asyncio.CancelledError
+    return output
 
 
 def _stops_this_run(error: BaseException, tool: Tool[..., Any]) -> bool:

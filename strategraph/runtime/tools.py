@@ -88,13 +88,12 @@ class Tool(Generic[P, R]):
             other.schema = {**self.schema, "name": other.name, "description": description}
         return other
 
-    def _bind(self, call: ToolCall, ctx: object, cut_off: bool) -> tuple[list[Any], dict[str, Any]]:
+    def _bind(self, call: ToolCall, ctx: object) -> tuple[list[Any], dict[str, Any]]:
         """The function's arguments, or a ToolError that tells the model what to correct."""
         if call.problem:
-            cause = "were cut off by the output limit" if cut_off else f"are not valid JSON ({call.problem})"
             raise ToolError(
-                f"The arguments for {call.name} {cause}. Call it again with one complete JSON object. "
-                f"You wrote: {one_line(call.arguments_json, 300)}"
+                f"The arguments for {call.name} are not valid JSON ({call.problem}). Call it again with one complete "
+                f"JSON object. You wrote: {one_line(call.arguments_json, 300)}"
             )
         return self._arguments.bind(call.arguments_json, ctx)
 

@@ -4,20 +4,25 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from strategraph._text import digest
-from strategraph.errors import ConfigurationError
+from strategraph._text import digest, one_line
+from strategraph.errors import ConfigurationError, IncompleteReplyError
 from strategraph.llm.messages import Image, Message, ToolCall
+from strategraph.llm.request import INCOMPLETE, FinishReason
 
 _NOTHING: dict[str, Any] = {}
 
 
 @dataclass(slots=True)
 class Reply:
-    """A model's answer, already in the history. `cut_off` is true if it ran into the output limit."""
+    """A model's answer, already in the history.
+
+    `finish_reason` is "stop" or "tool_calls" for a whole reply. After "length", "content_filter", "refusal" or
+    "empty" it is incomplete: none of its calls runs, and at FINISH it is an error.
+    """
 
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
-    cut_off: bool = False
+    finish_reason: FinishReason = "stop"
     _denied: dict[str, str] = field(default_factory=dict, repr=False)
     _offered: tuple[str, ...] | None = field(default=None, repr=False)
     _tools_withheld: bool = field(default=False, repr=False)
@@ -25,6 +30,29 @@ class Reply:
     """By call, what the model is told ahead of the result."""
     _final: str | None = field(default=None, repr=False)
     """The final tool whose result, as JSON, `text` is."""
+    _decided: set[str] = field(default_factory=set, repr=False)
+    """The calls that a person has been asked about."""
+
+    @property
+    def cut_off(self) -> bool:
+        """Whether it ran into the output limit."""
+        return self.finish_reason == "length"
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether it was cut off, filtered, refused or empty."""
+        return self.finish_reason in INCOMPLETE
+
+    def raise_if_incomplete(self) -> None:
+        """Raise `IncompleteReplyError`, unless this reply is whole."""
+        if self.incomplete:
+            so_far = f" Its text: {one_line(self.text, 300)!r}." if self.text.strip() else ""
+            remedy = "Raise the Model's max_tokens, or ask it to go on" if self.cut_off else "Ask in other words"
+            raise IncompleteReplyError(
+                f"The model's reply {INCOMPLETE[self.finish_reason]} ({self.finish_reason}).{so_far} {remedy}.",
+                self.finish_reason,
+                self.text,
+            )
 
     def deny(self, call: ToolCall, reason: str) -> "Reply":
         """Have `ExecuteTool` answer this call with the reason and not run it. Returns this reply."""
@@ -37,6 +65,12 @@ class Reply:
         """Have `SendToolResult` offer no tools with these calls' results, so that the model must answer."""
         self._tools_withheld = True
         return self
+
+    def _why_not_to_run(self, call: ToolCall) -> str | None:
+        if self.incomplete:  # Even arguments that parse may have been cut, as "" is to the defaults.
+            advice = "Make it again, with shorter arguments or fewer calls at once." if self.cut_off else ""
+            return f"your reply {INCOMPLETE[self.finish_reason]}, so the call may be incomplete. {advice}".strip()
+        return self._denied.get(call.id)
 
 
 @dataclass(slots=True)

@@ -11,7 +11,8 @@ def chat() -> Strategy:
     """One run for a whole conversation: each reply is a question that pauses it. An empty answer ends it."""
 
     def listen(ctx: Context, reply: Reply) -> Message | Reply:
-        answer = str(ctx.ask(reply.text) or "").strip()
+        warning = f"\n[This reply is incomplete: {reply.finish_reason}.]" if reply.incomplete else ""
+        answer = str(ctx.ask(reply.text + warning) or "").strip()
         return Message.user(answer) if answer else reply
 
     s = single_run_with_history_compression().copy("chat")

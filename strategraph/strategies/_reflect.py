@@ -21,6 +21,7 @@ def reflect(max_revisions: int = 2, critic_model: "Model | str | None" = None) -
             "If the answer meets the request, reply APPROVED. Otherwise list what must change.",
             model=critic_model,
         )
+        review.raise_if_incomplete()
         if review.text.strip(" \n*#\"'").upper().startswith("APPROVED"):
             return draft
         return Message("user", f"{revise}\n{review.text}", origin="node")

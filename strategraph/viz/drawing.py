@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import cast
 
@@ -68,7 +68,7 @@ def draw(target: Drawable, path: str | os.PathLike[str] | None = None) -> Pictur
 
 def diff(old: Drawable, new: Drawable, path: str | os.PathLike[str] | None = None) -> Picture:
     """Draw both strategies as one, marking what was added, removed and replaced."""
-    (before, model_before), (after, model_after) = _resolve(old), _resolve(new)
+    (before, model_before, _), (after, model_after, _) = _resolve(old), _resolve(new)
     if not (model_before and model_after):  # A bare strategy has no model to differ in.
         model_before = model_after = None
     diagrams = _diagram(before, model_before, marked=False), _diagram(after, model_after, marked=False)
@@ -82,15 +82,15 @@ def _saved(picture: Picture, path: str | os.PathLike[str] | None) -> Picture:
     return picture
 
 
-def _resolve(target: Drawable) -> tuple[Strategy, str | None]:
+def _resolve(target: Drawable) -> tuple[Strategy, str | None, Sequence[object]]:
     found = target() if callable(target) else target
     if not isinstance(found, Strategy | Agent):
         raise ConfigurationError(f"Draw a Strategy, an Agent, or a function that returns one, not {found!r}.")
-    return (found.strategy, found.model.name) if isinstance(found, Agent) else (found, None)
+    return (found.strategy, found.model.name, found._tools) if isinstance(found, Agent) else (found, None, ())
 
 
-def _diagram(strategy: Strategy, model: str | None, marked: bool = True) -> Diagram:
-    diagram = Diagram.of(describe(strategy, model))
+def _diagram(strategy: Strategy, model: str | None, tools: Sequence[object] = (), marked: bool = True) -> Diagram:
+    diagram = Diagram.of(describe(strategy, model, tools))
     diagram.notes = _examine(diagram, strategy, marked)
     return diagram
 
@@ -100,7 +100,7 @@ def _examine(diagram: Diagram, strategy: Strategy, marked: bool) -> list[str]:
     from strategraph.graph.validation import find_problems
 
     edges, notes = strategy.edges, []
-    for problem in find_problems(strategy.to_networkx(), edges):
+    for problem in find_problems(strategy):
         notes.append(problem.text)
         boxes = [box for box in diagram.boxes if box.name in problem.nodes]
         links = [link for link, edge in zip(diagram.links, edges, strict=True) if edge is problem.edge]

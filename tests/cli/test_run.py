@@ -107,3 +107,10 @@ def test_a_real_model_answers_about_a_file(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "> read_file" in done.stderr
     assert "4172" in done.stdout
+
+
+def test_an_incomplete_answer_is_an_error(command):
+    with Provider([Say("It is safe to delete", finish="length")]) as provider:
+        done = command("run", "Is it safe?", *at(provider))
+    assert (done.code, done.out) == (1, "")
+    assert "cut off by the output limit" in " ".join(done.err.split())

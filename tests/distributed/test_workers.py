@@ -216,6 +216,28 @@ async def test_limits_count_across_workers_and_afresh_after_resume(fleet):
         assert (await fleet.client.result("s")).output == "done"
 
 
+async def test_max_seconds_counts_across_workers_and_afresh_after_resume(fleet):
+    gate = Gate()
+    await interrupted(fleet, gate, gate.agent())
+    await asyncio.sleep(3)
+    async with fleet.worker(gate.agent(max_seconds=3)):
+        with pytest.raises(LimitExceededError, match="max_seconds"):
+            await fleet.client.result("s")
+        await fleet.client.resume("s")
+        assert (await fleet.client.result("s")).output == "done"
+
+
+async def test_a_sub_agents_limits_count_across_workers(fleet):
+    gate = Gate()
+    helper = gate.agent(rounds=9, max_steps=4).as_tool(name="helper", description="Helps.")
+    model = ScriptedModel(lambda request: "done" if results_in(request.messages) else call("helper", task="work"))
+    await interrupted(fleet, gate, Agent(model, [helper]), grace_period=0)
+    async with fleet.worker(Agent(model, [helper])):
+        result = await fleet.client.result("s")
+    assert "reached its max_steps" in results_in(result.messages)[0]
+    assert sum(e.type == "step" and e.data["node"] != START for e in result.events if e.scope) == 4
+
+
 async def test_a_changed_graph_is_refused_until_allowed(fleet):
     gate, changed = Gate(), single_run()
     changed.insert(lambda ctx, value: value, after=START, name="added")

@@ -1,6 +1,7 @@
 import email.utils
 import http.server
 import json
+import os
 import threading
 import time
 import traceback
@@ -87,7 +88,7 @@ async def test_broken_calls_and_odd_text_do_not_poison_later_requests(protocol):
     def odd():
         return "<|endoftext|> \ud800 \0 end"
 
-    script = [Say(calls=[("odd", '{"a": '), ("odd", {}), ("no such tool!", {})]), "", "fine"]
+    script = [Say(calls=[("odd", '{"a": '), ("odd", {}), ("no such tool!", {})]), "ok", "fine"]
     with Provider(script) as provider:
         running = agent(model_at(provider, protocol), odd)
         await running.run("go", session="s")
@@ -281,3 +282,34 @@ async def test_a_server_that_neither_streams_nor_counts_still_answers_and_is_pri
 async def test_a_server_that_refuses_to_stream_is_asked_plainly():
     with Provider(lambda seen: Fail(400, "stream is not supported") if seen.stream else "plain") as provider:
         assert (await streamed(agent(model_at(provider)), "go"))[1].output == "plain"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_the_time_out_bounds_a_call_that_trickles(protocol, stream):
+    with Provider(lambda _: Say(trickle=True)) as provider, pytest.raises(ModelError, match=r"timed out.*timeout="):
+        await agent(model_at(provider, protocol, timeout=0.5, stream=stream)).run("go")
+
+
+async def test_a_stalled_call_is_given_up_after_one_more_try(monkeypatch):
+    monkeypatch.setattr("strategraph.llm.endpoint._LONGEST_SILENCE", 0.5)
+    with Provider(lambda _: Say("late", delay=60)) as provider, pytest.raises(ModelError, match="timed out"):
+        await agent(model_at(provider, retries=4)).run("go")
+    assert [seen.stream for seen in provider.requests] == [False, True]
+
+
+@pytest.mark.slow
+def test_a_dot_env_file_is_not_loaded(tmp_path):
+    (tmp_path / ".env").write_text("OPENAI_API_KEY=not-a-real-key\nPGPASSWORD=not-a-real-password\n")
+    program = """
+import os, strategraph
+before = dict(os.environ)
+try:
+    strategraph.Agent("openai/gpt-4.1-mini").run_sync("go")
+except strategraph.ModelError as error:
+    print(error)
+print(dict(os.environ) == before)
+"""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("LITELLM")}
+    # An address on this machine, in case the key were found after all.
+    done = python("-c", program, cwd=tmp_path, env=environment | {"OPENAI_BASE_URL": "http://127.0.0.1:9/v1"})
+    assert ("load_dotenv()" in done.stdout, done.stdout.split()[-1]) == (True, "True")

@@ -10,7 +10,7 @@ from strategraph.memory.recalling import HEADING
 from strategraph.nodes import LoadMemory
 from strategraph.strategies import with_memory
 from strategraph.testing import ScriptedModel, call
-from tests.support.agents import assert_valid, model_at, page, read, results_in, text_of
+from tests.support.agents import assert_valid, model_at, page, read, text_of
 from tests.support.provider import Provider, Say
 from tests.support.remembering import Project
 
@@ -143,7 +143,8 @@ async def test_entries_are_corrected_and_forgotten(project):
     (right,) = await project.memory.entries()
     assert right.content == "Port zebra 8080."
     script = [call("search_events", query="zebra"), call("memory_forget", id=right.id), "ok"]
-    assert "8080" in results_in((await project.agent(script).run("go")).messages)[0]
+    await (agent := project.agent(script)).run("go")
+    assert ["8080" in text_of(request) for request in agent.model.requests] == [False, True, False]
     assert await project.memory.entries() == []
     assert await project.memory.search_events("8080") == []
 
@@ -240,7 +241,7 @@ async def test_what_is_withdrawn_does_not_outlast_the_next_compressions(project,
     script = [*[write] * written_here, call("withdraw"), call("read_file", path="docs/users.md")]
     agent = project.agent([*script, *(call("read", i=i) for i in range(25)), "ok"], [read, withdraw], window=5_000)
     await agent.run("fix src/users.py")
-    assert "ZEBRA" in text_of(agent.model.requests[1]) or written_here
+    assert "ZEBRA" in text_of(agent.model.requests[0]) or written_here
     assert "ZEBRA" not in text_of(agent.model.requests[-1])
     assert "Files changed" not in text_of(agent.model.requests[-1])
     assert [entry.files for entry in await project.memory.entries()] == [("src/users.py",)] * (how == "correct")

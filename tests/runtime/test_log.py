@@ -42,11 +42,11 @@ async def test_what_a_node_redacts_is_nowhere_even_if_it_was_cut_to_fit(where):
     assert "hunter2" not in await everything_stored(agent, "s")
 
 
-async def test_raw_output_of_a_stopped_run_never_enters_the_conversation():
-    agent = Agent(ScriptedModel([call("read", i=1), "next"]), [read], strategy=single_run(), max_steps=2)
+async def test_raw_output_never_enters_the_conversation_of_a_graph_that_may_lack_its_redaction():
+    agent = Agent(ScriptedModel([call("read", i=1)]), [read], strategy=single_run(), max_steps=2)
     with pytest.raises(LimitExceededError):
         await agent.run("go", session="s")
-    result = await agent.run("never mind", session="s")
+    result = await Agent(ScriptedModel(["next"]), [read], store=agent.store).run("never mind", session="s")
     assert results_in(result.messages) == ["Interrupted: the tool ran to its end, but its result was not delivered."]
     assert "Page 1" not in await everything_stored(agent, "s")
 
@@ -127,7 +127,7 @@ async def test_a_call_is_logged_even_if_no_edge_then_matches(nested):
     strategy.remove_edge("call_llm", FINISH)
     with pytest.raises(NodeError, match="No edge") as caught:
         await Agent(ScriptedModel(["text"]), strategy=chain(strategy) if nested else strategy).run("go")
-    assert (caught.value.result.usage.calls, caught.value.result.messages) == (1, [])
+    assert (caught.value.result.usage.calls, [m.content for m in caught.value.result.messages]) == (1, ["go"])
 
 
 async def test_a_users_condition_runs_only_once_the_call_is_in_the_store():

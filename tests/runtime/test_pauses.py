@@ -146,4 +146,4 @@ async def test_edits_and_denials_reach_the_model_even_if_the_run_is_dropped():
     with pytest.raises(ModelError):
         await agent.resume("s", "no: never")
     edited, denied = results_in((await agent.run("next", session="s")).messages)
-    assert ('{"i": 5}' in edited, "Page 5" in edited, "never" in denied) == (True, False, True)
+    assert ('{"i": 5}' in edited, "Page 5" in edited, "never" in denied) == (True, True, True)

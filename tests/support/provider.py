@@ -154,8 +154,12 @@ class _Handler(BaseHTTPRequestHandler):
             self._send_json(answer.status, protocol.error(answer), answer.headers)
         elif self.server.stopping.wait(answer.delay):
             self.close_connection = True
+        elif answer.trickle:
+            self._trickle(seen.stream)
         elif seen.stream:
-            self._send_events(protocol.events(answer, seen, next(self.server.numbers)), answer.break_stream)
+            events = protocol.events(answer, seen, next(self.server.numbers))
+            self._send_events(events, answer.break_stream or answer.stall)
+            self.server.stopping.wait(None if answer.stall else 0)
         else:
             reply = protocol.reply(answer, seen, next(self.server.numbers))
             self._send_json(200, reply, broken=answer.break_stream)
@@ -172,6 +176,11 @@ class _Handler(BaseHTTPRequestHandler):
         usual = {"Content-Type": "application/json", "Content-Length": len(data)}
         self._send_head(status, usual | (headers or {}), broken)
         self.wfile.write(data[: len(data) // 2] if broken else data)
+
+    def _trickle(self, stream):
+        self._send_head(200, {"Content-Type": "text/event-stream" if stream else "application/json"}, True)
+        while not self.server.stopping.wait(0.05):
+            self.wfile.write(b"\n")
 
     def _send_events(self, events, broken):
         self._send_head(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"}, broken)

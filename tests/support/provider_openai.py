@@ -62,6 +62,8 @@ def _text(message, history):
 
 def reply(say, seen, number):
     message = {"role": "assistant", "content": say.text or (None if say.calls else "")}
+    if say.refusal:
+        message |= {"content": None, "refusal": say.refusal}
     if say.thinking is not None:
         message["reasoning_content"] = say.thinking
     if say.calls:
@@ -74,6 +76,7 @@ def events(say, seen, number):
     deltas = [{"role": "assistant", "content": ""}]
     deltas += [{"reasoning_content": piece} for piece in pieces(say.thinking or "")]
     deltas += [{"content": piece} for piece in pieces(say.text)]
+    deltas += [{"refusal": piece} for piece in pieces(say.refusal or "")]
     for index, (name, arguments, call_id) in enumerate(calls_with_ids(say, f"call_{number}")):
         parts = [_call(name, "", call_id), *({"function": {"arguments": p}} for p in pieces(arguments))]
         deltas += [{"tool_calls": [{"index": index} | part]} for part in parts]

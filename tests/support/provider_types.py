@@ -21,6 +21,11 @@ class Say:
     cached_tokens: int = 0
     delay: float = 0
     break_stream: bool = False
+    stall: bool = False
+    """Send the first half, and then nothing."""
+    trickle: bool = False
+    """Send a byte that says nothing twenty times a second, for ever."""
+    refusal: str | None = None
 
 
 @dataclass

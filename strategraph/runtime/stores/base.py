@@ -1,5 +1,6 @@
 """What every store does."""
 
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -15,6 +16,13 @@ NAME_AN_OWNER = frozenset({EventType.MEMORY_OPENED, EventType.SNAPSHOT})
 
 class Store(ABC):
     """Holds one append-only log a session."""
+
+    def _new_name(self) -> str:
+        """For the session of a run that was given none."""
+        return secrets.token_hex(6)
+
+    def _run_ended(self, session: str, status: str, result: object) -> None:  # noqa: B027
+        """Told of the run that began such a session, so that a store in memory can let it go in time."""
 
     @abstractmethod
     async def append(

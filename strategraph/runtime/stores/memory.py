@@ -7,10 +7,12 @@ from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from strategraph._threads import in_thread
+from strategraph.errors import SessionError
 from strategraph.runtime.events import Data, Event
 from strategraph.runtime.stores import rows
 from strategraph.runtime.stores.base import NAME_AN_OWNER, Scratch, Store, busy, check_snapshot, overtaken, owner_in
 from strategraph.runtime.stores.memory_log import Log
+from strategraph.runtime.stores.memory_retention import KEPT, Retention
 from strategraph.runtime.stores.search import Hit
 
 if TYPE_CHECKING:
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class MemoryStore(Store):
-    """Keeps logs in this process, until `delete` or until the store itself goes."""
+    """Keeps logs in this process, until `delete` or until the store itself goes. Old unnamed sessions go sooner."""
 
     def __init__(self) -> None:
         self._sessions: dict[str, Log] = {}
@@ -26,6 +28,8 @@ class MemoryStore(Store):
         self._written = 0
         self._index: MemoryIndex | None = None
         self._claimed: set[str] = set()
+        self._retention = Retention()
+        self._unused_names: set[str] = set()
         self._lock = threading.Lock()  # `run` and `run_sync` use different threads.
 
     async def append(
@@ -101,6 +105,13 @@ class MemoryStore(Store):
         with self._lock:
             if session in self._claimed:
                 raise busy(session)
+            if session not in self._sessions and session not in self._unused_names and self._retention.gave(session):
+                raise SessionError(
+                    f"The session {session!r} is gone: in memory, only the latest {KEPT} unnamed sessions stay, and "
+                    "those whose result you hold. To keep one, name it with session=, or give the Agent a store=."
+                )
+            self._unused_names.discard(session)
+            self._retention.keep(session)  # To use its id again is to name it.
             self._claimed.add(session)
         try:
             yield
@@ -108,10 +119,20 @@ class MemoryStore(Store):
             self._claimed.discard(session)
 
     async def delete(self, session: str) -> None:
-        async with self.claim(session):
-            with self._lock:
-                self._sessions.pop(session, None)
-            await self._prune_index()
+        if session in self._sessions or session in self._claimed:
+            async with self.claim(session):
+                with self._lock:
+                    self._sessions.pop(session, None)
+                await self._prune_index()
+
+    def _new_name(self) -> str:
+        self._unused_names.add(name := self._retention.new_name())
+        return name
+
+    def _run_ended(self, session: str, status: str, result: object) -> None:
+        with self._lock:
+            for name in () if status == "paused" else self._retention.add(session, status == "finished", result):
+                self._sessions.pop(name, None)
 
     def _log_at(self, session: str, expected_seq: int) -> Log:
         log = self._sessions.get(session) or Log()

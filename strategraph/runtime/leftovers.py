@@ -1,0 +1,131 @@
+"""Giving up a run that stopped, without losing what the user said or a tool returned."""
+
+import asyncio
+import contextlib
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+from strategraph.errors import ModelError
+from strategraph.llm.messages import Message
+from strategraph.runtime.context import Context
+from strategraph.runtime.events import Data, Event, EventType, history_of
+from strategraph.runtime.journal import Journal, said_in
+from strategraph.runtime.limits import Allowance, Limits
+from strategraph.runtime.model_calls import ModelCalls
+from strategraph.runtime.nesting import walk
+from strategraph.runtime.plan import Plan
+from strategraph.runtime.questions import EndOfDryRun, Pause
+from strategraph.runtime.records import message_record
+from strategraph.runtime.scope import Scope
+from strategraph.runtime.scratch import VALUE_KEY
+from strategraph.runtime.session import Session
+from strategraph.runtime.stores.base import Scratch
+
+_DRY_RUN_SECONDS = 10.0
+_DRY_RUN_STEPS = 100
+
+
+def ending(session: Session, status: str, **about: Any) -> Data:
+    """The data of `run_ended` for a run that may be resumed, or given up."""
+    unanswered = {scope.path: list(scope.unanswered) for scope in session.histories() if scope.unanswered}
+    return {"status": status, **about, **({"unanswered": unanswered} if unanswered else {})}
+
+
+async def stage_leftovers(journal: Journal, plan: Plan, limits: Limits, deps: Any, own_nodes: bool) -> None:
+    """Add what the session's last run left on its way to the history.
+
+    What has yet to pass the user's nodes, which may redact it, is taken through them if `own_nodes`.
+    """
+    session = journal.session
+    records = list(session.unanswered)
+    if not records and session.run.about["graph"] == plan.fingerprint and _is_on_its_way(session, plan):
+        may_run = own_nodes and (deps is not None or not session.run.about.get("deps"))
+        records = await _dry_run(journal, plan, limits, deps, may_run)
+    if done := calls_finished_in(
+        session, [s for s in session.histories() if s.parent and not history_of(s.parent.path)]
+    ):
+        records.append(message_record(Message("user", f"[The last run stopped early. {done}]", origin="repair")))
+    if records:
+        models = ModelCalls(plan, journal, Allowance(limits, session.run))
+        with contextlib.suppress(ModelError):  # The new run will report it.
+            await models.prepare()
+        journal.add_leftovers(records, models.window()[1])
+
+
+def calls_finished_in(session: Session, scopes: Sequence[Scope]) -> str:
+    """What tools did in these scopes, so that it is not done twice. A fresh history keeps its results to itself."""
+    unread = {scope.path for scope in scopes}
+    results: dict[tuple[str, str], Data] = {
+        (inner.path, record.get("tool_call_id", "")): record
+        for scope in scopes
+        for inner in scope.histories()
+        for record in inner.unanswered
+    }
+    shared = {scope.path for scope in scopes if scope.opening["history"] == "copy"}
+    lines = []
+    for event in reversed(session.events):
+        if not unread:
+            break
+        if not any(event.scope[: end + 1] in unread for end, mark in enumerate(event.scope) if mark == "]"):
+            continue
+        history, data = history_of(event.scope), event.data
+        if event.type == EventType.SCOPE_STARTED:
+            unread.discard(event.scope)
+        elif event.type == EventType.MESSAGE and data["role"] == "tool":
+            results[history, data["tool_call_id"]] = data
+        elif event.type == EventType.TOOL_FINISHED and not data["is_error"]:
+            result = results.pop((history, data["call_id"]), None)
+            lines.append(f"- {data['name']}" + (f": {result['content']}" if result and history in shared else ""))
+    return "\n".join(["These calls had finished:", *reversed(lines)]) if lines else ""
+
+
+def _is_on_its_way(session: Session, plan: Plan) -> bool:
+    """Whether the run stopped with a tool's result or the user's words between two nodes."""
+    conversation = session.conversation
+    if conversation.open_calls:
+        progress = (session.call_progress.get(call.id) for call in conversation.open_calls)
+        return any(last and last[0] == EventType.TOOL_FINISHED for last in progress)
+    if conversation.run_input is None:
+        return plan.converses
+    scopes = (scope for scope in (session, *session.descendants()) if scope.conversation is conversation)
+    values = (session.scratch.at(scope.path).get(VALUE_KEY, {}).get("value") for scope in scopes)
+    return any(isinstance(v, dict) and v.get("$") == "message" and v["value"]["origin"] == "user" for v in values)
+
+
+async def _dry_run(journal: Journal, plan: Plan, limits: Limits, deps: Any, own_nodes: bool) -> list[Data]:
+    """Go on with a copy of the run until a model would be sent the history, and give what was added by then."""
+    session = journal.session
+    dry = _DrySession(session.name, session.store)
+    dry.replay(session.events)
+    dry.scratch = copy.deepcopy(session.scratch)
+    allowance = _UntilDelivered(limits, dry, plan, own_nodes)
+    # A node that fails or asks has not let the value through, and that must not keep the next run from starting.
+    with contextlib.suppress(Exception, Pause):
+        async with asyncio.timeout(_DRY_RUN_SECONDS):
+            value = plan.codec.decode(dry.scratch.at("")[VALUE_KEY]["value"])
+            await walk(Context(plan, Journal.continuing(dry), allowance, deps), value)
+    events = dry.events[len(session.events) :]
+    for event in events:
+        if event.type == EventType.MODEL_CALL:  # A node's call on the side, which was paid for.
+            journal.stage(event.type, event.data)
+    return [*said_in(event for event in events if not history_of(event.scope)), *dry.unanswered]
+
+
+class _DrySession(Session):
+    is_dry_run = True
+
+    async def _append(self, last: int, events: list[Event], scratch: Scratch | None) -> None:
+        pass
+
+
+class _UntilDelivered(Allowance):
+    def __init__(self, limits: Limits, session: Session, plan: Plan, own_nodes: bool) -> None:
+        super().__init__(Limits(_DRY_RUN_STEPS, limits.max_tokens, limits.max_cost, None), session.run)
+        self._session, self._plan, self._own_nodes = session, plan, own_nodes
+
+    def begin_step(self, ctx: Any) -> None:
+        super().begin_step(ctx)
+        may_run = self._own_nodes or not ctx._plan.stops[ctx.node].runs_own_code
+        if history_of(ctx._scope.path) or not may_run or not _is_on_its_way(self._session, self._plan):
+            raise EndOfDryRun

@@ -1,0 +1,69 @@
+"""A forgotten entry reaches no model again."""
+
+import pytest
+
+from strategraph import Agent
+from strategraph.compression import Ledger, WholeHistory
+from strategraph.memory import HandOver
+from strategraph.strategies import single_run_with_history_compression
+from strategraph.testing import ScriptedModel, call
+from tests.support.agents import read, results_in
+
+TEXT = "The staging door opens with marzipan and then the code ZX-4471, which changes each spring."
+READS = [call("read", i=i) for i in range(14)]
+
+
+def all_in(requests):
+    return "\n".join(str(message) for request in requests for message in request.messages)
+
+
+def assert_gone(requests):
+    assert [word for word in ("marzipan", "4471", "each spring") if word in all_in(requests)] == []
+
+
+@pytest.mark.parametrize("compressed_before", [False, True])
+@pytest.mark.parametrize("compressor", ["ledger", "hand-over", "summary", "no memory in the graph"])
+@pytest.mark.parametrize("how", ["written", "recalled", "searched"])
+async def test_not_in_the_view_a_note_or_recall(project, how, compressor, compressed_before):
+    writer = ScriptedModel(lambda request: "Door: marzipan, ZX-4471." if "4471" in all_in([request]) else "Pages read.")
+    chosen = {"hand-over": HandOver(), "summary": WholeHistory()}.get(compressor, Ledger())
+    base = single_run_with_history_compression(None, chosen, writer)
+    if how != "written":
+        await project.memory.write("fact", TEXT)
+    task, first = {
+        "written": (f"Remember this. {TEXT}", [call("memory_write", type="fact", content=TEXT)]),
+        "recalled": ("How does the staging door open?", []),
+        "searched": ("Hello", [call("search_events", query="staging door")]),
+    }[how]
+    agent = project.agent([*first, *READS * compressed_before, f"Noted: {TEXT}"], [read], base=base, window=6_000)
+    await agent.run(task, session="s")
+    assert "marzipan" in all_in(agent.model.requests)
+    await project.memory.forget((await project.memory.entries())[0].id)
+
+    writer.requests.clear()
+    recalls = [call("recall", query="staging door code"), *(call("recall", handle=f"m{n}") for n in range(1, 7))]
+    agent = project.agent([*READS, *recalls, "done"], [read], base=base, window=6_000)
+    if compressor == "no memory in the graph":
+        agent = Agent(agent.model, [read], store=project.store)
+    result = await agent.run("Read on", session="s")
+    assert any(event.type == "compression" for event in result.events)
+    assert_gone([*agent.model.requests, *writer.requests])
+
+
+async def test_not_through_a_fork_or_another_sessions_search(project):
+    await project.agent([call("memory_write", type="fact", content=TEXT), f"Noted: {TEXT}"]).run(TEXT, session="s")
+    await project.memory.forget((await project.memory.entries())[0].id)
+    agent = project.agent([call("search_events", query="staging door"), "no", "no"])
+    assert "[forgotten]" in results_in((await agent.run("Hello")).messages)[0]
+    await agent.run("Hello", session=await agent.fork("s"))
+    assert_gone(agent.model.requests)
+
+
+async def test_a_file_and_the_request_in_hand_stay_as_they_are(project):
+    project.put("door.txt", TEXT)
+    script = [call("read_file", path="door.txt"), call("memory_write", type="fact", content=TEXT), "ok", "ok"]
+    agent = project.agent(script)
+    await agent.run("Learn door.txt", session="s")
+    await project.memory.forget((await project.memory.entries())[0].id)
+    result = await agent.run(f"Is this right? {TEXT}", session="s")
+    assert [message.role for message in result.messages if TEXT in str(message)] == ["tool", "user"]
