@@ -19,6 +19,10 @@ def well_formed(text: str) -> str:
     return text
 
 
+def plain_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def printable(text: str) -> str:
     """Spell out control characters, so that the text cannot steer a terminal."""
     escaped = text.replace("\r\n", "\n")

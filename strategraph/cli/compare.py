@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from strategraph._decoding import decode_text
+from strategraph._files import NotTextError, text_of
 from strategraph.cli.outputs import STANDARD_OUTPUT, check_writable, may_overwrite, write
 from strategraph.cli.targets import load_object, printing_aside
 from strategraph.cli.terminal import errors, say
@@ -117,11 +117,13 @@ def _parse_prices(text: str) -> Any:
 
 def _read_facts(path: Path) -> list[str]:
     try:
-        text = decode_text(path.read_bytes()) if path.stat().st_size <= _LARGEST_FACTS_FILE else None
+        if path.stat().st_size > _LARGEST_FACTS_FILE:
+            raise ConfigurationError(f"{path} should be a text file of at most 1 MB, with one fact a line.")
+        text = text_of(path.read_bytes())
     except OSError as error:
         raise ConfigurationError(f"Cannot read the facts in {path}: {error.strerror}.") from error
-    if text is None:
-        raise ConfigurationError(f"{path} should be a text file of at most 1 MB, with one fact a line.")
+    except NotTextError as error:
+        raise ConfigurationError(f"{path} {error}. --facts takes a text file with one fact a line.") from None
     return [line.strip() for line in text.split("\n") if line.strip()]
 
 

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from strategraph._files import NotTextError, text_of
 from strategraph._text import well_formed
 from strategraph.memory.code_imports import ImportResolver
-from strategraph.memory.python_source import Parsed, Symbol, decode_source, parse
+from strategraph.memory.python_source import Parsed, Symbol, parse
 
 _LARGEST_FILE = 1_000_000
 _SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages"})
@@ -120,9 +121,12 @@ class CodeIndex:
         if hash(data) == file.digest:
             return
         file.digest = hash(data)
-        text = decode_source(data)
         try:
+            text = text_of(data)
             parsed = parse(file.path, text)
+        except NotTextError as error:
+            file.problem = str(error)
+            return
         except SyntaxError as error:
             where = f"line {error.lineno}: " if error.lineno else ""
             file.problem = f"does not parse ({where}{error.msg})"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from strategraph._decoding import decode_text
+from strategraph._files import NotTextError, text_of
 
 _FOLDERS = (".strategraph", ".krnl")
 _NAMES = ("AGENTS.md", "KRNL.md", "CLAUDE.md")
@@ -112,20 +112,8 @@ def _read(path: str) -> str:
         raise _SkippedError(f"it cannot be read ({error.strerror}). Make it readable, or remove it.") from None
     if len(data) > _MAX_BYTES:
         raise _SkippedError("it is larger than 1 MB. Keep the instructions in it and move the rest to other files.")
-    text = _decode(data)
-    if text is None:
-        raise _SkippedError("it holds binary data, not text. Save it as UTF-8.")
+    try:
+        text = text_of(data)
+    except NotTextError as error:
+        raise _SkippedError(f"it {error}.") from None
     return text.replace("\x00", "").strip().strip("\ufeff\x1a").strip()
-
-
-def _decode(data: bytes) -> str | None:
-    text = decode_text(data)
-    if text is not None and "\x00" not in text:
-        return text
-    # Unmarked UTF-16 in a script other than Latin has too few zero bytes to be told by them. Its line ends tell.
-    if len(data) % 2 == 0:
-        for encoding in ("utf-16-le", "utf-16-be"):
-            wide = data.decode(encoding, errors="replace")
-            if re.search("[\n ]", wide) and not re.search("[\x00-\x08\x0e-\x19\ue000-\uf8ff\ufffd]", wide):
-                return wide.replace("\r\n", "\n").replace("\r", "\n")
-    return text

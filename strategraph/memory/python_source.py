@@ -2,14 +2,11 @@
 
 import ast
 import functools
-import importlib.util
 import re
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-
-from strategraph._decoding import decode_text
 
 # The warning filters that parsing has to change belong to the whole process.
 _PARSING = threading.Lock()
@@ -59,16 +56,6 @@ class Import:
 class Parsed:
     symbols: dict[str, Symbol] = field(default_factory=dict)
     imports: list[Import] = field(default_factory=list)
-
-
-def decode_source(data: bytes) -> str:
-    """As Python would, or else as an editor would."""
-    if b"\0" not in data:
-        try:
-            return importlib.util.decode_source(data)
-        except (SyntaxError, ValueError, LookupError):
-            pass
-    return decode_text(data) or "\0"
 
 
 def parse(path: str, text: str) -> Parsed:

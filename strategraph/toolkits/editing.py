@@ -1,19 +1,17 @@
 """Tools that change files."""
 
-import contextlib
 import difflib
 import os
-import secrets
-import stat
 import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from strategraph._text import counted, well_formed
+from strategraph._files import replace_file
+from strategraph._text import counted, plain_line_ends, well_formed
 from strategraph.errors import ToolError
 from strategraph.runtime.tools import tool
-from strategraph.toolkits.saved_text import SavedText, plain_line_ends
+from strategraph.toolkits.saved_text import SavedText
 from strategraph.toolkits.workspace import Workspace, bytes_of
 
 _UNDECODED = "has bytes that are not valid text, which read_file shows as \ufffd."
@@ -60,7 +58,7 @@ def editing_tools(workspace: Workspace) -> list[Callable[..., Any]]:
             saved = SavedText(bytes_of(workspace.locate(path), path), path)
             line = _only_place(saved, old, path)
             saved.check_storable(new)
-            _replace(file, saved.encoded(saved.text.replace(old, new, 1)), path)
+            _replace(file, saved.edited(old, new), path)
         return f"Edited {path} at line {line}."
 
     return [write_file, edit_file]
@@ -93,25 +91,10 @@ def _why_missing(saved: SavedText, old: str) -> str:
 
 
 def _replace(file: Path, data: bytes, path: str) -> None:
-    """Whatever happens meanwhile, the file holds all of its old content or all of the new."""
-    old = file.stat() if file.exists() else None
-    if old and not (old.st_mode & 0o222 and os.access(file, os.W_OK)):  # A rename would ignore that.
+    if file.exists() and not (file.stat().st_mode & 0o222 and os.access(file, os.W_OK)):  # A rename would ignore that.
         raise ToolError(f"{path} is read-only. Ask the user whether it may be changed.")
-    draft = file.with_name(f".strategraph-{secrets.token_hex(6)}.tmp")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if old else 0o666)) as stream:
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
-        if old:
-            if hasattr(os, "chown"):
-                with contextlib.suppress(OSError):  # Only root may give a file away.
-                    os.chown(draft, old.st_uid, old.st_gid)
-            draft.chmod(stat.S_IMODE(old.st_mode))
-        os.replace(draft, file)
+        replace_file(file, data)
     except OSError as error:
         raise ToolError(f"Cannot write {path}: {error.strerror}. Check its folders. It is unchanged.") from error
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from strategraph._decoding import decode_text
+from strategraph._files import NotTextError, text_of
 from strategraph._text import counted
 from strategraph.errors import ToolError
 from strategraph.runtime.tools import tool
@@ -78,7 +78,7 @@ def ranged_reader(workspace: Workspace) -> Callable[..., Any]:
 
 
 def _text_of(workspace: Workspace, path: str) -> str:
-    text = decode_text(bytes_of(workspace.locate(path), path))
-    if text is None:
-        raise ToolError(f"{path} is a binary file, not text.")
-    return text
+    try:
+        return text_of(bytes_of(workspace.locate(path), path))
+    except NotTextError as error:
+        raise ToolError(f"{path} {error}.") from None

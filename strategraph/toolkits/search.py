@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from strategraph._decoding import decode_text
+from strategraph._files import NotTextError, text_of
 from strategraph.errors import ToolError
 from strategraph.runtime.tools import tool
 from strategraph.toolkits.workspace import Workspace, bytes_of, is_store_file
@@ -98,8 +98,8 @@ def _is_chosen(name: str, glob: str) -> bool:
 
 def _lines_of(file: Path) -> list[str]:
     try:
-        text = None if is_store_file(file) else decode_text(bytes_of(file, file.name))
-    except (ToolError, OSError):
+        text = None if is_store_file(file) else text_of(bytes_of(file, file.name))
+    except (ToolError, NotTextError, OSError):
         return []
     return text.removesuffix("\n").split("\n") if text else []
 

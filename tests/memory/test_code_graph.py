@@ -114,7 +114,7 @@ def test_only_changed_files_are_parsed_and_once_among_threads(look, write, monke
     assert parsed == ["m.py", "m.py"]
 
 
-@pytest.mark.parametrize("broken", ["def total(:", "\0\0\0\1", "x = " + "-" * 20_000 + "1"], ids=range(3))
+@pytest.mark.parametrize("broken", ["def total(:", "x = 1\0", "x = " + "-" * 20_000 + "1"], ids=range(3))
 def test_a_file_that_does_not_parse_keeps_its_symbols(look, write, broken):
     write("shop/cart.py", broken)
     items = look("total")

@@ -1,6 +1,5 @@
 """The record on disk: JSON Lines under a header, added to one whole line at a time."""
 
-import codecs
 import contextlib
 import json
 import os
@@ -8,7 +7,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from strategraph._decoding import detect_encoding
+from strategraph._files import NotTextError, encoding_of
 from strategraph.errors import StoreError
 from strategraph.runtime.events import Data
 from strategraph.runtime.stores.file_lock import FileLock
@@ -56,12 +55,10 @@ class RecordFile:
 
     def _decode(self, data: bytes) -> str:
         """With the byte-order mark and the line ends kept, so that a position maps back to bytes."""
-        encoding = detect_encoding(data)
-        if encoding is None:
-            raise self._foreign()
-        if encoding in ("utf-16", "utf-32"):
-            encoding += "-le" if data.startswith(codecs.BOM_UTF16_LE) else "-be"
-        self._encoding = encoding.removesuffix("-sig")
+        try:
+            self._encoding = encoding_of(data)
+        except NotTextError as error:
+            raise self._foreign(f" It {error}.") from None
         return data.decode(self._encoding, self._errors)
 
     @property
@@ -113,8 +110,10 @@ class RecordFile:
         except OSError as error:
             raise self._unusable(error) from error
 
-    def _foreign(self) -> StoreError:
-        return StoreError(f"{self._name} is not an experiment's record, and was left alone. Give record= another path.")
+    def _foreign(self, cause: str = "") -> StoreError:
+        return StoreError(
+            f"{self._name} is not an experiment's record, and was left alone.{cause} Give record= another path."
+        )
 
     def _unusable(self, error: OSError) -> StoreError:
         return StoreError(

@@ -4,8 +4,8 @@ import copy
 import json
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
+from strategraph._files import write_bytes
 from strategraph._text import printable
 from strategraph.experiments.transcripts.fields import Json
 from strategraph.experiments.transcripts.problems import TranscriptError
@@ -49,6 +49,6 @@ def write_chat(path: str | os.PathLike[str], messages: list[Json], tools: Iterab
     # A lone surrogate becomes its JSON escape.
     data = (json.dumps(document, ensure_ascii=False, indent=1) + "\n").encode(errors="backslashreplace")
     try:
-        Path(path).write_bytes(data)
+        write_bytes(path, data)
     except OSError as error:
         raise TranscriptError(printable(f"Cannot write {os.fspath(path)}: {error.strerror}.")) from error

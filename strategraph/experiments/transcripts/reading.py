@@ -7,7 +7,7 @@ from itertools import accumulate
 from operator import indexOf
 from pathlib import Path
 
-from strategraph._decoding import decode_text, detect_encoding
+from strategraph._files import NotTextError, encoding_of, text_of
 from strategraph.experiments.transcripts.fields import Entry
 from strategraph.experiments.transcripts.problems import Problem
 
@@ -27,16 +27,26 @@ _decoder = json.JSONDecoder()
 def read_file(path: Path) -> tuple[list[Entry], list[Problem]]:
     """The file's top-level values, each with its line, and the warnings."""
     data = _read_bytes(path, MAX_BYTES + 1, whole=True)
-    text = decode_text(data)
-    if text is None:
-        raise Problem("this is binary data, not JSON. If it is an archive, unpack it first")
+    try:
+        encoding = encoding_of(data)
+    except NotTextError as error:
+        raise Problem(f"this {error}. If it is an archive, unpack it first") from None
+    text = text_of(data, encoding)
     entries, warnings = parse(text)
-    return entries, _damaged_bytes(data, text) + warnings
+    # At the very end it is a character cut in half, which the half-written line accounts for.
+    if "\ufffd" in text and text.count("\ufffd", 0, -1) > data.decode(encoding, "ignore").count("\ufffd"):
+        line = text.count("\n", 0, text.index("\ufffd")) + 1
+        warnings.insert(0, Problem(f"bytes that are not {encoding} were replaced", f"line {line}"))
+    return entries, warnings
 
 
 def opening(path: Path) -> str:
     """The first few pages of a file that starts as JSON does; otherwise nothing."""
-    text = (decode_text(_read_bytes(path, 2**16)) or "").lstrip()
+    data = _read_bytes(path, 2**16)
+    try:
+        text = text_of(data).lstrip()
+    except NotTextError:  # If it starts as a transcript does, reading it all will give the cause.
+        text = text_of(data, "ascii").lstrip()
     return text if re.match(r'[\[\s]*\{\s*"', text) else ""
 
 
@@ -58,18 +68,6 @@ def _read_bytes(path: Path, count: int, whole: bool = False) -> bytes:
     if len(data) > MAX_BYTES:  # A pipe has no size to check beforehand.
         raise too_large
     return data
-
-
-def _damaged_bytes(data: bytes, text: str) -> list[Problem]:
-    # At the very end it is a character cut in half, which the half-written line accounts for.
-    if "\ufffd" in text[:-1]:
-        encoding = detect_encoding(data) or "utf-8"
-        try:
-            data.decode(encoding)
-        except UnicodeDecodeError as error:
-            line = data[: error.start].decode(encoding, errors="replace").count("\n") + 1
-            return [Problem(f"bytes that are not {encoding} were replaced", f"line {line}")]
-    return []
 
 
 def parse(text: str) -> tuple[list[Entry], list[Problem]]:

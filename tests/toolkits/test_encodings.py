@@ -1,0 +1,79 @@
+import pytest
+
+from strategraph import ToolError
+from strategraph.memory import CodeGraph
+from strategraph.memory.project_files import read_instructions
+from strategraph.toolkits import coding_tools, read_only_file_tools
+
+COMMENTS = {
+    "gbk": ("计算订单的总金额，包括运费和税", "价格"),
+    "shift_jis": ("注文の合計金額を計算します", "価格"),
+    "euc_kr": ("주문의 총 금액을 계산합니다", "가격"),
+    "cp1251": ("Вычисляет общую сумму заказа", "цена"),
+}
+
+
+def source(comment, padding=0):
+    return "x = 1\n" * padding + f"def total(prices):\n    # {comment}\n    return sum(prices)\n"
+
+
+@pytest.mark.parametrize("padding", [0, 1_000])
+@pytest.mark.parametrize("encoding", COMMENTS)
+def test_source_in_an_older_encoding_is_read_searched_and_edited_in_it(tmp_path, encoding, padding):
+    comment, word = COMMENTS[encoding]
+    text = source(comment, padding)
+    (tmp_path / "a.py").write_bytes(text.encode(encoding))
+    _, read_file, search_files, _, edit_file, _ = coding_tools(tmp_path)
+    assert read_file("a.py") == read_only_file_tools(tmp_path)[1]("a.py") == text
+    assert search_files(comment) == f"a.py:{padding + 2}:     # {comment}"
+    assert CodeGraph(tmp_path).lookup_symbol("total")["a.py::total"] == source(comment).strip()
+    edit_file("a.py", "sum(prices)", f"sum(prices)  # {word}")
+    assert (tmp_path / "a.py").read_bytes() == f"{text[:-1]}  # {word}\n".encode(encoding)
+    with pytest.raises(ToolError, match="which has no"):
+        edit_file("a.py", "total", "ñ")
+
+
+@pytest.mark.parametrize(
+    "text", ["café", "£5", "“I’m here”", "————————\nSão Paulo", "«\xa0créé\xa0»", "INFORMAÇÕES", "Hyvää päivää", "°°°°"]
+)
+def test_a_short_western_file(tmp_path, text):
+    (tmp_path / "a").write_bytes(text.encode("cp1252"))
+    assert read_only_file_tools(tmp_path)[1]("a") == text
+
+
+def test_an_encoding_that_cannot_be_told_is_refused_with_the_cause(tmp_path):
+    data = "# 설정\nx = 1\n".encode("euc_kr")  # These bytes are as good in GBK.
+    (tmp_path / "a.py").write_bytes(data)
+    _, read_file, _, write_file, edit_file, _ = coding_tools(tmp_path)
+    for use in (lambda: read_file("a.py"), lambda: edit_file("a.py", "1", "'é'"), lambda: write_file("a.py", "é")):
+        with pytest.raises(ToolError, match=r"encoding cannot be told\. Save it as UTF-8"):
+            use()
+    assert (tmp_path / "a.py").read_bytes() == data
+
+
+def test_a_declared_encoding_is_kept_even_while_the_file_is_ascii(tmp_path):
+    (tmp_path / "a.py").write_text("# coding: cp1250\nx = 1\n")
+    _, read_file, _, _, edit_file, _ = coding_tools(tmp_path)
+    edit_file("a.py", "x = 1", "x = 'Łódź'")
+    assert (tmp_path / "a.py").read_bytes() == "# coding: cp1250\nx = 'Łódź'\n".encode("cp1250")
+    assert read_file("a.py").endswith("'Łódź'\n")
+
+
+@pytest.mark.parametrize(
+    ("data", "old", "new"),
+    [
+        (source(COMMENTS["shift_jis"][0]).encode("cp932") + b"# \xfa\x5c", b"sum", b"max"),  # It has two codes.
+        (b"a\na\r\nb\n", b"a\na", b"a"),
+    ],
+)
+def test_an_edit_changes_no_byte_outside_it(tmp_path, data, old, new):
+    (tmp_path / "a").write_bytes(data)
+    coding_tools(tmp_path)[4]("a", old.decode(), new.decode())
+    assert (tmp_path / "a").read_bytes() == data.replace(old, new)
+
+
+@pytest.mark.parametrize("text", ["Use tabs.\0 Be brief.\n", "Use tabs.\0 Be brief.\n\n", "Écris\0 des tests.\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_instructions_with_one_nul(tmp_path, text, encoding):
+    (tmp_path / "AGENTS.md").write_bytes(text.encode(encoding))
+    assert read_instructions(tmp_path, None).text.endswith("\n\n" + text.replace("\0", "").strip())
