@@ -126,8 +126,7 @@ class MCPServer:
             return await connection.call(name, arguments)
 
         result = as_result(await _on_own_loop(call()))
-        if result.is_error:
-            result.content = self._target.scrub(result.content)
+        result.content = (self._target.scrub if result.is_error else self._target.without_keys)(result.content)
         return result
 
 

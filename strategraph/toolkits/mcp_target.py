@@ -1,13 +1,15 @@
 """Where an MCP server is, and how to speak of it without giving its secrets away."""
 
+import itertools
 import logging
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
-from urllib.parse import unquote, unquote_plus, urlsplit
+from collections.abc import Iterator, Mapping, Sequence
+from urllib.parse import parse_qsl, unquote, unquote_plus, urlsplit
 
 from strategraph.errors import ConfigurationError
+from strategraph.toolkits.secret_values import is_secret, secrets_in
 
 _PLAIN_SETTINGS = {"true", "false", "none", "debug", "info", "warning", "error", "bearer", "basic", "token"}
 _BEFORE_A_NAME = {"-y", "--yes", "-m", "-u"}
@@ -23,31 +25,40 @@ class Target:
         self.env, self.headers = _texts("env", env), _texts("headers", headers)
         self.url, self.argv = "", list[str]()
         secrets = [*self.env.values(), *self.headers.values()]
+        named = [*self.env.items(), *self.headers.items()]
         secrets += [word for value in self.headers.values() for word in value.split()]
         if isinstance(server, str) and re.match(r"\s*[A-Za-z][\w+.-]*://", server):
             self.url = server.strip()
             self.label, in_url = _read_url(self.url)
             secrets += in_url
+            named += [("", self.url), *parse_qsl(urlsplit(self.url).query)]
             if self.env:
                 raise ConfigurationError("env= is for a command. To authenticate to a URL, use headers=.")
         else:
             self.argv = _read_command(server)
             self.label = _command_label(self.argv)
+            named += _options(self.argv)
             if self.headers:
                 raise ConfigurationError("headers= is for a URL. To give a command its settings, use env=.")
         for name, value in self.headers.items():
             if not re.fullmatch(r"([!-~]([ -~]*[!-~])?)?", value):  # The HTTP client's own error would quote it.
                 raise ConfigurationError(f"The header {name!r} must be one line of ASCII, with no space at its ends.")
-        worth_hiding = {secret for secret in secrets if len(secret) >= 4 and secret.lower() not in _PLAIN_SETTINGS}
-        self._secrets = sorted(worth_hiding, key=len, reverse=True)
+        # A value that is a key as a whole is masked whole. In a URL or the like, only the key is.
+        keys = [key for name, value in named for key in secrets_in(value) or [value] * is_secret(name, value)]
+        self._secrets = _worth_hiding([*secrets, *keys], 4)
+        # A password such as "postgres" is also a word that results hold.
+        self._keys = [key for key in _worth_hiding(keys, 8) if not re.fullmatch("[a-z]{,11}", key)]
+        self.label = _masked(self.label, self._keys)
 
     def __str__(self) -> str:
         return f"The MCP server `{self.label}`"
 
     def scrub(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return text
+        return _masked(text, self._secrets)
+
+    def without_keys(self, text: str) -> str:
+        """For a result, in which an ordinary setting such as a folder must stay as it is."""
+        return _masked(text, self._keys)
 
     def filter(self, record: logging.LogRecord) -> bool:
         """For the loggers of the SDK and its HTTP client, which quote URLs and what the server printed."""
@@ -56,6 +67,26 @@ class Target:
             text, record.exc_info = f"{text} ({record.exc_info[0].__name__})", None
         record.msg, record.args = self.scrub(text), ()
         return True
+
+
+def _worth_hiding(values: list[str], shortest: int) -> list[str]:
+    kept = {value for value in values if len(value) >= shortest and value.lower() not in _PLAIN_SETTINGS}
+    return sorted(kept, key=len, reverse=True)
+
+
+def _masked(text: str, secrets: list[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "***")
+    return text
+
+
+def _options(argv: list[str]) -> Iterator[tuple[str, str]]:
+    """Each argument with the name that it goes by, as in `--name value`, `name=value` or `Name: value`."""
+    for before, word in itertools.pairwise(argv):
+        if pair := re.fullmatch(r"([\w-]+)(?:=|: ?(?!//))(.+)", word, re.DOTALL):
+            yield pair[1], pair[2]
+        is_value = before.startswith("-") and "=" not in before and not word.startswith("-")
+        yield before if is_value else "", word
 
 
 def _texts(option: str, given: Mapping[str, str] | None) -> dict[str, str]:

@@ -52,6 +52,8 @@ async def call_tool(ctx, params):
         return types.CallToolResult(content=content)
     if name == "structured":
         return text(arguments["text"], structured_content={"n": 1})
+    if name == "a_b" and arguments:
+        return text(f"{os.environ.get('KEY')} in {os.environ.get('FOLDER')}")
     if name == "fail":
         return text(f"bad key {os.environ.get('KEY')}", is_error=True)
     if name == "refuse":

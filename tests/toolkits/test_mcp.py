@@ -259,3 +259,24 @@ async def test_http(caplog):
             assert results_in(await answers(server, call("a_b"))) == ["ran a_b"]
     assert "HTTP Request" in caplog.text
     assert "-secret" not in f"{caplog.text} {caught.value} {got} {server}"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--api-key", "fake-key"],
+        ["--token=fake-key"],
+        ["postgresql://me:fake-key@example.com/db"],
+        ["--header", "Authorization: Bearer fake-key"],
+    ],
+)
+def test_a_key_among_the_arguments_is_masked(arguments):
+    server = MCPServer([sys.executable, "-c", "import sys; sys.exit(' '.join(sys.argv[1:]))", *arguments, "./data"])
+    with pytest.raises(ConfigurationError) as caught, server:
+        pass
+    assert str(caught.value).endswith(" ".join(arguments).replace("fake-key", "***") + " ./data")
+
+
+async def test_a_successful_result_loses_a_key_and_keeps_a_setting():
+    async with MCPServer(COMMAND, env={"KEY": "fake-key", "FOLDER": "/srv/data"}) as server:
+        assert results_in(await answers(server, call("a_b", show=True))) == ["*** in /srv/data"]
