@@ -23,16 +23,26 @@ class CompareCommand(TyperCommand):
     """Lets --json and --csv stand alone, for standard output, or take the name of a file to write."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        completed = []
+        completed, doubtful = [], []
         for argument, following in zip(args, [*args[1:], "--"], strict=False):
             completed.append(argument)
+            if argument in ("--json", "--csv", "--html") and not may_overwrite(Path(following)):
+                doubtful.append((argument, following))
             if argument in ("--json", "--csv") and following != "-" and not _is_output(following):
                 completed.append("-")
-        return super().parse_args(ctx, completed)
+        rest = super().parse_args(ctx, completed)
+        for option, name in doubtful:
+            # With no other transcript, `--json run.json` has one reading only.
+            if option == "--html" or len(ctx.params["files"]) > 1:
+                raise ConfigurationError(
+                    f"In `{option} {name}`, {name} could be a transcript to compare or the file to write, and it is "
+                    f"not an earlier report. To compare it, put it before {option}, and use `{option} -` to print the "
+                    "result. To write a report, name another file."
+                )
+        return rest
 
 
 def _is_output(name: str) -> bool:
-    """In `--json run.json`, an existing file is an input unless an earlier comparison wrote it."""
     return not name.startswith("-") and not Path(name).is_dir() and may_overwrite(Path(name))
 
 

@@ -1,6 +1,7 @@
 """Files that a command writes."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from strategraph.cli.terminal import say
 from strategraph.errors import ConfigurationError
 
 STANDARD_OUTPUT = Path("-")
-_OUR_REPORTS = (b'{\n  "window"', b"variant,run,", b"<!doctype html>")
+_OUR_REPORTS = (b'{\n  "window"', b"variant,run,")
+_OUR_PAGES = re.compile(rb"<!doctype html>.*; require-trusted-types-for 'script'\">", re.DOTALL)
 
 
 def check_writable(path: Path | None, export: str = "") -> None:
@@ -35,10 +37,10 @@ def may_overwrite(path: Path) -> bool:
         if not path.is_file():
             return True
         with path.open("rb") as file:
-            start = file.read(40).removeprefix(b"\xef\xbb\xbf")
+            start = file.read(500).removeprefix(b"\xef\xbb\xbf")
     except OSError:
         return True
-    return not start or start.startswith(_OUR_REPORTS) or path.suffix.lower() in (".html", ".csv")
+    return not start or start.startswith(_OUR_REPORTS) or bool(_OUR_PAGES.match(start))
 
 
 def _begins(export: str, path: Path) -> bool:

@@ -65,3 +65,18 @@ def test_a_mistake_is_one_line(command, arguments, message):
     done = command(*COMPARE, *arguments)
     assert (done.code, done.out, done.err.count("\n")) == (1, "", 1)
     assert message in done.err
+
+
+@pytest.mark.parametrize("option", ["--json", "--csv", "--html"])
+@pytest.mark.parametrize("name", ["b.json", "b.csv"])
+def test_a_transcript_after_an_output_option_is_refused(command, option, name):
+    Path(name).write_text(json.dumps(long_run()))
+    done = command(*COMPARE, option, name)
+    assert (done.code, done.out, json.loads(Path(name).read_text())) == (1, "", long_run())
+    assert f"{name} could be a transcript to compare or the file to write" in done.err
+
+
+def test_a_page_that_is_no_report_is_not_replaced(command):
+    Path("index.html").write_text("<!doctype html><p>Mine")
+    assert command(*COMPARE, "--html", "index.html").code == 1
+    assert Path("index.html").read_text() == "<!doctype html><p>Mine"
