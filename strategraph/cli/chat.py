@@ -38,6 +38,8 @@ def chat(
     yes: options.Yes = False,
     retrieval_model: options.RetrievalModel = None,
     mcp: options.Mcp = None,
+    allow_secret: options.AllowSecret = None,
+    env: options.Env = None,
 ) -> None:
     """Talk to the agent of `run`, turn by turn. Ctrl-C stops a turn and keeps the chat."""
     setup = Setup.of(context.params)

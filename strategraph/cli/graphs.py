@@ -26,12 +26,12 @@ def default_strategy(tiny_model: bool, for_memory: bool = False) -> Strategy:
     return strategy
 
 
-def built_in_graphs(tiny_model: bool) -> Iterator[tuple[Strategy, Strategy]]:
+def built_in_graphs(tiny_model: bool, load: Callable[[str], Strategy]) -> Iterator[tuple[Strategy, Strategy]]:
     """Each as it is, and as memory is added to it."""
     yield default_strategy(tiny_model), default_strategy(tiny_model, for_memory=True)
     for name in strategies.__all__:
         if name != "with_memory":
-            strategy = getattr(strategies, name)()
+            strategy = load(name)
             yield strategy, strategy
 
 

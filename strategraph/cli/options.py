@@ -38,6 +38,12 @@ RetrievalModel = Annotated[
 Mcp = Annotated[
     list[str] | None, typer.Option(metavar="COMMAND", help="Add an MCP server's tools: its command or URL. Repeat it.")
 ]
+AllowSecret = Annotated[
+    list[str] | None, typer.Option(metavar="PATH", help="Let the file tools use this file of secrets. Repeat it.")
+]
+Env = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Pass this secret variable to the agent's shell. Repeat it.")
+]
 Target = Annotated[str, typer.Argument(metavar="TARGET", help="A prebuilt's name, file.py:name or module:name.")]
 PictureFile = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write .mmd, .dot, .svg, .png, .html or .txt.")

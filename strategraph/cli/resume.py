@@ -38,6 +38,8 @@ def resume(
     yes: options.Yes = False,
     retrieval_model: options.RetrievalModel = None,
     mcp: options.Mcp = None,
+    allow_secret: options.AllowSecret = None,
+    env: options.Env = None,
     trace: options.Trace = None,
 ) -> None:
     """Continue a session after a crash, Ctrl-C, a limit, an error, a pause or a fork."""

@@ -29,6 +29,8 @@ def run(
     yes: options.Yes = False,
     retrieval_model: options.RetrievalModel = None,
     mcp: options.Mcp = None,
+    allow_secret: options.AllowSecret = None,
+    env: options.Env = None,
     trace: options.Trace = None,
 ) -> None:
     """Run an agent, by default one that can list and read this folder. Only its answer goes to standard output."""

@@ -65,12 +65,15 @@ class Setup:
     yes: bool
     retrieval_model: str | None
     mcp: Sequence[str]
+    allow_secret: Sequence[str] = ()
+    env: Sequence[str] = ()
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Setup":
         """From a command's parameters, of which it takes those that it has fields for."""
         own = {field.name: given[field.name] for field in fields(cls) if field.name in given}
-        own["mcp"] = own["mcp"] or ()
+        for repeated in ("mcp", "allow_secret", "env"):
+            own[repeated] = own.get(repeated) or ()
         return cls(**own)
 
     @contextlib.contextmanager
@@ -90,12 +93,30 @@ class Setup:
             in_variable = shown != self.store and self.store == os.environ.get("STRATEGRAPH_STORE")
             given += [] if in_variable else [("--store", shown)]
         given += [("--mcp", server) for server in self.mcp]
+        given += [("--allow-secret", path) for path in self.allow_secret] + [("--env", name) for name in self.env]
         switches = ["--memory"] if self.memory and (self.agent or self.strategy) else []
         return shlex.join(["strategraph", "resume", session, *(word for option in given for word in option), *switches])
 
     @property
     def _limits(self) -> dict[str, Any]:
         return {key: value for key in ("max_steps", "max_cost") if (value := getattr(self, key)) is not None}
+
+    def _strategy(self, target: str) -> Strategy:
+        if target != "coding_agent":
+            return load_strategy(target)
+        for name in self.env:
+            if "=" in name:
+                raise ConfigurationError("--env takes a name alone, so that no secret is on the command line.")
+            if name not in os.environ:
+                raise ConfigurationError(f"--env names {name}, which is not set. Export it first.")
+        env = {name: os.environ[name] for name in self.env}
+        return strategies.coding_agent(allow_secrets=self.allow_secret, env=env)
+
+    def _check_secrets_reach(self, coding_agent: bool, our_readers: bool) -> None:
+        if self.env and not coding_agent:
+            raise ConfigurationError("--env is for --strategy coding_agent. Give tools of your own env= in Python.")
+        if self.allow_secret and not (coding_agent or our_readers):
+            raise ConfigurationError("--allow-secret is for the built-in file tools. Give yours allow_secrets=.")
 
     def _own_agent(self, target: str, served: list[AnyCallable], resuming: bool) -> Agent:
         own = load_graph(target)
@@ -104,14 +125,15 @@ class Setup:
         keeps_its_store = not (self.store or self.no_store or isinstance(own.store, MemoryStore))
         model = self._model({}) if self.model or self.api_base else own.model
         store = own.store if keeps_its_store else self._store(resuming)
-        graph = load_strategy(self.strategy) if self.strategy else own.strategy
+        graph = self._strategy(self.strategy) if self.strategy else own.strategy
+        self._check_secrets_reach(self.strategy == "coding_agent", our_readers=False)
         graph = remembering(graph, self.user) if self.memory else graph
         graph = self._adjusted(graph, self.strategy in strategies.__all__, model, served)
         return own._changed(model=model, tools=[*own._tools, *served], strategy=graph, store=store, **self._limits)
 
     def _agent(self, session: str | None, served: list[AnyCallable], resuming: bool) -> Agent:
         """A stored session supplies its model and its prebuilt. It never names a file, a command or a URL."""
-        named = load_strategy(self.strategy) if self.strategy else None
+        named = self._strategy(self.strategy) if self.strategy else None
         store = self._store(resuming)
         earlier, offered = _latest_start(store, session)
         model = self._model(earlier)
@@ -124,7 +146,9 @@ class Setup:
             graph = self._as_before(earlier, offered, tiny)
         graph = self._adjusted(graph, not self.strategy or self.strategy in strategies.__all__, model, served)
         brought = tools_brought_by(graph)
-        readers = [each for each in read_only_file_tools() if as_tool(each).name not in brought]
+        readers = read_only_file_tools(allow_secrets=self.allow_secret)
+        readers = [each for each in readers if as_tool(each).name not in brought]
+        self._check_secrets_reach(self.strategy in (None, "coding_agent") and "shell" in brought, bool(readers))
         prompt = None if has_own_role(graph) else _SMOLLM_PROMPT if tiny else SYSTEM_PROMPT
         tools = [*readers, *served]
         if resuming and not (self.mcp or self.strategy):
@@ -141,7 +165,8 @@ class Setup:
     def _as_before(self, earlier: Data, offered: set[str], tiny_model: bool) -> Strategy:
         """The built-in graph that the session ran. If it had memory, it keeps it."""
         # Two prebuilts may differ in their settings alone, and then the name decides.
-        for plain, for_memory in sorted(built_in_graphs(tiny_model), key=lambda pair: pair[0].name != earlier["name"]):
+        graphs = built_in_graphs(tiny_model, self._strategy)
+        for plain, for_memory in sorted(graphs, key=lambda pair: pair[0].name != earlier["name"]):
             # A user's graph can have the coding agent's shape, and must not gain its shell by that.
             if tools_brought_by(plain) - {"recall"} <= offered:
                 if _was_run(plain, earlier):

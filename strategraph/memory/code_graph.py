@@ -8,6 +8,7 @@ from strategraph.memory.code_index import CodeIndex
 from strategraph.memory.code_lookup import look_up
 from strategraph.runtime.tools import tool
 from strategraph.runtime.values import Items
+from strategraph.toolkits.secret_files import Allowed
 from strategraph.toolkits.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -15,10 +16,13 @@ if TYPE_CHECKING:
 
 
 class CodeGraph:
-    """The Python code under `root`. Each use parses the files that changed since the last, and runs none."""
+    """The Python code under `root`. Each use parses the files that changed since the last, and runs none.
 
-    def __init__(self, root: str | os.PathLike[str] = ".") -> None:
-        self._index = CodeIndex(Workspace(root).root)
+    A file that holds a private key is withheld, unless `allow_secrets` has its path or a glob for it.
+    """
+
+    def __init__(self, root: str | os.PathLike[str] = ".", *, allow_secrets: Allowed = ()) -> None:
+        self._index = CodeIndex(Workspace(root, allow_secrets))
         self._lock = threading.Lock()
 
     @tool(idempotent=True)

@@ -12,10 +12,13 @@ from strategraph._files import NotTextError, text_of
 from strategraph._text import well_formed
 from strategraph.memory.code_imports import ImportResolver
 from strategraph.memory.python_source import Parsed, Symbol, parse
+from strategraph.toolkits.secret_files import Listings, WithheldError
+from strategraph.toolkits.workspace import Workspace
 
 _LARGEST_FILE = 1_000_000
 _SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages"})
 _ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
+_WITHHELD = "holds secrets, so it is withheld"
 _CLOCK_GRAIN_NS = 2_000_000_000
 
 
@@ -35,8 +38,10 @@ class SourceFile:
 class CodeIndex:
     """Not thread-safe."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, workspace: Workspace) -> None:
+        self.root, self._secrets = workspace.root, workspace.secrets
+        self.passed_over: list[str] = []
+        """Links, and folders that are hidden or cannot be read."""
         self.files: dict[str, SourceFile] = {}
         self.gone_files: dict[str, SourceFile] = {}
         self.gone_symbols: dict[str, Symbol] = {}
@@ -45,10 +50,12 @@ class CodeIndex:
     def refresh(self) -> None:
         self._refreshes += 1
         before, self.files = self.files, {}
-        for path, real, status in sorted(_python_files(self.root)):
+        self.passed_over = []
+        seen: Listings = {}
+        for path, real, status in sorted(_python_files(self.root, self.passed_over)):
             file = self.files[path] = before.pop(path) if path in before else SourceFile(path, self._refreshes)
             self.gone_files.pop(path, None)
-            self._update(file, real, status)
+            self._update(file, real, status, seen)
         for file in before.values():
             self.gone_files[file.path] = file
             self._note_changes(file.parsed, Parsed())
@@ -104,7 +111,7 @@ class CodeIndex:
         best = max(newer, key=evidence, default=None)
         return best if best and any(evidence(best)) else None
 
-    def _update(self, file: SourceFile, real: str, status: os.stat_result) -> None:
+    def _update(self, file: SourceFile, real: str, status: os.stat_result, seen: Listings) -> None:
         stamp = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
         if stamp == file.stamp:
             return
@@ -114,7 +121,11 @@ class CodeIndex:
             file.problem, file.digest = "is larger than 1 MB, so it is not indexed", None
             return
         try:
+            self._secrets.check_name(Path(real), file.path, seen)
             data = Path(real).read_bytes()
+        except WithheldError:
+            file.problem, file.digest = _WITHHELD, None
+            return
         except OSError as error:
             file.problem, file.digest, file.stamp = f"cannot be read ({error.strerror})", None, None
             return
@@ -123,7 +134,11 @@ class CodeIndex:
         file.digest = hash(data)
         try:
             text = text_of(data)
+            self._secrets.check_text(Path(real), file.path, text)
             parsed = parse(file.path, text)
+        except WithheldError:
+            file.problem = _WITHHELD
+            return
         except NotTextError as error:
             file.problem = str(error)
             return
@@ -148,7 +163,7 @@ class CodeIndex:
                 self.gone_symbols[symbol.id] = symbol
 
 
-def _python_files(root: Path) -> Iterator[tuple[str, str, os.stat_result]]:
+def _python_files(root: Path, passed_over: list[str]) -> Iterator[tuple[str, str, os.stat_result]]:
     """Links are not followed: what they lead to is outside the project, or is found under its own name."""
     pending = [(str(root), "")]
     while pending:
@@ -156,15 +171,19 @@ def _python_files(root: Path) -> Iterator[tuple[str, str, os.stat_result]]:
         try:
             entries = list(os.scandir(folder))
         except OSError:
+            passed_over.append(f"{prefix} (unreadable)")
             continue
         if prefix and any(entry.name in _ENVIRONMENT_MARKS for entry in entries):
             continue
         for entry in entries:
-            if entry.name.startswith(".") or entry.name in _SKIPPED_FOLDERS:
+            if entry.name in _SKIPPED_FOLDERS:
                 continue
             path = prefix + well_formed(entry.name)
             try:
-                if entry.is_dir(follow_symlinks=False):
+                if entry.name.startswith(".") or entry.is_symlink():
+                    if entry.name.endswith(".py") or entry.is_dir():
+                        passed_over.append(f"{path} ({'a link' if entry.is_symlink() else 'hidden'})")
+                elif entry.is_dir(follow_symlinks=False):
                     pending.append((entry.path, f"{path}/"))
                 elif entry.name.endswith(".py") and entry.is_file(follow_symlinks=False):
                     yield path, entry.path, entry.stat()

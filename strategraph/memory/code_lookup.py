@@ -159,6 +159,10 @@ def _unknown(index: CodeIndex, query: str, path: str, name: str) -> str:
     advice = f"Near matches: {', '.join(near)}." if near else _FORMS
     unread = [f for f in index.files.values() if f.problem and (f.path == path or bare_name in f.words)]
     caveats = "".join(f" It may be in {file.path}, which {file.problem}." for file in unread[:_MOST_SHOWN])
+    left_out = [f"{f.path}, which {f.problem}" for f in index.files.values() if f.problem and not f.words]
+    if left_out := left_out + sorted(index.passed_over):
+        more = f"; and {len(left_out) - _MOST_SHOWN:,} more" if len(left_out) > _MOST_SHOWN else ""
+        advice += f" Not searched: {'; '.join(left_out[:_MOST_SHOWN])}{more}."
     return f"Found no {'symbol' if name else 'Python file'} {one_line(query, 200)!r}.{caveats} {advice}"
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from strategraph._files import NotTextError, text_of
+from strategraph.toolkits.secret_files import SecretFiles, WithheldError
 
 _FOLDERS = (".strategraph", ".krnl")
 _NAMES = ("AGENTS.md", "KRNL.md", "CLAUDE.md")
@@ -54,6 +55,13 @@ def read_instructions(root: Path, user_file: Path | None) -> Instructions:
             if confined:
                 _check_target(Path(target), path, root)
             text = _read(target)
+            if confined and Path(target) != path:
+                secrets = SecretFiles(root)
+                secrets.check_name(Path(target), label)
+                secrets.check_text(Path(target), label, text)
+        except WithheldError:
+            warnings.append(f"Skipped {label}: it is a link to a file of secrets. Link to a Markdown file instead.")
+            continue
         except _SkippedError as reason:
             warnings.append(f"Skipped {label}: {reason}")
             continue

@@ -1,3 +1,4 @@
+from collections.abc import Mapping, Sequence
 from os import PathLike
 
 from strategraph.compression import (
@@ -20,9 +21,14 @@ def coding_agent(
     *,
     approve: bool = True,
     retrieval_model: "Model | str | None" = None,
+    allow_secrets: "Sequence[str]" = (),
+    env: "Mapping[str, str] | None" = None,
 ) -> Strategy:
-    """Reads, edits and runs the code in `root`. It brings its own tools, and asks before it changes anything."""
-    list_directory, read_file, search_files, *changing = coding_tools(root)
+    """Reads, edits and runs the code in `root`. It brings its own tools, and asks before it changes anything.
+
+    Files of secrets are withheld unless `allow_secrets` names them. The shell gets no secret but those in `env`.
+    """
+    list_directory, read_file, search_files, *changing = coding_tools(root, allow_secrets=allow_secrets, env=env)
     reading = [list_directory, read_file, search_files]
 
     finding = single_run_with_history_compression()

@@ -12,7 +12,7 @@ from strategraph._text import counted, plain_line_ends, well_formed
 from strategraph.errors import ToolError
 from strategraph.runtime.tools import tool
 from strategraph.toolkits.saved_text import SavedText
-from strategraph.toolkits.workspace import Workspace, bytes_of
+from strategraph.toolkits.workspace import Workspace
 
 _UNDECODED = "has bytes that are not valid text, which read_file shows as \ufffd."
 _MOST_PLACES = 10
@@ -32,7 +32,7 @@ def editing_tools(workspace: Workspace) -> list[Callable[..., Any]]:
         file, content = workspace.locate_for_writing(path), well_formed(content)
         with _one_writer:
             exists = file.exists()
-            saved = SavedText(bytes_of(file, path) if exists else b"", path)
+            saved = SavedText(workspace.read(path) if exists else b"", path)
             if saved.has_undecoded_bytes and "\ufffd" in content:
                 raise ToolError(f"{path} {_UNDECODED} Writing that back would lose them. Use edit_file.")
             saved.check_storable(content)
@@ -55,7 +55,7 @@ def editing_tools(workspace: Workspace) -> list[Callable[..., Any]]:
         if old == new:
             raise ToolError("old_text and new_text are the same, so nothing would change.")
         with _one_writer:
-            saved = SavedText(bytes_of(workspace.locate(path), path), path)
+            saved = SavedText(workspace.read(path), path)
             line = _only_place(saved, old, path)
             saved.check_storable(new)
             _replace(file, saved.edited(old, new), path)

@@ -1,25 +1,31 @@
 """Tools that read a folder."""
 
-import io
-import itertools
 import os
 from collections.abc import Callable
 from typing import Any
 
-from strategraph._files import NotTextError, text_of
+from strategraph._files import text_of
 from strategraph._text import counted
 from strategraph.errors import ToolError
 from strategraph.runtime.tools import tool
-from strategraph.toolkits.workspace import Workspace, bytes_of
+from strategraph.toolkits.secret_files import Allowed
+from strategraph.toolkits.workspace import Workspace
 
 _MOST_LINES = 2_000
 _MOST_CHARACTERS = 40_000
 _MOST_ENTRIES = 2_000
 
 
-def read_only_file_tools(root: str | os.PathLike[str] = ".") -> list[Callable[..., Any]]:
-    """`list_directory(path)` and `read_file(path)`, confined to `root`, links and ".." included."""
-    workspace = Workspace(root)
+def read_only_file_tools(
+    root: str | os.PathLike[str] = ".", *, allow_secrets: Allowed = ()
+) -> list[Callable[..., Any]]:
+    """`list_directory(path)` and `read_file(path)`, confined to `root`, links and ".." included.
+
+    Args:
+        root: The working folder.
+        allow_secrets: Paths or globs, from `root`, of files of secrets that may be read. Others are withheld.
+    """
+    workspace = Workspace(root, allow_secrets)
 
     @tool(idempotent=True)
     def list_directory(path: str = ".") -> str:
@@ -31,7 +37,10 @@ def read_only_file_tools(root: str | os.PathLike[str] = ".") -> list[Callable[..
         folder = workspace.locate(path)
         if not folder.is_dir():
             raise ToolError(f"{path} is a file. Read it with read_file.")
-        names = sorted(entry.name + "/" * os.path.isdir(entry) for entry in os.scandir(folder))
+        try:
+            names = sorted(entry.name + "/" * os.path.isdir(entry) for entry in os.scandir(folder))
+        except OSError as error:
+            raise ToolError(f"Cannot list {path}: {error.strerror}.") from error
         more = [f"(and {len(names) - _MOST_ENTRIES:,} more)"] if len(names) > _MOST_ENTRIES else []
         return "\n".join(names[:_MOST_ENTRIES] + more) or "(an empty folder)"
 
@@ -42,7 +51,7 @@ def read_only_file_tools(root: str | os.PathLike[str] = ".") -> list[Callable[..
         Args:
             path: The file, relative to the working folder.
         """
-        return _text_of(workspace, path) or "(an empty file)"
+        return text_of(workspace.read(path)) or "(an empty file)"
 
     return [list_directory, read_file]
 
@@ -57,28 +66,24 @@ def ranged_reader(workspace: Workspace) -> Callable[..., Any]:
             start_line: The first line to read, counted from 1.
             end_line: The last line to read.
         """
-        lines = io.StringIO(_text_of(workspace, path)).readlines()  # splitlines would also split at a form feed.
-        if not lines:
-            return "(an empty file)"
-        start = max(start_line, 1)
-        if start > len(lines):
-            raise ToolError(f"{path} has only {counted(len(lines), 'line')}. Give a smaller start_line.")
+        start, total, size = max(start_line, 1), 0, 0
         if end_line is not None and end_line < start:
             raise ToolError(f"end_line is before start_line. Give {start} or more, or leave it out.")
-        wanted = lines[start - 1 : end_line][:_MOST_LINES]
-        fitting = sum(size <= _MOST_CHARACTERS for size in itertools.accumulate(map(len, wanted)))
-        text = "".join(wanted[:fitting]) or f"{wanted[0][:_MOST_CHARACTERS]}\n[The rest of this line is left out.]"
-        end = start + max(fitting, 1) - 1
-        if (start, end) == (1, len(lines)):
+        last = min(end_line or start + _MOST_LINES, start + _MOST_LINES - 1)
+        shown: list[str] = []
+        for total, line in enumerate(workspace.lines(path), 1):
+            if start <= total <= last and ((size := size + len(line)) <= _MOST_CHARACTERS or not shown):
+                shown.append(line)
+        if not total:
+            return "(an empty file)"
+        if not shown:
+            raise ToolError(f"{path} has only {counted(total, 'line')}. Give a smaller start_line.")
+        text, end = "".join(shown), start + len(shown) - 1
+        if len(text) > _MOST_CHARACTERS:
+            text = f"{text[:_MOST_CHARACTERS]}\n[The rest of this line is left out. search_files looks at all of it.]"
+        if (start, end) == (1, total):
             return text
-        more = f" Go on with start_line={end + 1}." if end < len(lines) else ""
-        return text.removesuffix("\n") + f"\n[Lines {start}-{end} of {len(lines)}.{more}]"
+        more = f" Go on with start_line={end + 1}." if end < total else ""
+        return text.removesuffix("\n") + f"\n[Lines {start}-{end} of {total}.{more}]"
 
     return read_file
-
-
-def _text_of(workspace: Workspace, path: str) -> str:
-    try:
-        return text_of(bytes_of(workspace.locate(path), path))
-    except NotTextError as error:
-        raise ToolError(f"{path} {error}.") from None

@@ -1,6 +1,7 @@
 """The tool that searches a folder."""
 
 import fnmatch
+import itertools
 import math
 import os
 import re
@@ -9,25 +10,33 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from strategraph._files import NotTextError, text_of
+from strategraph._files import NotTextError
 from strategraph.errors import ToolError
 from strategraph.runtime.tools import tool
-from strategraph.toolkits.workspace import Workspace, bytes_of, is_store_file
+from strategraph.toolkits.git_ignore import IgnoreRules
+from strategraph.toolkits.secret_files import Listings, WithheldError, has_secret_name
+from strategraph.toolkits.workspace import Workspace, is_store_file, lines_of
 
 _SKIPPED = frozenset(
     {".git", ".hg", ".svn", ".strategraph", ".venv", ".tox", "node_modules", "__pycache__"}
     | {".mypy_cache", ".pytest_cache", ".ruff_cache"}
 )
+_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+_WITHHELD = "withheld as secrets"
 _MOST_MATCHES = 100
+_MOST_NAMED = 8
 _LONGEST_LINE = 240
 _MOST_REPEATS = 100_000
 _SECONDS = 10.0
+_BATCH = 200
+# What could run on past a line's end, or mean something else there: negated classes, text anchors, look-arounds.
+_NEEDS_SINGLE_LINES = re.compile(r"\[\^|\\[ADGWZz]|\(\?(?!i\)|:)|\(\*|[*+?}]\+")
 
 
 def search_tool(workspace: Workspace) -> Callable[..., Any]:
     @tool(idempotent=True)
     def search_files(pattern: str, path: str = ".", glob: str = "*", literal: bool = False) -> str:
-        """Find the lines that match a pattern. Binary files, .git and installed packages are skipped.
+        """Find the lines that match a pattern. What is skipped, such as files that git ignores, is named.
 
         Args:
             pattern: A regular expression. Start it with (?i) to ignore case.
@@ -36,22 +45,105 @@ def search_tool(workspace: Workspace) -> Callable[..., Any]:
             literal: Take the pattern as plain text.
         """
         compiled = _compile(re.escape(pattern) if literal else pattern)
-        start, deadline = workspace.locate(path), time.monotonic() + _SECONDS
-        found: list[str] = []
-        try:
-            for file in _files_under(start) if start.is_dir() else [start]:
-                name = file.relative_to(workspace.root).as_posix()
-                _seconds_until(deadline)
-                for number, line in enumerate(_lines_of(file) if _is_chosen(name, glob) else (), 1):
-                    if match := compiled.search(line, timeout=_seconds_until(deadline)):
-                        if len(found) == _MOST_MATCHES:
-                            return "\n".join([*found, "[There are more. Narrow the pattern, path or glob.]"])
-                        found.append(f"{name}:{number}: {_around(line, match.start())}")
-        except TimeoutError:
-            found.append(f"[Stopped after {_SECONDS:g} seconds. Simplify the pattern, or narrow the path or glob.]")
-        return "\n".join(found) or "No line matches."
+        return _Search(workspace, glob).run(compiled, path)
 
     return search_files
+
+
+class _Search:
+    """One call: what it found, and what it passed over."""
+
+    def __init__(self, workspace: Workspace, glob: str) -> None:
+        self._workspace, self._glob = workspace, glob
+        self._deadline = time.monotonic() + _SECONDS
+        self._found: list[str] = []
+        self._skipped: dict[str, list[str]] = {}
+        self._seen: Listings = {}
+
+    def run(self, pattern: Any, path: str) -> str:
+        file = start = self._workspace.locate(path)
+        if start.is_file():
+            self._workspace.secrets.check_name(start, path)
+        try:
+            for file in self._files_under(start) if start.is_dir() else [start]:
+                self._look_in(file, pattern)
+                if len(self._found) > _MOST_MATCHES:
+                    self._found[_MOST_MATCHES:] = ["[There are more. Narrow the pattern, path or glob.]"]
+                    break
+        except TimeoutError:
+            self._found.append(
+                f"[Stopped after {_SECONDS:g} seconds, at {self._name(file)}. "
+                "Simplify the pattern, or narrow the path or glob.]"
+            )
+        notes = [f"[Not searched, {why}: {_some_of(names)}]" for why, names in sorted(self._skipped.items())]
+        return "\n".join([*(self._found or ["No line matches."]), *notes])
+
+    def _look_in(self, file: Path, pattern: Any) -> None:
+        name, secrets, earlier = self._name(file), self._workspace.secrets, len(self._found)
+        try:
+            if is_store_file(file) or not file.is_file():
+                return self._skip(file, "not text")
+            secrets.check_name(file, name, self._seen)
+            for number, line, at in self._matches(lines_of(file, name, secrets), pattern):
+                self._found.append(f"{name}:{number}: {_around(line, at)}")
+                if len(self._found) > _MOST_MATCHES:
+                    return
+        except WithheldError:
+            del self._found[earlier:]
+            self._skip(file, _WITHHELD)
+        except NotTextError:
+            self._skip(file, "binary or in an unknown encoding")
+        except TimeoutError:  # It is an OSError.
+            raise
+        except OSError:
+            self._skip(file, "unreadable")
+
+    def _matches(self, lines: Iterator[str], pattern: Any) -> Iterator[tuple[int, str, int]]:
+        """Starting a timed search costs more than one line does, so many lines are ruled out at once."""
+        singly, first = _NEEDS_SINGLE_LINES.search(pattern.pattern), 1
+        while batch := list(itertools.islice(lines, _BATCH)):
+            if singly or pattern.search("".join(batch), timeout=_seconds_until(self._deadline)):
+                for number, line in enumerate((line.removesuffix("\n") for line in batch), first):
+                    if match := pattern.search(line, timeout=_seconds_until(self._deadline)):
+                        yield number, line, match.start()
+            first += len(batch)
+
+    def _files_under(self, start: Path) -> Iterator[Path]:
+        """Links are not followed: what they lead to is either outside, or found under its own name."""
+        inherited = {start: IgnoreRules.above(start, self._workspace.root)}
+        for parent, folders, names in os.walk(start, onerror=lambda e: self._skip(Path(e.filename), "unreadable")):
+            here = Path(parent)
+            rules = inherited.pop(here).entering(here)
+            folders[:] = [name for name in sorted(folders) if self._admits(here / name, rules, is_folder=True)]
+            inherited |= {here / name: rules for name in folders}
+            for file in (here / name for name in sorted(names)):
+                if _is_chosen(self._name(file), self._glob) and self._admits(file, rules, is_folder=False):
+                    yield file
+
+    def _admits(self, entry: Path, rules: IgnoreRules, is_folder: bool) -> bool:
+        _seconds_until(self._deadline)
+        # os.walk would follow a Windows junction.
+        if os.path.islink(entry) or (is_folder and Path(os.path.realpath(entry)) != entry):
+            self._skip(entry, "links")
+        elif is_folder and (entry.name in _SKIPPED or any(os.path.exists(entry / sign) for sign in _ENVIRONMENT)):
+            self._skip(entry, "tools' folders")
+        elif rules.ignores(entry, is_folder) and (is_folder or not self._workspace.secrets.is_allowed(entry)):
+            is_secret = not is_folder and has_secret_name(entry)
+            self._skip(entry, _WITHHELD if is_secret else "ignored by git (give one as the path to search it)")
+        else:
+            return True
+        return False
+
+    def _skip(self, entry: Path, why: str) -> None:
+        self._skipped.setdefault(why, []).append(self._name(entry) + "/" * os.path.isdir(entry))
+
+    def _name(self, entry: Path) -> str:
+        return entry.relative_to(self._workspace.root).as_posix()
+
+
+def _some_of(names: list[str]) -> str:
+    nearest = sorted(names, key=lambda name: (name.rstrip("/").count("/"), name))[:_MOST_NAMED]
+    return ", ".join(nearest) + (f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else "")
 
 
 def _compile(pattern: str) -> Any:
@@ -62,7 +154,7 @@ def _compile(pattern: str) -> Any:
     if math.prod(int(count[:9]) or 1 for count in re.findall(r"\{0*(\d+)", pattern)) > _MOST_REPEATS:
         raise ToolError("The pattern's repeat counts are too large. Use + or * in their place.")
     try:
-        return regex.compile(pattern)
+        return regex.compile(pattern, regex.MULTILINE)
     except (regex.error, RecursionError) as error:
         raise ToolError(f"The pattern is no regular expression ({error}). For plain text, set literal.") from None
 
@@ -73,19 +165,6 @@ def _seconds_until(deadline: float) -> float:
     return left
 
 
-def _files_under(start: Path) -> Iterator[Path]:
-    """Links are not followed: what they lead to is either outside, or found under its own name."""
-    for folder, folders, names in os.walk(start):
-        folders[:] = sorted(name for name in folders if not _is_skipped(Path(folder, name)))
-        yield from (file for name in sorted(names) if not os.path.islink(file := Path(folder, name)))
-
-
-def _is_skipped(folder: Path) -> bool:
-    is_environment = any(os.path.exists(folder / sign) for sign in ("pyvenv.cfg", "conda-meta"))
-    # os.walk would follow a Windows junction.
-    return folder.name in _SKIPPED or is_environment or Path(os.path.realpath(folder)) != folder
-
-
 def _is_chosen(name: str, glob: str) -> bool:
     glob = glob.removeprefix("./") or "*"
     if braces := re.search(r"\{([^{}]*)\}", glob):
@@ -94,14 +173,6 @@ def _is_chosen(name: str, glob: str) -> bool:
         globs = [glob]
     # A star spans folders here, so "**/" adds only the case of no folder at all.
     return any(fnmatch.fnmatch(f"/{name}", f"*/{form}") for g in globs for form in (g, g.replace("**/", "")))
-
-
-def _lines_of(file: Path) -> list[str]:
-    try:
-        text = None if is_store_file(file) else text_of(bytes_of(file, file.name))
-    except (ToolError, NotTextError, OSError):
-        return []
-    return text.removesuffix("\n").split("\n") if text else []
 
 
 def _around(line: str, at: int) -> str:

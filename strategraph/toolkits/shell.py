@@ -7,29 +7,28 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from strategraph.errors import ToolError
+from strategraph.errors import ConfigurationError, ToolError
 from strategraph.runtime.tools import tool
+from strategraph.toolkits.secret_values import is_secret
 
 _HEAD_BYTES, _TAIL_BYTES = 8_000, 16_000
-_KEY_ENDINGS = ("_API_KEY", "_API_KEYS", "_API_TOKEN")
-_OTHER_KEYS = frozenset(
-    {"ANTHROPIC_AUTH_TOKEN", "AZURE_AD_TOKEN", "HF_TOKEN", "VERTEXAI_CREDENTIALS", "WATSONX_APIKEY", "WATSONX_TOKEN"}
-    | {"AWS_ACCESS_KEY_ID", "AWS_BEARER_TOKEN_BEDROCK", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}
-)
 # Our end of the pipe closes even if this process is killed, and the watcher then ends the command's group.
 _WATCHED = 'exec 3<&0 </dev/null; ( (read _ <&3; kill -9 0) >/dev/null 2>&1 & ); exec "$0" -c "$1" 3<&-'
 
 
-def shell_tool(folder: Path, timeout: float) -> Callable[..., Any]:
+def shell_tool(folder: Path, timeout: float, env: Mapping[str, str] | None) -> Callable[..., Any]:
+    passed = _checked({} if env is None else env)
+
     @tool
     async def shell(command: str) -> str:
         """Run a shell command in the working folder, and get its output and exit code.
 
         Each call is a new shell with no input. Whatever it leaves running in the background is ended.
+        Variables that hold secrets are unset, unless the user passed them.
 
         Args:
             command: The command line.
@@ -37,7 +36,7 @@ def shell_tool(folder: Path, timeout: float) -> Callable[..., Any]:
         if "\0" in command:
             raise ToolError("A command cannot contain a NUL character.")
         output = _Output()
-        process = await _start(command, folder, output)
+        process = await _start(command, folder, _inherited() | passed, output)
         try:
             in_time, _ = await asyncio.wait([output.exited], timeout=timeout)
             if in_time:  # A filter in the background may still be writing.
@@ -54,6 +53,24 @@ def shell_tool(folder: Path, timeout: float) -> Callable[..., Any]:
         return f"{output.text()}\n[Exit code {process.get_returncode()}]".lstrip("\n")
 
     return shell
+
+
+def _checked(env: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(env, Mapping):
+        raise ConfigurationError(f"env= takes a dict of names and values, not {type(env).__name__}.")
+    for name, value in env.items():
+        if not isinstance(name, str) or not name or "=" in name or "\0" in name:
+            raise ConfigurationError("Each key of env= must be the name of a variable, with no '='.")
+        if not isinstance(value, str) or "\0" in value:
+            raise ConfigurationError(f"env[{name!r}] must be text with no NUL. Is the variable set?")
+    return dict(env)
+
+
+def _inherited() -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if not is_secret(name, value)}
+    if any(name.startswith("GIT_CONFIG_") for name in os.environ.keys() - kept.keys()):
+        kept.pop("GIT_CONFIG_COUNT", None)  # Git refuses to run if one of the settings counted is missing.
+    return kept
 
 
 class _Output(asyncio.SubprocessProtocol):
@@ -84,10 +101,9 @@ class _Output(asyncio.SubprocessProtocol):
         return (self._head + gap + self._tail).decode(errors="replace").replace("\r\n", "\n").rstrip("\n")
 
 
-async def _start(command: str, folder: Path, output: _Output) -> asyncio.SubprocessTransport:
+async def _start(command: str, folder: Path, env: dict[str, str], output: _Output) -> asyncio.SubprocessTransport:
     loop = asyncio.get_running_loop()
-    environment = {k: v for k, v in os.environ.items() if not (k.upper().endswith(_KEY_ENDINGS) or k in _OTHER_KEYS)}
-    options: dict[str, Any] = {"cwd": folder, "env": environment, "stderr": subprocess.STDOUT}
+    options: dict[str, Any] = {"cwd": folder, "env": env, "stderr": subprocess.STDOUT}
     if sys.platform == "win32":
         process, _ = await loop.subprocess_shell(lambda: output, command, stdin=subprocess.DEVNULL, **options)
     else:

@@ -1,10 +1,15 @@
 """A folder that tools cannot leave."""
 
+import contextlib
+import io
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
+from strategraph._files import NotTextError, encoding_of, text_of
 from strategraph._text import closest, did_you_mean
 from strategraph.errors import ConfigurationError, ToolError
+from strategraph.toolkits.secret_files import Allowed, SecretFiles
 
 LARGEST_FILE = 10_000_000
 # A hook or a setting in .git would run as a command, and .strategraph holds the approvals.
@@ -12,10 +17,11 @@ _PROTECTED = (".git", ".strategraph")
 
 
 class Workspace:
-    def __init__(self, root: str | os.PathLike[str]) -> None:
+    def __init__(self, root: str | os.PathLike[str], allow_secrets: Allowed = ()) -> None:
         self.root = Path(root).resolve()
         if not self.root.is_dir():
             raise ConfigurationError(f"The workspace {root} is not a folder.")
+        self.secrets = SecretFiles(self.root, allow_secrets)
 
     def locate(self, path: str) -> Path:
         """Where `path` really leads, after links and "..", provided that is inside and exists."""
@@ -40,6 +46,31 @@ class Workspace:
             raise ToolError(f"{path} names a folder. Name a file: its folders are made for it.")
         return real
 
+    def read(self, path: str) -> bytes:
+        """All of a text file that a model may see."""
+        file = self._readable(path)
+        if (size := file.stat().st_size) > LARGEST_FILE:
+            raise ToolError(f"{path} has {size:,} bytes, and the limit is {LARGEST_FILE:,}.")
+        with _explained(path):
+            data = file.read_bytes()
+            self.secrets.check_text(file, path, text_of(data))
+        return data
+
+    def lines(self, path: str) -> Iterator[str]:
+        """The lines of such a file, of any size."""
+        file = self._readable(path)
+        with _explained(path):
+            yield from lines_of(file, path, self.secrets)
+
+    def _readable(self, path: str) -> Path:
+        file = self.locate(path)
+        if file.is_dir():
+            raise ToolError(f"{path} is a folder. List it with list_directory.")
+        if not file.is_file():
+            raise ToolError(f"{path} is a pipe, socket or device, not a file.")
+        self.secrets.check_name(file, path)
+        return file
+
     def _inside(self, path: str) -> Path:
         if "\0" in path:
             raise ToolError("A path cannot contain a NUL character.")
@@ -54,15 +85,32 @@ class Workspace:
         return real
 
 
-def bytes_of(file: Path, path: str) -> bytes:
-    """The content of a located file. `path` is what the model called it."""
-    if file.is_dir():
-        raise ToolError(f"{path} is a folder. List it with list_directory.")
-    if not file.is_file():
-        raise ToolError(f"{path} is a pipe, socket or device, not a file.")
-    if (size := file.stat().st_size) > LARGEST_FILE:
-        raise ToolError(f"{path} has {size:,} bytes, and the limit is {LARGEST_FILE:,}.")
-    return file.read_bytes()
+def lines_of(file: Path, path: str, secrets: SecretFiles) -> Iterator[str]:
+    """With plain line ends. A large file comes in blocks, and each is checked before any of it is given out."""
+    with file.open("rb") as stream:
+        start = stream.read(LARGEST_FILE)
+        if len(start) == LARGEST_FILE:
+            start = start[: start.rfind(b"\n") + 1] or start  # Half a character would rule its encoding out.
+        stream.seek(0)
+        with io.TextIOWrapper(stream, encoding_of(start), "replace") as text:
+            before = ""
+            while lines := text.readlines(LARGEST_FILE):
+                if not before:
+                    lines[0] = lines[0].removeprefix("\ufeff")
+                block = "".join(lines)
+                secrets.check_text(file, path, before + block)
+                before = block[-300:]
+                yield from filter(None, lines)
+
+
+@contextlib.contextmanager
+def _explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except NotTextError as error:
+        raise ToolError(f"{path} {error}.") from None
+    except OSError as error:
+        raise ToolError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def is_store_file(path: Path) -> bool:

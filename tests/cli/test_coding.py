@@ -214,3 +214,26 @@ def test_an_export_replaces_an_earlier_one_but_nothing_else(command, script, for
     command("run", "go", *CODING[:-1], "other")
     assert command("sessions", "export", "other", *export).code == 1
     assert "Second." in Path("out.json").read_text()
+
+
+@pytest.mark.parametrize("strategy", [(), CODING[:2]])
+def test_a_file_of_secrets_is_neither_sent_nor_stored_unless_allowed(command, script, strategy):
+    Path(".env").write_text("STRIPE=fake-value")
+    model = script([call("read_file", path=".env"), "Done."] * 2)
+    command("run", "go", *strategy, *CODING[2:])
+    assert "is withheld" in model.requests[-1].messages[-1].content
+    assert "fake-value" not in command("sessions", "export", "s").out
+    command("run", "again", "--session", "s", "--allow-secret", ".env")
+    assert model.requests[-1].messages[-1].content == "STRIPE=fake-value"
+
+
+def test_a_variable_is_passed_to_the_shell_by_name(command, script, monkeypatch):
+    monkeypatch.setenv("A_TOKEN", "fake-a")
+    monkeypatch.setenv("B_TOKEN", "fake-b")
+    model = script([KeyError("down"), call("shell", command="echo $A_TOKEN $B_TOKEN"), "Done."])
+    assert command("run", "go", *CODING, "--env", "A_TOKEN").code == 1
+    assert command("resume", "s", "--yes", "--env", "A_TOKEN").code == 0
+    assert model.requests[-1].messages[-1].content == "fake-a\n[Exit code 0]"
+    assert "is not set" in command("run", "go", *CODING, "--env", "NO_SUCH_TOKEN").err
+    assert "a name alone" in command("run", "go", *CODING, "--env", "A_TOKEN=fake").err
+    assert "--strategy coding_agent" in command("run", "go", *CODING[2:4], "--env", "A_TOKEN").err

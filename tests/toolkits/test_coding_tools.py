@@ -131,9 +131,16 @@ def test_searching_skips_what_is_not_the_project(root, tools):
     (root / "link").symlink_to("../private")
     (root / "file").symlink_to("../private/secret.txt")
     os.mkfifo(root / "pipe")
-    assert tools.search_files("outs.de") == "b.txt:2: f(outside)\nsrc/a.py:2: f(outside)"
+    assert tools.search_files("outs.de").split("\n") == [
+        "b.txt:2: f(outside)",
+        "src/a.py:2: f(outside)",
+        "[Not searched, binary or in an unknown encoding: picture]",
+        "[Not searched, links: file, link/]",
+        "[Not searched, not text: pipe]",
+        "[Not searched, tools' folders: .git/, env/, node_modules/]",
+    ]
     for glob in ("*.py", "a.py", "src/**/*.py", "**/*.{py,js}"):
-        assert tools.search_files("f(", glob=glob, literal=True) == "src/a.py:2: f(outside)"
+        assert tools.search_files("f(", glob=glob, literal=True).startswith("src/a.py:2: f(outside)\n[Not searched")
     with pytest.raises(ToolError, match="set literal"):
         tools.search_files("f(")
 

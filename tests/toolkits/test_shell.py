@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from strategraph import ToolError
+from strategraph import ConfigurationError, ToolError
 from strategraph.toolkits import coding_tools
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the commands are POSIX")
@@ -79,3 +79,52 @@ async def test_the_children_end_when_the_agent_is_killed(tmp_path, pipe):
         await pipe(b"up\n")
         agent.kill()
     await pipe(b"")
+
+
+NAMED = """PGPASSWORD GITHUB_TOKEN AZURE_CLIENT_SECRET MYSQL_PWD DB_PASS SSHPASS STRIPE_KEY SECRET_KEY_BASE GH_PAT
+    SENTRY_DSN npm_config__authToken AWS_ACCESS_KEY_ID VERTEXAI_CREDENTIALS WATSONX_APIKEY OPENAI_API_KEYS"""
+SHAPED = [
+    "postgresql://me:fake@example.com/db",
+    "redis://:fake@example.com",
+    "me:fake@tcp(example.com)/db",
+    "host=example.com password=fake",
+    "Server=example.com;Pwd=fake;",
+    "AccountName=a;AccountKey=fake",
+    "https://example.com/file?sig=fake",
+    "Authorization=Bearer fakefake",
+    '{"password":"fake"}',
+    "ghp_" + "fake" * 9,
+    "sk-" + "fake" * 9,
+    "eyJfakefakefake.fake.fake",
+    "-----BEGIN {} KEY-----\nfake".format("PRIVATE"),
+]
+ORDINARY = {
+    "LANG": "C.UTF-8",
+    "VIRTUAL_ENV": "/srv/sk-learn-experiments-of-mine",
+    "TOKENIZERS_PARALLELISM": "false",
+    "MAX_TOKENS": "100",
+    "HTTPS_PROXY": "http://example.com:3128",
+    "DATABASE_URL": "postgresql://me@example.com:5432/db",
+    "GIT_AUTHOR_NAME": "Pat Key",
+    "GIT_AUTHOR_EMAIL": "pat@example.com",
+    "GIT_ASKPASS": "/bin/true",
+    "SSH_AUTH_SOCK": "/run/agent",
+    "XAUTHORITY": "/run/x",
+    "KEYBOARD": "uk",
+}
+
+
+async def test_nothing_named_or_shaped_like_a_secret_is_inherited(tmp_path, monkeypatch):
+    secrets = dict.fromkeys(NAMED.split(), "fake") | {f"SETTING_{n}": value for n, value in enumerate(SHAPED)}
+    for name, value in (secrets | ORDINARY).items():
+        monkeypatch.setenv(name, value)
+    names = " ".join([*secrets, *ORDINARY, "PATH", "HOME"])
+    said = await shell_in(tmp_path)(f"for name in {names}; do printenv $name; done")
+    assert said.split("\n") == [*ORDINARY.values(), os.environ["PATH"], os.environ["HOME"], "[Exit code 0]"]
+
+
+async def test_the_user_can_pass_a_secret(tmp_path):
+    assert await shell_in(tmp_path, env={"GITHUB_TOKEN": "fake"})("echo $GITHUB_TOKEN") == "fake\n[Exit code 0]"
+    for env, message in [(["A"], "takes a dict"), ({"A": None}, "must be text"), ({"A=b": ""}, "name of a variable")]:
+        with pytest.raises(ConfigurationError, match=message):
+            shell_in(tmp_path, env=env)
