@@ -72,7 +72,7 @@ def test_an_edit_changes_no_byte_outside_it(tmp_path, data, old, new):
     assert (tmp_path / "a").read_bytes() == data.replace(old, new)
 
 
-@pytest.mark.parametrize("text", ["Use tabs.\0 Be brief.\n", "Use tabs.\0 Be brief.\n\n", "Écris\0 des tests.\n"])
+@pytest.mark.parametrize("text", ["Use tabs \0and be brief.\n", "Use tabs\n\0Be brief.\n", "Écris\0 des tests.\n"])
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_instructions_with_one_nul(tmp_path, text, encoding):
     (tmp_path / "AGENTS.md").write_bytes(text.encode(encoding))
