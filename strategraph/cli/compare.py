@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from strategraph._decoding import decode_text
+from strategraph._files import NotTextError, text_of
 from strategraph.cli.outputs import STANDARD_OUTPUT, check_writable, may_overwrite, write
 from strategraph.cli.targets import load_object, printing_aside
 from strategraph.cli.terminal import errors, say
@@ -23,16 +23,26 @@ class CompareCommand(TyperCommand):
     """Lets --json and --csv stand alone, for standard output, or take the name of a file to write."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        completed = []
+        completed, doubtful = [], []
         for argument, following in zip(args, [*args[1:], "--"], strict=False):
             completed.append(argument)
+            if argument in ("--json", "--csv", "--html") and not may_overwrite(Path(following)):
+                doubtful.append((argument, following))
             if argument in ("--json", "--csv") and following != "-" and not _is_output(following):
                 completed.append("-")
-        return super().parse_args(ctx, completed)
+        rest = super().parse_args(ctx, completed)
+        for option, name in doubtful:
+            # With no other transcript, `--json run.json` has one reading only.
+            if option == "--html" or len(ctx.params["files"]) > 1:
+                raise ConfigurationError(
+                    f"In `{option} {name}`, {name} could be a transcript to compare or the file to write, and it is "
+                    f"not an earlier report. To compare it, put it before {option}, and use `{option} -` to print the "
+                    "result. To write a report, name another file."
+                )
+        return rest
 
 
 def _is_output(name: str) -> bool:
-    """In `--json run.json`, an existing file is an input unless an earlier comparison wrote it."""
     return not name.startswith("-") and not Path(name).is_dir() and may_overwrite(Path(name))
 
 
@@ -117,11 +127,13 @@ def _parse_prices(text: str) -> Any:
 
 def _read_facts(path: Path) -> list[str]:
     try:
-        text = decode_text(path.read_bytes()) if path.stat().st_size <= _LARGEST_FACTS_FILE else None
+        if path.stat().st_size > _LARGEST_FACTS_FILE:
+            raise ConfigurationError(f"{path} should be a text file of at most 1 MB, with one fact a line.")
+        text = text_of(path.read_bytes())
     except OSError as error:
         raise ConfigurationError(f"Cannot read the facts in {path}: {error.strerror}.") from error
-    if text is None:
-        raise ConfigurationError(f"{path} should be a text file of at most 1 MB, with one fact a line.")
+    except NotTextError as error:
+        raise ConfigurationError(f"{path} {error}. --facts takes a text file with one fact a line.") from None
     return [line.strip() for line in text.split("\n") if line.strip()]
 
 
