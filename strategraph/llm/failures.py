@@ -1,10 +1,10 @@
 """Reading a provider's error: is it an overflow, is it worth retrying, and what to tell the user."""
 
 import email.utils
-import os
 import re
 import time
 
+from strategraph._secrets import without_secrets
 from strategraph._text import one_line
 from strategraph.errors import ContextOverflowError, ModelError
 
@@ -79,10 +79,7 @@ def overflow_error(model: str, detail: str, window: int | None, sent: bool) -> C
 
 def explain(error: BaseException, model: str, key_variable: str, secret: str | None) -> ModelError:
     """One sentence with the cause and the remedy, and no key in it."""
-    text = str(error)
-    from_environment = (value for name, value in os.environ.items() if re.search("(KEY|TOKEN|SECRET)$", name))
-    for key in (secret or "", *from_environment):
-        text = text.replace(key, "***") if len(key) >= 8 else text
+    text = without_secrets(str(error), secret or "")
     said = one_line(_KEY.sub("***", _WRAPPERS.sub("", text.split("Traceback (most")[0])), 400).rstrip(".")
     status = _status(error)
     if is_overflow(error):

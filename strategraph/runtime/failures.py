@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from strategraph._secrets import without_secrets
 from strategraph._text import one_line
 from strategraph.errors import ContextOverflowError, IncompleteReplyError, NodeError, StrategraphError
 from strategraph.runtime.context import Context
@@ -46,7 +47,7 @@ def unstorable(error: Exception) -> str:
 
 
 def error_record(error: BaseException) -> Data:
-    record: Data = {"type": type(error).__name__, "message": one_line(str(error), 600)}
+    record: Data = {"type": type(error).__name__, "message": one_line(without_secrets(str(error)[:10_000]), 600)}
     if isinstance(error, ContextOverflowError):
         record |= {"window": error.window, "sent": error.sent}
     elif isinstance(error, IncompleteReplyError):

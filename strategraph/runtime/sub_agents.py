@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+from strategraph._secrets import without_secrets
 from strategraph._text import digest
 from strategraph.errors import (
     CompressionError,
@@ -53,7 +54,7 @@ def sub_agent_tool(
             limit = "max_seconds"
         except (ModelError, NodeError, CompressionError) as error:
             if done := calls_finished_in(ctx._session, [inner._scope]):
-                raise ToolError(f"{type(error).__name__}: {error}\n{done}") from error
+                raise ToolError(f"{type(error).__name__}: {without_secrets(str(error))}\n{done}") from error
             raise
         done = calls_finished_in(ctx._session, [inner._scope])
         raise ToolError(f"{name} reached its {limit} without an answer. Give it a smaller task.\n{done}".strip())

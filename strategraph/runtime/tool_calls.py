@@ -8,6 +8,7 @@ from collections.abc import Awaitable
 from contextvars import ContextVar
 from typing import Any
 
+from strategraph._secrets import without_secrets
 from strategraph._text import closest, did_you_mean, one_line
 from strategraph.errors import RUN_STOPPERS, LimitExceededError, ToolError
 from strategraph.llm.messages import Image, ToolCall
@@ -181,7 +182,9 @@ def _stops_this_run(error: BaseException, tool: Tool[..., Any]) -> bool:
 
 
 def _describe(error: BaseException) -> str:
-    return f"Error: {error}" if isinstance(error, ToolError) else f"Error: {type(error).__name__}: {error}"
+    if isinstance(error, ToolError):
+        return f"Error: {error}"
+    return f"Error: {type(error).__name__}: {without_secrets(str(error))}"
 
 
 def _as_result(call: ToolCall, output: Any) -> ToolResult:

@@ -8,8 +8,8 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import parse_qsl, unquote, unquote_plus, urlsplit
 
+from strategraph._secrets import is_secret, secrets_in
 from strategraph.errors import ConfigurationError
-from strategraph.toolkits.secret_values import is_secret, secrets_in
 
 _PLAIN_SETTINGS = {"true", "false", "none", "debug", "info", "warning", "error", "bearer", "basic", "token"}
 _BEFORE_A_NAME = {"-y", "--yes", "-m", "-u"}

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from strategraph._secrets import holds_private_key, secrets_in
 from strategraph.errors import ConfigurationError, ToolError
-from strategraph.toolkits.secret_values import holds_private_key, secrets_in
 
 Allowed = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Listings = dict[Path, set[tuple[int, int]]]

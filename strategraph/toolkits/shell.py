@@ -11,9 +11,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from strategraph._secrets import is_secret
 from strategraph.errors import ConfigurationError, ToolError
 from strategraph.runtime.tools import tool
-from strategraph.toolkits.secret_values import is_secret
 
 _HEAD_BYTES, _TAIL_BYTES = 8_000, 16_000
 # Our end of the pipe closes even if this process is killed, and the watcher then ends the command's group.

@@ -141,3 +141,24 @@ async def test_a_users_condition_runs_only_once_the_call_is_in_the_store():
     agent = Agent(ScriptedModel([call("read", i=1), "ok"]), [read], strategy=strategy)
     await agent.run("go", session="s")
     assert seen == ["model_call", "tool_finished"]
+
+
+async def test_a_secret_that_an_exception_quotes_reaches_neither_the_model_nor_the_log(monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "not-a-real-token")
+
+    def fail(*_):
+        raise OSError(
+            "not-a-real-token was refused by postgresql://app:pw1@db/shop and https://a.test/?key=made-up-key"
+        )
+
+    def pay():
+        fail()
+
+    strategy = single_run()
+    strategy.insert(fail, before=FINISH)
+    agent = Agent(ScriptedModel([call("pay"), "done"]), [pay], strategy=strategy)
+    with pytest.raises(NodeError):
+        await agent.run("go", session="s")
+    masked = "*** was refused by postgresql://app:***@db/shop and https://a.test/?key=***"
+    assert results_in(agent.model.requests[-1].messages) == [f"Error: OSError: {masked}"]
+    assert (await everything_stored(agent, "s")).count(masked) == 2

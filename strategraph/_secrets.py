@@ -1,5 +1,6 @@
 """Recognising a secret by its name or by its shape."""
 
+import os
 import re
 
 # A header alone is no key: source code and manuals mention it.
@@ -45,6 +46,15 @@ def holds_private_key(text: str) -> bool:
 def secrets_in(text: str) -> list[str]:
     """The tokens of well-known shapes, and the passwords in URLs, headers and settings."""
     return [*_TOKEN.findall(text), *(found[found.lastindex or 0] for found in _CREDENTIAL.finditer(text))]
+
+
+def without_secrets(text: str, *known: str) -> str:
+    """For an error's text, which may quote a URL or a header that nobody chose to show."""
+    inherited = (value for name, value in os.environ.items() if value in text and is_secret(name, value))
+    found = [secret for secret in (*inherited, *secrets_in(text)) if not (secret.isalpha() and len(secret) < 16)]
+    for secret in sorted({*known, *found}, key=len, reverse=True):
+        text = text.replace(secret, "***") if len(secret) >= 8 else text.replace(f":{secret}@", ":***@")
+    return text
 
 
 def is_secret(name: str, value: str) -> bool:
