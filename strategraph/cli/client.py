@@ -31,13 +31,13 @@ _ChangedGraph = Annotated[bool, typer.Option("--allow-changed-graph", help="Go o
 def submit(
     task: Annotated[str, typer.Argument(metavar="TASK", help="Or - to read it from standard input.")],
     session: Session = None,
-    key: Annotated[str | None, typer.Option(help="What makes two submissions the same; by default the task.")] = None,
+    key: Annotated[str | None, typer.Option(help="Makes a repeat count once, even after the run has ended.")] = None,
     store: options.Store = None,
     temporal: options.Temporal = None,
     namespace: options.Namespace = None,
     task_queue: options.TaskQueue = DEFAULT_QUEUE,
 ) -> None:
-    """Queue a run and print its session. The same session and task again give no second run."""
+    """Queue a run and print its session. A repeat of the task still under way gives no second run."""
     client = _client(store, temporal, namespace, task_queue)
     show(run_blocking(client.submit(sys.stdin.read() if task == "-" else task, session=session, key=key)))
 

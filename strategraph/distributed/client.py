@@ -27,7 +27,8 @@ _SECONDS_BETWEEN_CHECKS = 5.0
 class Client:
     """Submits runs to the workers of one task queue. It needs their store, but not their agent.
 
-    If a call that changes a session fails midway, make it again: none has its effect twice.
+    If a call that changes a session fails midway, make it again: none has its effect twice. For `submit`, that takes
+    a `key` if the run may have ended in between.
 
     Args:
         store: The workers' store: a postgresql:// URL, or on one machine a SQLite file.
@@ -58,9 +59,9 @@ class Client:
     async def submit(self, task: Any = None, *, session: str | None = None, key: str | None = None) -> str:
         """Queue a run, and return its session's name at once.
 
-        The same task for the same session gives one run, however often it is submitted. Another task is the next
-        turn, and raises `SessionError` while the last is unfinished. To say the same thing twice, give each turn
-        its own `key`.
+        A task is the session's next turn, even if it says what an earlier one did. While a run is queued, running
+        or paused, a repeat of its task changes nothing, and any other task raises `SessionError`.
+        With a `key`, a repeat changes nothing even after the run has ended.
         """
         name = secrets.token_hex(6) if session is None else session
         stored = outcomes.encode(task, "The run's input")
@@ -68,7 +69,8 @@ class Client:
         identity = content if key is None else requests.digest(name, {"$": "key", "value": str(key)})
 
         async def change(state: Session) -> None:
-            if before := requests.earlier(state, key=identity):
+            before = requests.task_under_way(state) if key is None else requests.earlier(state, key=identity)
+            if before and before.data["key"] == identity:
                 if before.data["digest"] != content:
                     raise SessionError(f"The key {key!r} was used for another task in {name!r}. Use a new key.")
             elif requests.is_under_way(state) or state.run.status in ("paused", "rolling back"):

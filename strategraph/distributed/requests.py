@@ -65,6 +65,22 @@ def earlier(session: Session, **wanted: Any) -> Event | None:
     return None
 
 
+def task_under_way(session: Session) -> Event | None:
+    """The submitted task that is queued, or whose run is going on, paused or queued to go on."""
+    request, run = waiting(session), session.run
+    if request and request.data["kind"] == "task":
+        return request
+    if run.status not in ("running", "paused") and (request is None or run.status == "cut"):
+        return None
+    for event in reversed(session.events):
+        if event.seq <= run.first_seq:
+            if event.type == EventType.REQUESTED:
+                return event if event.data["kind"] == "task" else None
+            if _ends_the_wait(event) and not (event.seq == run.first_seq and "lease" in event.data):
+                break  # No request started this run.
+    return None
+
+
 def just_dropped(session: Session) -> Event | None:
     """The drop that is the session's latest news. Tidying is none, nor is the ending that it repeats."""
     events, end = session.events, len(session.events)

@@ -58,15 +58,59 @@ async def test_one_run_however_often_it_is_submitted_and_then_another_turn(fleet
         await client.submit("two", session="s")
     async with fleet.worker(echo()):
         assert [event async for event in client.watch("s")] == await fleet.events("s")
-        await client.submit("one", session="s")
         assert (await client.result("s")).output == "heard one"
         for task, key in [("two", None), ("one", None), ("two", "again"), ("two", "again")]:
             await client.submit(task, session="s", key=key)
             result = await client.result("s")
         with pytest.raises(SessionError, match="Use a new key"):
             await client.submit("three", session="s", key="again")
-    assert [message.content for message in result.messages if message.role == "user"] == ["one", "two", "two"]
-    assert [run["status"] for run in trace_data(await fleet.events("s"))["runs"]] == ["finished"] * 3
+    assert [message.content for message in result.messages if message.role == "user"] == ["one", "two", "one", "two"]
+    assert [run["status"] for run in trace_data(await fleet.events("s"))["runs"]] == ["finished"] * 4
+
+
+async def test_the_same_words_after_a_run_has_ended_are_a_new_turn(fleet):
+    client, answers = fleet.client, []
+    async with fleet.worker(Agent(ScriptedModel(["1", "2", "3", "4", ModelError("down"), "6"]))):
+        for task in ("Book it.", "yes", "And a car?", "yes"):
+            await client.submit(task, session="s")
+            answers.append((await client.result("s")).output)
+        await client.submit("yes", session="s")
+        with pytest.raises(ModelError, match="down"):
+            await client.result("s")
+        await client.submit("yes", session="s")
+        answers.append((await client.result("s")).output)
+    assert answers == ["1", "2", "3", "4", "6"]
+
+
+async def test_only_the_task_under_way_is_repeated_for_nothing(fleet):
+    client = fleet.client
+    async with fleet.worker(echo()):
+        await client.submit("earlier", session="s")
+        await client.result("s")
+    async with fleet.worker(asking(1)):
+        await client.submit("now", session="s")
+        question = (await client.result("s")).question
+    for go_on in (lambda: client.answer("s", 1, question=question), lambda: client.cancel("s")):
+        before = await fleet.events("s")
+        await client.submit("now", session="s")  # Paused, and then with its answer queued.
+        with pytest.raises(SessionError, match="unfinished run of another task"):
+            await client.submit("earlier", session="s")
+        assert await fleet.events("s") == before
+        await go_on()
+    gate = Gate()
+    async with fleet.worker(gate.agent(rounds=1)):
+        await client.submit("now", session="s")
+        await until(lambda: gate.calls)
+        await client.submit("now", session="s")
+        gate.open.set()
+        assert (await client.result("s")).output == "done"
+    assert len(await fleet.events("s", "run_started")) == 3
+
+
+async def test_an_experiment_runs_each_repeat_of_a_task(fleet):
+    async with fleet.worker(Agent(ScriptedModel(["a", "b", "c"]))):
+        results = await Experiment(["yes"], {"workers": fleet.client}, score=lambda *_: True, repeats=3).run()
+    assert sorted(trial.output for trial in results.trials) == ["a", "b", "c"]
 
 
 async def test_a_crash_between_the_store_and_temporal_is_mended_by_submitting_again(fleet, monkeypatch):
