@@ -17,6 +17,7 @@ from strategraph.cli.targets import printing_aside
 from strategraph.cli.terminal import answer, say
 from strategraph.errors import ConfigurationError, StrategraphError
 from strategraph.nodes import Approve
+from strategraph.runtime.plain_data import json_text
 from strategraph.runtime.questions import Question
 from strategraph.runtime.result import RunResult
 from strategraph.runtime.runner import UnfinishedRunError
@@ -76,11 +77,7 @@ def drive_command(agent: Agent, stream: RunStream, trace: Path | None, setup: Se
 
 
 def as_text(output: Any) -> str:
-    if isinstance(output, str):
-        return output
-    import pydantic_core
-
-    return pydantic_core.to_json(output, fallback=str).decode()
+    return output if isinstance(output, str) else json_text(output)[0]
 
 
 def parsed_answer(question: Question, text: str) -> Any:

@@ -11,6 +11,7 @@ from strategraph.errors import ContextOverflowError, StoreError
 from strategraph.llm.model import Model
 from strategraph.llm.request import Completion, Request
 from strategraph.llm.usage import Usage
+from strategraph.runtime.plain_data import plain_data
 from strategraph.runtime.records import message_record, read_message
 
 
@@ -30,9 +31,8 @@ class CachedModel(Model):
 
     async def _complete(self, request: Request) -> Completion:
         asked = [self.name, self._settings, dict(request.params), [(m.role, m.content) for m in request.messages]]
-        path = (
-            self._folder / f"{hashlib.sha256(json.dumps(asked, sort_keys=True, default=str).encode()).hexdigest()}.json"
-        )
+        key = json.dumps(asked, sort_keys=True, default=plain_data)
+        path = self._folder / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
         try:
             kept = json.loads(path.read_bytes())
             if "overflow" in kept:

@@ -13,6 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from strategraph._callables import AnyCallable, annotations_of
 from strategraph._text import one_line
 from strategraph.errors import ConfigurationError, ToolError
+from strategraph.runtime.plain_data import plain_data
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -90,7 +91,7 @@ class Arguments:
 
     def normalised(self, arguments_json: str) -> str:
         """As JSON again, once converted and with the defaults filled in."""
-        return self._checked(arguments_json).model_dump_json(by_alias=True, warnings=False, fallback=str)
+        return self._checked(arguments_json).model_dump_json(by_alias=True, warnings=False, fallback=plain_data)
 
     def _checked(self, arguments_json: str) -> pydantic.BaseModel:
         try:

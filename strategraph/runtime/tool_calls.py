@@ -10,15 +10,16 @@ from typing import Any
 from strategraph._text import closest, did_you_mean, one_line
 from strategraph._threads import in_thread
 from strategraph.errors import RUN_STOPPERS, LimitExceededError, ToolError
-from strategraph.llm.messages import Image, ToolCall
+from strategraph.llm.messages import ToolCall
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Data, EventType
 from strategraph.runtime.journal import OUTCOME_UNKNOWN
 from strategraph.runtime.questions import together
 from strategraph.runtime.records import read_result, result_record
 from strategraph.runtime.scratch import stored_key
+from strategraph.runtime.tool_output import as_result
 from strategraph.runtime.tools import Tool
-from strategraph.runtime.values import Items, Reply, ToolResult, ToolResults, item_block
+from strategraph.runtime.values import Reply, ToolResult, ToolResults
 
 call_position: ContextVar[int] = ContextVar("call_position")
 """Where the running call stands among its step's, which is how a sub-agent finds its scope again."""
@@ -115,7 +116,7 @@ async def _invoke(
                 output = await _output_of(tool, *arguments)
         else:
             output = await _output_of(tool, *arguments)
-        result = _as_result(call, output)
+        result = as_result(call, output)
         if tool.final:
             result._about = {**(result._about or {}), "final": "text" if isinstance(output, str | None) else "json"}
         return result
@@ -155,32 +156,3 @@ def _stops_this_run(error: BaseException, tool: Tool[..., Any]) -> bool:
 
 def _describe(error: BaseException) -> str:
     return f"Error: {error}" if isinstance(error, ToolError) else f"Error: {type(error).__name__}: {error}"
-
-
-def _as_result(call: ToolCall, output: Any) -> ToolResult:
-    if isinstance(output, str):
-        return ToolResult(call, output)
-    if isinstance(output, ToolResult):
-        return dataclasses.replace(output, call=call)
-    if isinstance(output, Items):
-        items = {str(name): _as_text(text) for name, text in output.items()}
-        return ToolResult(call, "\n\n".join(map(item_block, items, items.values())), _about={"items": items})
-    parts = output if isinstance(output, list | tuple) else [output]
-    images = tuple(part for part in parts if isinstance(part, Image))
-    if images:
-        text = "\n".join(_as_text(part) for part in parts if not isinstance(part, Image))
-        return ToolResult(call, text, images=images)
-    return ToolResult(call, _as_text(output))
-
-
-def _as_text(output: Any) -> str:
-    if isinstance(output, str):
-        return output
-    if output is None or isinstance(output, bytes):
-        return (output or b"").decode(errors="replace")
-    import pydantic_core
-
-    try:
-        return pydantic_core.to_json(output, fallback=str).decode()
-    except ValueError:  # Such as bytes that are not UTF-8, or a cycle. The tool itself succeeded.
-        return repr(output)

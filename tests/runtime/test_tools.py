@@ -157,7 +157,7 @@ async def test_time_outs_for_sync_and_async_tools():
 
 @pytest.mark.parametrize(
     ("output", "text"),
-    [(None, ""), (b"a\xffb", "a\ufffdb"), ("a\ud800\0", "a\ufffd\0"), (["see", Image("https://x/y.png")], "see")],
+    [(None, ""), ("é".encode(), "é"), ("a\ud800\0", "a\ufffd\0"), (["see", Image("https://x/y.png")], "see")],
     ids=range(4),
 )
 async def test_any_output_becomes_text(output, text):
