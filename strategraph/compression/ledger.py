@@ -1,13 +1,15 @@
 """Ledger: old exchanges become one readable record, with no model needed."""
 
 import weakref
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from strategraph._checks import check_count
 from strategraph.compression.context import CompressionContext
 from strategraph.compression.exchange import NOTE_HEADING, Exchange, message_text, size_of, split_tail
 from strategraph.compression.ledger_book import TITLE, Book
-from strategraph.compression.ledger_note import DECISIONS, write_note
+from strategraph.compression.ledger_note import DECISIONS, REQUEST_SHARE, REQUESTS, out_of_view, write_note
+from strategraph.compression.ledger_requests import tokens_for
 from strategraph.errors import CompressionError, ModelError
 from strategraph.llm.tokens import MESSAGE_TOKENS, text_tokens
 from strategraph.runtime.conversation import Conversation
@@ -30,7 +32,7 @@ class Ledger:
     The note is written from the log each time, not from the last note, so it does not decay.
 
     Args:
-        max_tokens: The cap on the note.
+        max_tokens: The cap on the note, apart from the user's own words, which stay whole while there is room.
         decisions: Whether the retrieval model adds a short summary of the decisions made.
     """
 
@@ -48,18 +50,28 @@ class Ledger:
     async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> list[Exchange | str]:
         return await self._within(ctx, exchanges, ctx.target)
 
-    async def _within(self, ctx: CompressionContext, exchanges: list[Exchange], target: int) -> list[Exchange | str]:
-        aim = int(target * _AIM)
-        older, tail = split_tail(exchanges, aim - min(self.max_tokens, int(aim * _NOTE_SHARE)))
+    async def _within(
+        self, ctx: CompressionContext, exchanges: list[Exchange], target: int, quoted_ids: Collection[int] = ()
+    ) -> list[Exchange | str]:
+        """`quoted_ids` are the requests that another note has whole."""
+        book, aim = _book(ctx), int(target * _AIM)
+        kept = [message for exchange in ctx._layout.kept for message in exchange.messages]
+        words = tokens_for(REQUESTS, out_of_view(book.requests, {*quoted_ids, *(message.id for message in kept)}))
+        if words and words + _SMALLEST_NOTE <= target:
+            aim = max(aim, words + _SMALLEST_NOTE)
+            for_note = max(min(self.max_tokens + words, int(aim * _NOTE_SHARE)), words + _SMALLEST_NOTE)
+        else:
+            for_note = min(self.max_tokens + min(words, int(aim * REQUEST_SHARE)), int(aim * _NOTE_SHARE))
+        older, tail = split_tail(exchanges, aim - for_note)
         if not size_of(older):
             return list(exchanges)
         heading = text_tokens(NOTE_HEADING) + MESSAGE_TOKENS
         least = min(_SMALLEST_NOTE, ctx._budget.room or _SMALLEST_NOTE)
-        tokens = min(self.max_tokens, max(aim - size_of(tail), least), size_of(older)) - heading
-        shown = [message for exchange in (*ctx._layout.kept, *tail) for message in exchange.messages]
-        decisions = await _decisions(ctx, older, tokens // 4) if self.decisions else ""
-        text = "\n".join(map(message_text, shown))
-        return [write_note(_book(ctx), tokens, {message.id for message in shown}, text, decisions), *tail]
+        tokens, cap = min(max(aim - size_of(tail), least), size_of(older)) - heading, self.max_tokens - heading
+        shown = [*kept, *(message for exchange in tail for message in exchange.messages)]
+        decisions = await _decisions(ctx, older, min(tokens, cap) // 4) if self.decisions else ""
+        shown_ids, text = {*quoted_ids, *(message.id for message in shown)}, "\n".join(map(message_text, shown))
+        return [write_note(book, tokens, cap, shown_ids, text, decisions), *tail]
 
 
 def _book(ctx: CompressionContext) -> Book:
@@ -82,4 +94,5 @@ async def _decisions(ctx: CompressionContext, older: list[Exchange], tokens: int
     except (CompressionError, ModelError) as error:
         ctx.report(f"The summary of decisions could not be brought up to date: {error}")
     notes = (e.messages[0].content for e in older if e.messages[0].content.startswith(NOTE_HEADING + TITLE))
-    return next(notes, "").partition(f"\n{DECISIONS}\n")[2].partition("\n## ")[0]
+    opening = next(notes, "").partition(f"\n{REQUESTS}\n")[0]  # A user's words may have any heading in them.
+    return opening.partition(f"\n{DECISIONS}\n")[2].partition("\n## ")[0]

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from strategraph._text import one_line
 from strategraph.compression.exchange import NOTE_HEADING
+from strategraph.compression.ledger_requests import Request, quoted
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.runtime.references import argument_text, command_of, files_touched, names_in, outline_of
 
@@ -60,7 +61,9 @@ class Book:
     def __init__(self) -> None:
         self.last: Message | None = None
         self.turn = 0
-        self.requests: list[Entry] = []
+        self.requests: list[Request] = []
+        self.from_nodes: deque[Request] = deque(maxlen=_MOST_ENTRIES)
+        """What the program said in the user's role."""
         self.conclusions: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
         self.calls: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
         self.open_errors: dict[str, Entry] = {}
@@ -80,9 +83,7 @@ class Book:
             if message.role != "tool" and not text.startswith(_FROM_THE_LOG):
                 self.summary = message
         elif message.role == "user" and message.origin != "memory":
-            self.requests.append(Entry(message.id, _ends(text, 400)))
-            if len(self.requests) > 2 * _MOST_ENTRIES:
-                del self.requests[_MOST_ENTRIES]
+            (self.from_nodes if message.origin == "node" else self.requests).append(quoted(message))
             self._mention(text, _USED, message.id)
         elif message.role == "assistant":
             self._enter_reply(message, text)
@@ -162,6 +163,6 @@ def _put_last(entries: dict[str, T], key: str, value: T) -> None:
 
 
 def _ends(text: str, limit: int) -> str:
-    """One line with the start and the end, since a request or a script often saves its point for last."""
+    """One line with the start and the end, since a script often saves its point for last."""
     line = " ".join(text.split())
     return line if len(line) <= limit else f"{line[: limit * 2 // 3]} … {line[-limit // 3 :]}"

@@ -7,13 +7,18 @@ from dataclasses import dataclass, field
 
 from strategraph.compression.exchange import message_text
 from strategraph.compression.ledger_book import TITLE, Book, Entry
+from strategraph.compression.ledger_requests import Request, tokens_for, write_requests
 from strategraph.llm.tokens import characters_within, text_tokens
 from strategraph.runtime.references import may_hold_a_name
 
 DECISIONS = "## Decisions"
+REQUESTS = "## Earlier requests"
+_FROM_NODES = "## Earlier messages from the program"
 _NAMES = "## Names in play, each after a message that has it"
 _LINE_TOKENS = 6
 _NAME_SHARE = 0.3  # The least that the names get. They also get what the other sections leave.
+_NODE_SHARE = 0.3
+REQUEST_SHARE = 0.6  # The least that the requests get, where they cannot all be whole.
 
 
 @dataclass
@@ -24,7 +29,6 @@ class _Section:
     share: float
     waiting: list[Entry]
     inline: bool = False
-    counts_rest: bool = False
     taken: list[Entry] = field(default_factory=list)
 
     def take(self, tokens: float, first_may_cost: float = 0) -> int:
@@ -43,28 +47,52 @@ class _Section:
         if self.inline and entries:
             return [self.heading, ", ".join(f"{entry.text} (m{entry.id})" for entry in entries)]
         lines = [f"- m{entry.id} {entry.text}" for entry in entries]
-        if self.counts_rest and (rest := [entry.id for entry in self.waiting]):
-            lines.append(f"- Others, from m{min(rest)} to m{max(rest)}, are not shown. Search for them with recall.")
         return [self.heading, *lines] if lines else []
 
 
-def write_note(book: Book, tokens: int, shown_ids: Collection[int], shown_text: str, decisions: str = "") -> str:
-    """What is still in view, by `shown_ids` and `shown_text`, is not repeated."""
-    budget = tokens
+def write_note(
+    book: Book, tokens: int, cap: int, shown_ids: Collection[int], shown_text: str, decisions: str = ""
+) -> str:
+    """The user's requests have first call on `tokens`, and all else stays within `cap`.
+
+    What is still in view, by `shown_ids` and `shown_text`, is not repeated.
+    """
+    requests = out_of_view(book.requests, shown_ids)
+    needed, room = tokens_for(REQUESTS, requests), tokens - text_tokens(TITLE) - 2
+    if needed <= room:
+        budget = min(cap, tokens - needed)
+        shown_text = "\n".join([shown_text, *(request.text for request in requests)])
+    else:
+        budget = min(cap, int(tokens * (1 - REQUEST_SHARE)))
+    limit = budget
     while True:
-        note = _draft(book, budget, shown_ids, shown_text, decisions)
-        excess = text_tokens(note) - tokens  # The parts' estimates need not add up exactly.
-        if excess <= 0 or budget <= 0:
-            return note
-        budget -= excess + 10
+        opening, rest = _draft(book, budget, shown_ids, shown_text, decisions)
+        spent = text_tokens("\n".join([*opening, *rest]))  # The parts' estimates need not add up exactly.
+        if spent <= limit or budget <= 0:
+            break
+        budget -= spent - limit + 10
+    return "\n".join(
+        [*opening, *write_requests(REQUESTS, requests, needed if needed <= room else tokens - spent), *rest]
+    )
 
 
-def _draft(book: Book, tokens: int, shown_ids: Collection[int], shown_text: str, decisions: str) -> str:
-    lines = [TITLE]
+def out_of_view(requests: Iterable[Request], shown_ids: Collection[int]) -> list[Request]:
+    """In order. Of those that say the same, the latest stands for all."""
+    distinct = {(request.message.content, request.message.images): request for request in requests}.values()
+    return sorted((each for each in distinct if each.message.id not in shown_ids), key=lambda each: each.message.id)
+
+
+def _draft(
+    book: Book, tokens: int, shown_ids: Collection[int], shown_text: str, decisions: str
+) -> tuple[list[str], list[str]]:
+    """The lines before the requests, and those after them."""
+    opening = [TITLE]
     if book.summary:
-        lines += [f"## An earlier summary ({book.summary.handle})", _start(message_text(book.summary), tokens // 3)]
+        opening += [f"## An earlier summary ({book.summary.handle})", _start(message_text(book.summary), tokens // 3)]
     if decisions:
-        lines += [DECISIONS, _start(decisions, tokens // 4)]
+        opening += [DECISIONS, _start(decisions, tokens // 4)]
+    from_nodes = write_requests(_FROM_NODES, out_of_view(book.from_nodes, shown_ids), int(tokens * _NODE_SHARE))
+    lines = [*opening, *from_nodes]
     room = left = tokens - text_tokens("\n".join([*lines, _NAMES] if book.names else lines))
     sections = _sections(book, shown_ids)
     for section in sections:
@@ -75,7 +103,7 @@ def _draft(book: Book, tokens: int, shown_ids: Collection[int], shown_text: str,
     left -= spent
     for section in sections:
         left -= section.take(left)
-    return "\n".join([*lines, *(line for section in sections for line in section.lines()), *names])
+    return opening, [*from_nodes, *(line for section in sections for line in section.lines()), *names]
 
 
 def _sections(book: Book, shown_ids: Collection[int]) -> list[_Section]:
@@ -88,12 +116,8 @@ def _sections(book: Book, shown_ids: Collection[int]) -> list[_Section]:
 
     conclusions = latest(book.conclusions)
     by_worth = sorted(enumerate(conclusions), key=lambda aged: -aged[1].weight / (aged[0] + 4) ** 0.3)
-    requests = latest(book.requests)
-    # The first requests set the terms, and the last say what is going on.
-    from_both_ends = [entry for pair in zip(reversed(requests), requests, strict=True) for entry in pair]
     errors = latest(book.open_errors.values())[:5]
     return [
-        _Section("## Earlier requests", 0.3, from_both_ends[: len(requests)], counts_rest=True),
         _Section("## What the agent concluded", 0.14, [entry for _, entry in by_worth]),
         _Section("## Files changed", 0.08, files(book.changed), inline=True),
         _Section("## Files read", 0.07, files(book.read, skip=book.changed), inline=True),

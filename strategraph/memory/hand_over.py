@@ -1,7 +1,7 @@
 """HandOver: a compressor that writes its note from the seven stores."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from strategraph._checks import check_count
@@ -10,7 +10,9 @@ from strategraph.compression.context import CompressionContext
 from strategraph.compression.exchange import Exchange, note, size_of
 from strategraph.compression.ledger import Ledger
 from strategraph.compression.ledger_book import HAND_OVER_TITLE
-from strategraph.llm.tokens import text_tokens
+from strategraph.compression.ledger_requests import quoted
+from strategraph.llm.messages import Message
+from strategraph.llm.tokens import characters_within, text_tokens
 from strategraph.memory.projection import stores_of
 from strategraph.memory.recalling import as_data
 from strategraph.memory.reducers import Stores
@@ -41,13 +43,13 @@ class HandOver:
     async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> list[Exchange | str]:
         tokens = min(self.max_tokens, int(min(ctx.target, size_of(exchanges) // 2) * _SHARE))
         shown = {message.content for exchange in ctx._layout.kept for message in exchange.messages}
+        asked = {message.content: message for message in ctx.originals if message.origin == "user"}
+        text = ""
         # The stores are the session's. A branch or a sub-agent has another task in hand.
-        text = (
-            ""
-            if history_of(ctx._run._scope.path)
-            else write_hand_over(await _current(ctx._run._session), tokens, shown)
-        )
-        rest = await Ledger()._within(ctx, exchanges, ctx.target - (note(text).tokens if text else 0))
+        if not history_of(ctx._run._scope.path):
+            text = write_hand_over(await _current(ctx._run._session), tokens, shown, asked)
+        whole = {message.id for message in asked.values() if f"\n- {quoted(message).text}\n" in f"{text}\n"}
+        rest = await Ledger()._within(ctx, exchanges, ctx.target - (note(text).tokens if text else 0), whole)
         return [text, *rest] if text and rest != exchanges else rest
 
 
@@ -61,9 +63,9 @@ async def _current(session: Session) -> Stores:
     return dataclasses.replace(stores, facts=facts, decisions=decisions)
 
 
-def write_hand_over(stores: Stores, tokens: int, shown: set[str]) -> str:
+def write_hand_over(stores: Stores, tokens: int, shown: set[str], asked: Mapping[str, Message]) -> str:
     """Each section takes a line in turn, the most needed first, so that none crowds out the others."""
-    sections = {heading: lines for heading, lines in _sections(stores, shown).items() if lines}
+    sections = {heading: lines for heading, lines in _sections(stores, shown, asked, tokens // 3).items() if lines}
     taken: dict[str, list[str]] = {heading: [] for heading in sections}
     left = tokens - text_tokens(HAND_OVER_TITLE)
     for turn in range(max(map(len, sections.values()), default=0)):
@@ -77,23 +79,32 @@ def write_hand_over(stores: Stores, tokens: int, shown: set[str]) -> str:
     return "\n".join([HAND_OVER_TITLE, *body]) if body else ""
 
 
-def _sections(stores: Stores, shown: set[str]) -> dict[str, list[str]]:
-    def asked(superseded: bool) -> list[str]:
+def _request(text: str, message: Message | None, tokens: int) -> str:
+    """Whole, or left to the ledger, which has more room."""
+    if message is None:  # Trimmed from the log, so the ledger does not have it.
+        length = characters_within(text, tokens)
+        return text if length == len(text) else f"{text[:length]} [{len(text) - length:,} more characters have expired]"
+    request = quoted(message)
+    return request.text if request.tokens <= tokens else f"{message.handle} is too long for here. See the ledger below."
+
+
+def _sections(stores: Stores, shown: set[str], asked: Mapping[str, Message], longest: int) -> dict[str, list[str]]:
+    def requests(superseded: bool) -> list[str]:
         chosen = (r for r in reversed(stores.requirements) if r["superseded"] == superseded)
-        texts = (text for r in chosen for text in (r["text"], *reversed(r["follow_ups"])))
-        return [one_line(text, 400) for text in texts if text not in shown]
+        texts = dict.fromkeys(text for r in chosen for text in (r["text"], *reversed(r["follow_ups"])))
+        return list(filter(None, (_request(text, asked.get(text), longest) for text in texts if text not in shown)))
 
     changes = sorted(stores.file_changes.items(), key=lambda pair: -pair[1]["time"])
     done = [task["title"] for task in (*stores.completed_work, *stores.tasks) if task.get("status", "done") == "done"]
     names = list(stores.working_context)[-_LATEST_NAMES:]
     return {
-        "The current requirement": asked(superseded=False),
+        "The current requirement": requests(superseded=False),
         "Tasks to do": [f"{task['title']} ({task['status']})" for task in stores.tasks if task["status"] != "done"],
         "Decisions": _entries(stores.decisions.values()),
         "Facts": _entries(stores.facts.values()),
         "Files changed": [f"{path} ({change['edits']}x)" for path, change in changes],
         "Completed": done[::-1],
-        "Earlier requests, before the requirement changed": asked(superseded=True),
+        "Earlier requests, before the requirement changed": requests(superseded=True),
         "Working context": [", ".join(names)] if names else [],
     }
 
