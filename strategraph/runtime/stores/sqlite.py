@@ -9,8 +9,9 @@ import weakref
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from typing import Literal, TypeVar
 
+from strategraph._threads import in_thread
 from strategraph.errors import ConfigurationError, StoreError
-from strategraph.runtime.events import Data, Event
+from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.stores import fts, rows, sqlite_entries, sqlite_log, sqlite_search, words
 from strategraph.runtime.stores import sqlite_schema as schema
 from strategraph.runtime.stores.base import Scratch, Store, busy, owner_in
@@ -19,11 +20,14 @@ from strategraph.runtime.stores.garbage import collection_paused
 from strategraph.runtime.stores.search import Hit
 from strategraph.runtime.stores.sqlite_connection import Connection, Work
 from strategraph.runtime.stores.sqlite_errors import damaged, explain
+from strategraph.runtime.stores.sqlite_file import flush_wal
 
 T = TypeVar("T")
 _BYTES_A_CHECKPOINT = 8_000_000
 _BYTES_A_COMMIT = 16_000  # Roughly the pages that the smallest commit adds to the WAL.
 _MOST_BYTES_TO_REBUILD = 256_000_000  # A rebuild keeps every other writer waiting.
+# Were a power cut to take one of these back, the tool or its undo would run again.
+_BEFORE_AN_EFFECT = (EventType.TOOL_STARTED, EventType.UNDO_STARTED)
 _PAUSE_SECONDS = 0.03  # Between the transactions of a long job: as long as a waiting writer sleeps.
 
 
@@ -33,7 +37,8 @@ class SQLiteStore(Store):
     Args:
         path: The file. It is not touched until the store is used.
         create: Whether to make the file and its folders if they are missing.
-        sync: With "normal" a commit survives the process; with "full", a power cut too.
+        sync: With "normal" every commit survives the process, and all up to a tool's start survive a power cut.
+            With "full", every commit survives a power cut.
     """
 
     def __init__(
@@ -73,6 +78,8 @@ class SQLiteStore(Store):
         await self._write(
             lambda db: sqlite_log.append(db, session, expected_seq, new, entries, owner), size, self.sync == "normal"
         )
+        if self.sync == "normal" and any(event.type in _BEFORE_AN_EFFECT for event in events):
+            await self._flush()
 
     async def trim(self, session: str, expected_seq: int, snapshot: Event | None, events: Sequence[Event] = ()) -> None:
         if snapshot is None:
@@ -196,6 +203,13 @@ class SQLiteStore(Store):
                 raise damaged(self.path, str(error)) from error
 
         return await self._reader.run(in_one_snapshot)
+
+    async def _flush(self) -> None:
+        """After the commit and not as part of it, so that no other writer waits for the disk."""
+        try:
+            await in_thread(lambda: flush_wal(self.path))
+        except OSError as error:
+            raise explain(self.path, error) from error
 
     async def _checkpoint(self, mode: str) -> None:
         """Move the WAL into the file. If that cannot be done now, the commits are safe where they are."""

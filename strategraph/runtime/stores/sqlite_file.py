@@ -8,6 +8,7 @@ import contextlib
 import os
 import sqlite3
 import stat
+import sys
 import threading
 from pathlib import Path
 
@@ -49,6 +50,23 @@ def has_header(path: str) -> bool:
     except (OSError, sqlite3.Error) as error:
         return code_of(error) == sqlite3.SQLITE_CORRUPT
     return True
+
+
+def flush_wal(path: str) -> None:
+    """Put every commit so far on the disk. SQLite holds no lock on the WAL itself, so opening it drops none."""
+    try:
+        descriptor = os.open(f"{os.path.realpath(path)}-wal", os.O_RDWR)
+    except FileNotFoundError:  # The last connection has closed, which flushes.
+        return
+    try:
+        if sys.platform == "darwin":  # There, fsync stops at the drive's cache.
+            import fcntl
+
+            with contextlib.suppress(OSError):  # Not every file system has this.
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _create(path: str) -> None:
