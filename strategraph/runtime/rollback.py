@@ -1,6 +1,7 @@
 """Taking a session back to an earlier exchange, and undoing what its tools did since."""
 
 import inspect
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,14 +9,13 @@ from typing import Any
 from strategraph._threads import in_thread
 from strategraph.errors import SessionError
 from strategraph.llm.messages import ToolCall
+from strategraph.runtime import undo_records
 from strategraph.runtime.boundaries import split_at
 from strategraph.runtime.events import Event, EventType, history_of
 from strategraph.runtime.journal import Journal
 from strategraph.runtime.records import read_call
 from strategraph.runtime.session import Session
 from strategraph.runtime.tools import Tool
-
-_UNDO_EVENTS = (EventType.UNDO_STARTED, EventType.UNDO_FINISHED)
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Rollback:
 
 @dataclass
 class _Ran:
-    seq: int
+    start: Event
     call: ToolCall
     is_error: bool | None = None
     """None if it never finished."""
@@ -39,26 +39,31 @@ class _Ran:
 async def roll_back(session: Session, to: str | int, tools: Mapping[str, Tool[..., Any]]) -> Rollback:
     kept, dropped = split_at(session, to)
     journal, report = Journal.continuing(session), Rollback()
-    attempts = {e.data["started_seq"]: e for e in session.events if e.type in _UNDO_EVENTS}
-    if any(event.seq in attempts for event in kept):
+    attempted = {event.data["started_seq"] for event in session.events if event.type == EventType.UNDO_STARTED}
+    if any(event.seq in attempted for event in kept):
         raise SessionError(f"An unfinished rollback has undone calls before {to}. Roll back at least as far again.")
-    for ran in sorted(_calls_in_any_history(dropped), key=lambda ran: -ran.seq):
-        tool, attempt = tools.get(ran.call.name), attempts.get(ran.seq)
-        if reason := _obstacle(ran, tool, attempt):
-            report.not_undone.append((ran.call, reason))
-            continue
-        if tool and (attempt is None or attempt.data["is_error"]):
-            await _undo(journal, tool, ran)
-        report.undone.append(ran.call)
+    logged = await undo_records.in_logs(session)
+    latest_first = sorted(_calls_in_any_history(dropped), key=lambda ran: -ran.start.seq)
+    for run, calls in itertools.groupby(latest_first, lambda ran: ran.start.run):
+        async with undo_records.held(session.store, run) as recorded:
+            states = logged | recorded
+            for ran in calls:
+                tool, state = tools.get(ran.call.name), states.get(undo_records.call_key(ran.start))
+                if reason := _obstacle(ran, tool, state):
+                    report.not_undone.append((ran.call, reason))
+                    continue
+                if tool and state != "done":
+                    await _undo(journal, tool, ran)
+                report.undone.append(ran.call)
     journal.stage_view_change(EventType.ROLLED_BACK, {"to_seq": kept[-1].seq, "to": kept[-1].data["id"]})
     await journal.commit(session.scratch.clearing())
     return report
 
 
-def _obstacle(ran: _Ran, tool: Tool[..., Any] | None, attempt: Event | None) -> str | None:
-    if attempt and attempt.type == EventType.UNDO_STARTED:
+def _obstacle(ran: _Ran, tool: Tool[..., Any] | None, state: undo_records.State | None) -> str | None:
+    if state == "started":
         return "its undo was interrupted, with the outcome unknown"
-    if attempt and not attempt.data["is_error"]:
+    if state == "done":
         return None
     if tool is None or tool.undo is None:
         return "its tool declares no undo" if tool else "the agent no longer has its tool"
@@ -70,7 +75,8 @@ def _obstacle(ran: _Ran, tool: Tool[..., Any] | None, attempt: Event | None) -> 
 
 
 async def _undo(journal: Journal, tool: Tool[..., Any], ran: _Ran) -> None:
-    about = {"started_seq": ran.seq, "name": tool.name}
+    store, about = journal.session.store, {"started_seq": ran.start.seq, "name": tool.name}
+    await undo_records.record(store, ran.start, "started")  # First, so that the event's flush covers it.
     await journal.write_now(EventType.UNDO_STARTED, about)
     undo = tool.undo
     assert undo
@@ -83,11 +89,13 @@ async def _undo(journal: Journal, tool: Tool[..., Any], ran: _Ran) -> None:
         if inspect.isawaitable(outcome):
             await outcome
     except Exception as error:
+        await undo_records.record(store, ran.start, "failed")
         await journal.write_now(EventType.UNDO_FINISHED, about | {"is_error": True})
         raise SessionError(
             f"Undoing a call to {tool.name} raised {type(error).__name__}: {error}. Mend the cause and call "
             "roll_back again, which undoes nothing twice; or abandon() the session's run."
         ) from error
+    await undo_records.record(store, ran.start, "done")
     await journal.write_now(EventType.UNDO_FINISHED, about | {"is_error": False})
 
 
@@ -112,7 +120,7 @@ def _calls_that_ran(events: list[Event]) -> Iterator[_Ran]:
             earlier = running.pop(data["call_id"], None)
             if earlier and earlier.is_error is not None:  # Not a retry after an interruption: it ran twice.
                 yield earlier
-            running[data["call_id"]] = _Ran(event.seq, ToolCall(data["call_id"], data["name"], arguments))
+            running[data["call_id"]] = _Ran(event, ToolCall(data["call_id"], data["name"], arguments))
         elif event.type == EventType.TOOL_FINISHED and data["call_id"] in running:
             running[data["call_id"]].is_error = data["is_error"]
             running[data["call_id"]].note = f"{data['note']}\n" if "note" in data else ""

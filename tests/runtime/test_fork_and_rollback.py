@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from strategraph import Agent, LimitExceededError, SessionError, tool
@@ -7,6 +9,7 @@ from strategraph.nodes import Approve, ExecuteTool
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import trace
+from tests.runtime.stores.helpers import outsider
 from tests.support.agents import assert_valid, read, results_in, text_of
 from tests.support.compressing import TASK, compressing
 
@@ -148,3 +151,70 @@ async def test_a_node_that_is_tried_again_after_an_error_runs_no_tool_twice():
         ScriptedModel([call("book", seat=1), call("book", seat=2), "Done."]), [shop.book], strategy=strategy
     ).run("Go")
     assert shop.booked == [1, 2]
+
+
+@pytest.mark.parametrize("order", ["s t u", "t s u", "u t s"])
+async def test_a_call_shared_with_forks_is_undone_once_in_any_order(tmp_path, order):
+    shop, agent = await booked(tmp_path)
+    await agent.fork(await agent.fork("s", name="t"), name="u")
+    for name in order.split():
+        other = Agent(ScriptedModel([]), [shop.book], store=tmp_path / "a.db")
+        report = await other.roll_back(name, to="m1")
+        assert [int(each.arguments["seat"]) for each in report.undone] == [3, 2, 1]
+        await other.store.delete(name)
+    assert [seat for seat, _ in shop.cancelled] == [3, 2, 1]
+
+
+async def test_forks_rolled_back_at_once_undo_shared_calls_once_and_their_own_each():
+    shop = Shop()
+    script = [call("book", seat=1), "Done.", *[call("book", seat=2), "Done."] * 2]
+    agent = Agent(ScriptedModel(script), [shop.book])
+    await agent.run("Book.", session="s")
+    await agent.fork("s", name="t")
+    for name in "st":
+        await agent.run("One more.", session=name)
+    reports = await asyncio.gather(*(agent.roll_back(name, to="m1") for name in "st"))
+    assert [len(report.undone) for report in reports] == [2, 2]
+    assert sorted(seat for seat, _ in shop.cancelled) == [1, 2, 2]
+
+
+async def test_a_fork_takes_up_an_undo_that_failed_in_the_original(tmp_path):
+    shop, agent = await booked(tmp_path)
+    await agent.fork("s", name="t")
+    shop.refuse = {2}
+    with pytest.raises(SessionError, match="line busy"):
+        await agent.roll_back("s", to="m1")
+    shop.refuse = set()
+    for name in "ts":
+        assert len((await agent.roll_back(name, to="m1")).undone) == 3
+    assert [seat for seat, _ in shop.cancelled] == [3, 2, 1]
+
+
+async def test_an_undo_that_was_interrupted_is_not_tried_by_a_fork():
+    begun = asyncio.Queue()
+
+    async def refund():
+        begun.put_nowait("refund")
+        if not rolling.cancelled():
+            await asyncio.Event().wait()
+
+    agent = Agent(ScriptedModel([call("pay"), "Done."]), [tool(lambda: "paid", name="pay", undo=refund)])
+    await agent.run("Pay.", session="s")
+    await agent.fork("s", name="t")
+    rolling = asyncio.create_task(agent.roll_back("s", to="m1"))
+    await begun.get()
+    rolling.cancel()
+    await asyncio.wait([rolling])
+    report = await agent.roll_back("t", to="m1")
+    assert [why for _, why in report.not_undone] == ["its undo was interrupted, with the outcome unknown"]
+    assert begun.empty()
+
+
+async def test_a_fork_sees_an_undo_that_only_the_originals_log_records(tmp_path):
+    shop, agent = await booked(tmp_path)
+    await agent.fork("s", name="t")
+    await agent.roll_back("s", to="m1")
+    with outsider(tmp_path / "a.db") as db:  # As version 0.1 left it.
+        db.execute("DELETE FROM entries")
+    assert len((await agent.roll_back("t", to="m1")).undone) == 3
+    assert [seat for seat, _ in shop.cancelled] == [3, 2, 1]
