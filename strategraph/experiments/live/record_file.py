@@ -26,7 +26,7 @@ class RecordFile:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             # Unbuffered, so that a line that was written outlives a killed process.
-            self._file = path.open("a+b", buffering=0)
+            self._file = open(path, "a+b", 0, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
         except OSError as error:
             raise self._unusable(error) from error
 
