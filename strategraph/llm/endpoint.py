@@ -218,7 +218,8 @@ class Endpoint:
             provider_fields=kept or None,
         )
         reason = finish_reason_of(message, "refusal" if refusal or ending == "refusal" else choice.finish_reason)
-        return Completion(message, self.name, self._usage(response, arguments), reason, self.free)
+        written = getattr(getattr(response, "usage", None), "cache_creation_input_tokens", None) or 0
+        return Completion(message, self.name, self._usage(response, arguments), reason, self.free, written)
 
     def _usage(self, response: Any, arguments: dict[str, Any]) -> Usage:
         usage = getattr(response, "usage", None)

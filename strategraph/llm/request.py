@@ -49,6 +49,8 @@ class Completion:
     finish_reason: FinishReason = "stop"
     free: bool = False
     """Whether a `usage` with no cost means that it cost nothing, and not that the price is unknown."""
+    cache_write_tokens: int = 0
+    """Those of the input that the provider wrote to its cache."""
     refused: Sequence["Completion"] = ()
     """What other models answered before this fallback did. Those calls were paid for too."""
 

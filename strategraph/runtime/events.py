@@ -22,6 +22,7 @@ class EventType:
     GRAPH = "graph"
     TOOLS = "tools"
     MODEL_CALL = "model_call"
+    MODEL_FAILED = "model_failed"
     OVERFLOW = "overflow"
     TOOL_STARTED = "tool_started"
     TOOL_FINISHED = "tool_finished"

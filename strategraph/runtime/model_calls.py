@@ -139,8 +139,8 @@ class ModelCalls:
         allowance = self._allowance
         await allowance.begin_call()
         record: Data = {}
+        began = time.perf_counter()
         try:
-            began = time.perf_counter()
             completion = await model._complete(request)
             for refusal in completion.refused:
                 await self._journal.write_now(EventType.MODEL_CALL, _record(model, refusal, tokens, 0.0))
@@ -149,6 +149,14 @@ class ModelCalls:
                 self._journal.write_with_step(EventType.MODEL_CALL, record)
             else:
                 await self._journal.write_now(EventType.MODEL_CALL, record)
+        except ModelError as error:
+            failure = {
+                "model": model.name,
+                "error": type(error).__name__,
+                "seconds": _rounded(time.perf_counter() - began),
+            }
+            await self._journal.write_now(EventType.MODEL_FAILED, failure)
+            raise
         finally:
             allowance.end_call(record)
         if record["cost"] is None and not completion.free:
@@ -170,12 +178,18 @@ class ModelCalls:
         await self._journal.write_now(EventType.OVERFLOW, record)
 
 
+def _rounded(seconds: float) -> float:
+    return int(seconds * 1e4) / 1e4
+
+
 def _record(asked: Model, completion: Completion, tokens: int, seconds: float) -> Data:
     usage, details = completion.usage, dict[str, Any]()
     if not usage.input_tokens:  # No count was given, and limits must still hold.
         usage = asked._estimated_usage(tokens, message_tokens(completion.message))
         details["estimated_usage"] = True
+    if completion.cache_write_tokens:
+        details["cache_write_tokens"] = completion.cache_write_tokens
     if completion.model != asked.name:
         details["asked"] = asked.name
-    outcome = {"finish_reason": completion.finish_reason, "seconds": int(seconds * 1e4) / 1e4}
+    outcome = {"finish_reason": completion.finish_reason, "seconds": _rounded(seconds)}
     return {"model": completion.model, **usage_record(usage), **outcome, **details}

@@ -99,17 +99,13 @@ class _Converter:
         pairs = []
         for key, item in items:
             key = self.convert(key, where, depth)
-            if (
-                self._in_objects
-                and isinstance(key, str)
-                and key.lower() not in _RECORD_KEYS
-                and is_secret(key, item if isinstance(item, str) else "")
-            ):
+            named = self._in_objects and isinstance(key, str) and key.lower() not in _RECORD_KEYS
+            if named and is_secret(key, item if isinstance(item, str) else ""):
                 pairs.append((key, self._mark(f"{where}.{key}", "what is named like a secret")))
             else:
                 pairs.append((key, self.convert(item, f"{where}.{key}", depth)))
-        named = {_key_text(key): item for key, item in pairs}
-        return named if len(named) == len(pairs) else pairs  # As text, 1 and "1" are one key.
+        by_text = {_key_text(key): item for key, item in pairs}
+        return by_text if len(by_text) == len(pairs) else pairs  # As text, 1 and "1" are one key.
 
     def _drained(self, values: Iterable[Any], where: str, depth: int) -> list[Any]:
         items: list[Any] = []

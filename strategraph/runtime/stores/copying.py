@@ -54,7 +54,8 @@ async def copy_entries(source: Store, target: Store) -> tuple[int, int]:
         }
         if newer:
             await target.change_entries(owner, newer)
-        copied, kept = copied + len(newer), kept + len(entries) - len(newer)
+        if not owner.startswith("undo:"):  # Those record undone calls, and are no memory.
+            copied, kept = copied + len(newer), kept + len(entries) - len(newer)
     return copied, kept
 
 
