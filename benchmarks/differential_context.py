@@ -8,6 +8,7 @@ import statistics
 import textwrap
 
 from strategraph import Agent
+from strategraph.llm.quirks import Quirks
 from strategraph.llm.wire import to_wire
 from strategraph.nodes import DiffResults
 from strategraph.strategies import single_run
@@ -37,7 +38,10 @@ async def tokens_sent(source: str, with_diffs: bool) -> tuple[int, int]:
         [look, call("edit_file", path="module.py", old=line, new=f"{line}  # checked"), look, "Done."]
     )
     await Agent(model, [read_file, edit_file], strategy=strategy).run("Mark that line as checked.")
-    requests = [token_counter("gpt-4o", messages=to_wire(request.messages, None)) for request in model.requests]
+    requests = [
+        token_counter("gpt-4o", messages=to_wire(request.messages, Quirks("openai", "gpt-4o")))
+        for request in model.requests
+    ]
     return token_counter("gpt-4o", text=model.requests[-1].messages[-1].content), sum(requests)
 
 

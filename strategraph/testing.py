@@ -78,7 +78,7 @@ class ScriptedModel(Model):
             first, *rest = message.content.split(" ")
             for piece in (first, *(f" {word}" for word in rest)):
                 request._on_token("text", piece)
-        return Completion(message, self.name, _UNCOUNTED, finish_reason_of(message, reported), free=True)
+        return Completion(message, self.name, _UNCOUNTED, finish_reason_of(message, reported, request), free=True)
 
     def _message(self, answer: Answer) -> Message:
         text, calls = "", []

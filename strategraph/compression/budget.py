@@ -10,6 +10,7 @@ from strategraph.compression.exchange import Exchange, size_of
 from strategraph.compression.layout import Layout
 from strategraph.errors import CompressionError
 from strategraph.llm.messages import Message
+from strategraph.llm.reasoning import without_plain_reasoning
 from strategraph.llm.tokens import message_tokens, total_tokens
 from strategraph.runtime.context import Context
 from strategraph.runtime.excerpts import SMALLEST_EXCERPT, capped
@@ -113,5 +114,4 @@ def _without_arguments(call: Message) -> Message:
     """Empty arguments, not shortened ones: a model copies a marker that it sees inside a call."""
     calls = tuple(dataclasses.replace(each, arguments_json="{}") for each in call.tool_calls)
     content = f"[This reply's text and arguments were too long to show. They are in {call.handle}.]"
-    fields = {k: v for k, v in (call.provider_fields or {}).items() if k != "reasoning_content"}
-    return dataclasses.replace(call, content=content, tool_calls=calls, provider_fields=fields or None)
+    return dataclasses.replace(without_plain_reasoning(call), content=content, tool_calls=calls)

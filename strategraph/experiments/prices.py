@@ -21,7 +21,7 @@ class Prices:
     def of(cls, prices: str | float | tuple[float, float]) -> "Prices":
         """From a model's name, or from dollars a million tokens: for input, or for input and output."""
         if isinstance(prices, str):
-            from strategraph.llm.endpoint import model_info
+            from strategraph.llm.library import model_info
 
             info = model_info(prices)
             if not (plain := info.get("input_cost_per_token")):

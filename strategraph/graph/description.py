@@ -7,7 +7,7 @@ from typing import Any
 
 from strategraph._callables import name_of, readable_name, snake_case
 from strategraph._text import well_formed
-from strategraph.graph.approvals import approvals_of, routed_to, with_role
+from strategraph.graph.approvals import approvals_of, routed_to, sub_agents, with_role
 from strategraph.graph.edge import FINISH, START, Condition, Edge, default_label
 from strategraph.graph.parts import Graph, parts_of
 
@@ -19,11 +19,8 @@ def describe(
 ) -> dict[str, Any]:
     """`model` and `tools` are the agent's, if there is one, and `approvals` those of the graphs around this one."""
     nodes, edges = graph.nodes, graph.edges
-    approvals = (*approvals, *approvals_of(graph))
-    tools = [*tools, *(tool for node in nodes.values() for tool in getattr(node, "tools", ()))]
-    agents = dict.fromkeys(
-        getattr(t, "name", "") for t in tools if getattr(t, "_plan", None) or getattr(t, "_part", None)
-    )
+    tools = list(tools)
+    approvals, agents = (*approvals, *approvals_of(graph, tools)), [tool.name for tool in sub_agents(graph, tools)]
     described = [{"name": each, **_describe_node(each, nodes.get(each), model)} for each in (START, *nodes, FINISH)]
     for entry in described:
         if policy := graph._policies.get(entry["name"]):

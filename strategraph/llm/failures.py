@@ -1,8 +1,10 @@
 """Reading a provider's error: is it an overflow, is it worth retrying, and what to tell the user."""
 
 import email.utils
+import random
 import re
 import time
+from typing import Any
 
 from strategraph._secrets import without_secrets
 from strategraph._text import one_line
@@ -16,13 +18,40 @@ _OVERFLOW = re.compile(
     r"|(prompt|input) is too long|exceeds the maximum number of tokens",
     re.IGNORECASE,
 )
+# The idea behind them: the window or the input, and a word for too much. A rate limit can sound the same.
+_WINDOW = re.compile(
+    r"(?i)context[ _-]?(length|window|size|limit)|\b(prompt|input|messages|conversation)\b.{0,80}tokens"
+)
+_TOO_MUCH = re.compile(
+    r"(?i)exceed|(longer|larger|greater|more) than|too (long|large|big|many)|is only|not fit|overflow"
+)
+_ABOUT = {
+    "signature": re.compile(r"(?i)signature.{0,40}thinking|thinking.{0,80}(signature|modified)|different conversation"),
+    "roles": re.compile(
+        r"(?i)roles must alternate|unexpected role 'system'|system (message|role).{0,30}(first|beginning)"
+    ),
+    "schema": re.compile(r"(?i)response_format|json_schema|output_format|output_config|schema"),
+    "forced tool": re.compile(r"(?i)tool[_ ]choice"),
+    "picture": re.compile(r"(?i)image|picture|vision|multi-?modal|media.type|fetch content|content.{0,20}be a string"),
+    "size": re.compile(r"(?i)exceed|too.(large|big)|size|dimensions"),
+}
+_HEAVY_PICTURES = 500_000
+_RETRIES = 4
+_LONGEST_WAIT, _PATIENCE = 120.0, 600.0
 _STATED_LIMIT = re.compile(
-    r"(?:maximum (?:context|prompt|model) length (?:is|of)|context length of only|context window of"
+    r"(?:maximum (?:context|prompt|model) length (?:is|of)|context length (?:of|is) only|context window of"
     r"|model token limit:|context size \(|tokens allowed \(|should be \[1,|model with|\): Limit|\d (?:tokens )?>)"
     r"\s*(\d[\d,]*)",
     re.IGNORECASE,
 )
-_OUT_OF_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota", re.IGNORECASE)
+# Gemini words a limit for each minute as OpenAI words spent credit. Its details tell them apart (recorded).
+_OUT_OF_CREDIT = re.compile(r"(?i)insufficient_quota|credits? (balance|are depleted)|insufficient (balance|credits)")
+_QUOTA = re.compile(r"(?i)exceeded your current quota")
+_PASSING = re.compile(r"(?i)RESOURCE_EXHAUSTED|retryDelay|retry in|per.?minute")
+_DAILY = re.compile(r"PerDay|(?i:per.day|daily)")
+_WAIT_IN_TEXT = re.compile(
+    r"""(?i)(?:retryDelay\W+|(?:try again|retry) (?:in|after) )((?:[\d.]+ ?(?:ms|h|m|s)[a-z]*)+)"""
+)
 _NO_CREDENTIALS = re.compile(r"missing .{0,30}(key|credentials)|api_key client option must be set", re.IGNORECASE)
 _FILTERED = re.compile(r"content[ _]?(policy|filter|management policy)", re.IGNORECASE)
 _WRAPPERS = re.compile(r"^(?:(?:litellm\.)?\w+(?:Error|Exception|Timeout)(?::| -) *)+")
@@ -38,14 +67,42 @@ def is_overflow(error: BaseException) -> bool:
     if re.search("please wait", str(error), re.IGNORECASE) and _status(error) == 429:
         return False
     named = type(error).__name__ == "ContextWindowExceededError"
-    return named or _status(error) == 413 or bool(_OVERFLOW.search(str(error)))
+    text = str(error)
+    in_other_words = _status(error) in (400, 422, 500) and _WINDOW.search(text) and _TOO_MUCH.search(text)
+    return named or _status(error) == 413 or bool(_OVERFLOW.search(text) or in_other_words)
+
+
+def is_about(what: str, error: BaseException) -> bool:
+    """Whether the provider refused the request for this."""
+    return _status(error) in (400, 404, 413, 415, 422, 500) and bool(_ABOUT[what].search(str(error)))
+
+
+def is_about_pictures(error: BaseException, their_bytes: int) -> bool:
+    if _status(error) == 413:
+        return their_bytes > _HEAVY_PICTURES
+    return is_about("picture", error) and not _WINDOW.search(str(error))
+
+
+def refused_call(error: BaseException) -> dict[str, Any] | None:
+    """The body of Groq's `tool_use_failed`. In a stream, litellm trips over it and raises something else (recorded)."""
+    bodies = (
+        getattr(each, "body", None) for each in (error, error.__context__, getattr(error, "original_exception", None))
+    )
+    return next((body for body in bodies if isinstance(body, dict) and body.get("code") == "tool_use_failed"), None)
+
+
+def is_spent(error: BaseException) -> bool:
+    """Out of credit, or of a quota that will not be back soon. Gemini names a short wait for a daily one too."""
+    text = f"{error} {getattr(error, 'code', '')}"
+    daily = _DAILY.search(text) and ("PerDay" in text or retry_after(error) is None)
+    return bool(_OUT_OF_CREDIT.search(text) or daily or (_QUOTA.search(text) and not _PASSING.search(text)))
 
 
 def is_transient(error: BaseException) -> bool:
     status = _status(error)
     if status is None or is_overflow(error):
         return isinstance(error, ConnectionError | TimeoutError)
-    if _OUT_OF_CREDIT.search(str(error)) or _NO_CREDENTIALS.search(str(error)):
+    if is_spent(error) or _NO_CREDENTIALS.search(str(error)):
         return False
     return status in (408, 409, 429) or status >= 500
 
@@ -62,7 +119,36 @@ def retry_after(error: BaseException) -> float | None:
             return float(wait)
         return max(0.0, email.utils.parsedate_to_datetime(wait).timestamp() - time.time())
     except (KeyError, ValueError):
-        return None
+        said = _WAIT_IN_TEXT.search(str(error))
+        parts = re.findall(r"(\d+(?:\.\d+)?) ?(ms|milli|h|m|s)", said[1].lower()) if said else []
+        units = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3_600}
+        return sum(float(number) * units[unit] for number, unit in parts) if parts else None
+
+
+class Retrying:
+    """How long one call waits after each failure, and when it gives up."""
+
+    def __init__(self, retries: int | None, patient: bool) -> None:
+        self._retries = _RETRIES if retries is None else retries
+        self._patient = patient and retries is None
+        self._failures = self._rate_limits = self._timeouts = 0
+        self._waited = 0.0
+
+    def wait_after(self, error: BaseException) -> float | None:
+        """None means that there is no further try."""
+        if not is_transient(error):
+            return None
+        rate_limit = _status(error) == 429
+        # With no hint, four waits must add up to more than the minute for which most limits are counted.
+        usual = min(5 * 2**self._rate_limits, 60) if rate_limit else min(0.5 * 2**self._failures, 30)
+        wait = usual + random.uniform(0, 0.5) if (asked := retry_after(error)) is None else asked
+        self._rate_limits += rate_limit
+        if rate_limit and self._patient:
+            self._waited += max(wait, 5)  # Or a server that always says "now" would be asked for ever.
+            return wait if self._waited <= _PATIENCE else None
+        self._failures += 1
+        self._timeouts += isinstance(error, TimeoutError)  # Each is a long wait, so only the first gets another try.
+        return wait if self._failures <= self._retries and self._timeouts < 2 and wait <= _LONGEST_WAIT else None
 
 
 def overflow_error(model: str, detail: str, window: int | None, sent: bool) -> ContextOverflowError:
@@ -94,6 +180,8 @@ def explain(error: BaseException, model: str, key_variable: str, secret: str | N
         return ModelError(f"The provider does not know {model} ({said}); check the name and any api_base.")
     if re.search(r"connection error|cannot connect|connection refused", text, re.IGNORECASE):
         return ModelError(f"Could not reach {model} ({said}); check the network and any api_base.")
+    if is_spent(error):
+        return ModelError(f"The credit or the quota for {model} is used up ({said}); add some, or set fallbacks=.")
     if isinstance(error, TimeoutError):
         return ModelError(f"{model} timed out ({said}); try again later, or give a slow model a higher timeout=.")
     if is_transient(error):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from strategraph._checks import check_count, check_positive
 from strategraph._threads import in_thread
 from strategraph.errors import ConfigurationError, ContextOverflowError, ModelError
-from strategraph.llm.failures import overflow_error
+from strategraph.llm.failures import Retrying, overflow_error
 from strategraph.llm.request import Completion, Request
 from strategraph.llm.usage import Usage
 
@@ -32,7 +32,8 @@ class Model:
         api_key: By default, from the provider's usual environment variable.
         context_window: In tokens. By default, what litellm knows of the model.
         fallbacks: Models to try, in order, when this one refuses, or fails for any reason but an overflow.
-        retries: How often to try again after a rate limit, a server error or a broken connection.
+        retries: How often to try again after a rate limit, a server error or a broken connection. By default
+            four times; and with no fallbacks, a rate limit is waited out for up to ten minutes.
         stream: True or False to always or never stream. By default, only for `Agent.stream`.
         **params: Passed to litellm, such as `temperature` or `max_tokens`. `timeout` bounds each attempt.
     """
@@ -45,14 +46,14 @@ class Model:
         api_key: str | None = None,
         context_window: int | None = None,
         fallbacks: Iterable["Model | str"] = (),
-        retries: int = 4,
+        retries: int | None = None,
         stream: bool | None = None,
         **params: Any,
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise ConfigurationError(f"A model is a Model or a name such as 'openai/gpt-4.1-mini', not {name!r}.")
         check_positive(context_window=context_window)
-        check_count(retries=retries)
+        check_count(retries=0 if retries is None else retries)
         check_params(params)
         self.name = name.strip()
         self.context_window = context_window
@@ -62,18 +63,16 @@ class Model:
         given = {"api_base": api_base, "api_key": api_key}
         self._settings = {**params, **{key: value for key, value in given.items() if value}}
         self._endpoint: Endpoint | None = None
+        self._input_only_window: int | None = None
         self._ready = False
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 
-    @property
-    def _takes_schemas(self) -> bool:
-        """Known once it is prepared. A fallback may not, so then the answer is no."""
-        return bool(self._endpoint and not self._fallbacks and self._endpoint.takes_schemas)
-
     def _reply_room(self, window: int, params: Mapping[str, Any]) -> int:
         """The tokens of a window to keep free for the reply."""
+        if window == self._input_only_window:
+            return 0
         settings = {**self._settings, **params}
         asked = settings.get("max_tokens") or settings.get("max_completion_tokens")
         return int(min(asked or min(window // 10, 8_192), window // 2))
@@ -102,6 +101,8 @@ class Model:
         if self._endpoint is None:
             self._endpoint = await in_thread(load)
             self.context_window = self._endpoint.window
+            if (quirks := self._endpoint.quirks).window_is_input_only:
+                self._input_only_window = quirks.info.get("max_input_tokens")
         return self._endpoint
 
     def _complete(self, request: Request) -> Awaitable[Completion]:
@@ -142,7 +143,9 @@ class Model:
         endpoint = await self._resolve()
         stream = True if self._stream is None and request._on_token else self._stream
         try:
-            return await endpoint.complete(request, self._retries, stream)
+            return await endpoint.complete(request, Retrying(self._retries, patient=not self._fallbacks), stream)
+        except ContextOverflowError:
+            raise
         except ModelError:
             self._endpoint = None  # By the next call a key may be set, or a local server need restarting.
             raise

@@ -56,7 +56,9 @@ def message_tokens(message: Message) -> int:
     for call in message.tool_calls:
         tokens += _CALL_TOKENS + text_tokens(call.arguments_json)
     if message.provider_fields:
-        tokens += text_tokens(message.provider_fields.get("reasoning_content") or "")
+        tokens += text_tokens(
+            message.provider_fields.get("reasoning_content") or message.provider_fields.get("reasoning") or ""
+        )
     object.__setattr__(message, "_tokens", tokens)
     return tokens
 

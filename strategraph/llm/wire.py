@@ -1,27 +1,40 @@
 """Messages in the OpenAI chat form that litellm takes, adjusted to what each provider accepts."""
 
 import copy
+import itertools
+import json
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
+from strategraph._text import digest
 from strategraph.llm.messages import Message, ToolCall
+from strategraph.llm.quirks import Quirks
+from strategraph.llm.reasoning import REASONING_FIELDS, is_signed
 
 Wire = dict[str, Any]
 
 
-def to_wire(messages: Iterable[Message], provider: str | None, claude: bool = False) -> list[Wire]:
-    """`provider` gets its own reasoning fields back, and no other's."""
+_BINDING, _AFTER_UNSIGNING = "bound_to", "earlier_unsigned"
+"""Our own keys among a reply's `provider_fields`."""
+_NO_PICTURE = "[A picture is left out here, because this model did not take it.]"
+
+
+def to_wire(messages: Iterable[Message], quirks: Quirks) -> list[Wire]:
+    """A provider gets its own reasoning fields back, and no other's."""
     sent: list[Wire] = []
     pictures: list[Wire] = []
+    claude = quirks.claude
     for message in messages:
         if pictures and message.role != "tool":
             sent.append({"role": "user", "content": pictures})
             pictures = []
+        message = _without_refused_pictures(message, quirks) if message.images else message
         role, content = message.role, message.content
         wire: Wire = {"role": role, "content": content}
         if role == "assistant":
-            _fill_assistant(wire, message, message.provider == provider)
+            _fill_assistant(wire, message, quirks)
         elif message.images and (claude or message.role != "tool"):
             wire["content"] = _parts(message.content, message)
         elif message.images:
@@ -37,10 +50,47 @@ def to_wire(messages: Iterable[Message], provider: str | None, claude: bool = Fa
         sent.append({"role": "user", "content": pictures})
     if claude:
         _make_call_ids_unique(sent)
-    return sent
+    return _alternating(sent, quirks.one_system_message) if quirks.needs_alternation else sent
 
 
-def _fill_assistant(wire: Wire, message: Message, own: bool) -> None:
+def _without_refused_pictures(message: Message, quirks: Quirks) -> Message:
+    kept = tuple(
+        image for image in message.images if quirks.sees_pictures and hash(image.url) not in quirks.refused_pictures
+    )
+    notes = [_NO_PICTURE] * (len(message.images) - len(kept))
+    return replace(message, content="\n".join(filter(None, [message.content, *notes])), images=kept)
+
+
+def _alternating(sent: list[Wire], one_system_message: bool) -> list[Wire]:
+    ordered: list[Wire] = []
+    for wire in sent:
+        last = ordered[-1]["role"] if ordered else None
+        if one_system_message and wire["role"] == "system" and last not in (None, "system"):
+            wire = {**wire, "role": "user"}
+        role = wire["role"]
+        if role == last and (role == "user" or (role == "system" and one_system_message)):
+            ordered[-1] = {"role": role, "content": _joined(ordered[-1]["content"], wire["content"])}
+            continue
+        if (last, role) == ("tool", "user"):
+            ordered.append({"role": "assistant", "content": "OK"})
+        elif last == role == "assistant":
+            ordered.append({"role": "user", "content": "(go on)"})
+        ordered.append(wire)
+    return ordered
+
+
+def _joined(first: str | list[Wire], second: str | list[Wire]) -> str | list[Wire]:
+    if isinstance(first, str) and isinstance(second, str):
+        return f"{first}\n\n{second}"
+    return [
+        part
+        for each in (first, second)
+        for part in ([{"type": "text", "text": each}] if isinstance(each, str) else each)
+    ]
+
+
+def _fill_assistant(wire: Wire, message: Message, quirks: Quirks) -> None:
+    own = message.provider == quirks.provider
     if not message.content or message.content.isspace():
         wire["content"] = None if message.tool_calls else "(empty)"
     if message.tool_calls:
@@ -49,6 +99,11 @@ def _fill_assistant(wire: Wire, message: Message, own: bool) -> None:
             calls.append(_call(call, own))
     if own and message.provider_fields:
         wire.update(copy.deepcopy(message.provider_fields))  # litellm edits what it is given.
+        if quirks.reasoning_field != "reasoning_content":
+            reasoning = wire.pop("reasoning_content", None) or wire.get("reasoning")
+            wire.pop("reasoning", None)
+            if reasoning and quirks.reasoning_field and "reasoning_details" not in wire:
+                wire[quirks.reasoning_field] = reasoning
 
 
 def _call(call: ToolCall, own: bool) -> Wire:
@@ -57,7 +112,11 @@ def _call(call: ToolCall, own: bool) -> Wire:
     function = {"name": name, "arguments": "{}" if call.problem else call.arguments_json}
     wire: Wire = {"id": call.id, "type": "function", "function": function}
     if own and call.provider_fields:
-        wire["provider_specific_fields"] = copy.deepcopy(call.provider_fields)
+        fields = copy.deepcopy(call.provider_fields)
+        if "extra_content" in fields:
+            wire["extra_content"] = fields.pop("extra_content")
+        if fields:
+            wire["provider_specific_fields"] = fields
     return wire
 
 
@@ -112,3 +171,36 @@ def mark_for_caching(sent: list[Wire]) -> None:
             wire["content"][-1]["cache_control"] = {"type": "ephemeral"}
         else:
             wire["cache_control"] = {"type": "ephemeral"}
+
+
+def binding(arguments: Wire) -> str:
+    """Claude binds signed thinking to the tools and the system prompt, as well as to the messages before it.
+
+    Source: Anthropic's "Preserved thinking", as tried in pydantic/pydantic-ai#7984.
+    """
+    system = [wire["content"] for wire in arguments["messages"] if wire["role"] == "system"]
+    return digest(json.dumps([arguments.get("tools"), system[:1]]))
+
+
+def bound(reply: Message, provider: str, binding: str | None, after_unsigning: bool) -> Message:
+    """The reply, with what a later request must know to tell whether its signatures still hold."""
+    fields = dict(reply.provider_fields or {})
+    marks = {_BINDING: binding if is_signed(fields) else None, _AFTER_UNSIGNING: after_unsigning}
+    marks = {name: value for name, value in marks.items() if value}
+    return replace(reply, provider=provider, provider_fields=fields | marks) if marks else reply
+
+
+def drop_stale_signatures(arguments: Wire, quirks: Quirks, every: bool) -> None:
+    sent, now = arguments["messages"], binding(arguments) if quirks.claude else None
+    for wire in reversed(sent):
+        if wire["role"] == "assistant":
+            if wire.pop(_BINDING, now) != now or every:
+                for name in REASONING_FIELDS if is_signed(wire) else ():
+                    wire.pop(name, None)
+            every |= wire.pop(_AFTER_UNSIGNING, False)
+    # Under a fixed budget, Claude refuses to go on with a tool loop that shows no thinking.
+    if sent[-1]["role"] == "tool" and quirks.has_thinking_budget(arguments):
+        loop = itertools.takewhile(lambda wire: wire["role"] != "user", reversed(sent))
+        if not any(map(is_signed, loop)):
+            arguments.pop("thinking", None)
+            arguments.pop("reasoning_effort", None)

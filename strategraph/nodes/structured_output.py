@@ -11,6 +11,7 @@ from strategraph.graph.edge import FINISH
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Message
 from strategraph.llm.model import Model
+from strategraph.llm.request import OUTPUT_TOOL
 from strategraph.nodes.compress import Compress
 from strategraph.nodes.model_node import ModelNode
 from strategraph.runtime.context import Context
@@ -38,7 +39,7 @@ class StructuredOutput(ModelNode):
         model: A `Model`, or a litellm name.
         repairs: How often the model is shown what was wrong and asked again, before a `ModelError`.
         mode: "schema" uses the provider's support for JSON schemas, and "tool" has the model call a tool.
-            By default, the first if litellm knows that the model has it.
+            By default, each model that is asked, a fallback too, gets what suits it and the type.
         **params: Passed to litellm.
     """
 
@@ -60,7 +61,7 @@ class StructuredOutput(ModelNode):
         self._tool: Tool[..., Any] = Tool(_Form(type), f"give_{self._output.name}")
         self._tool.schema = {
             "name": self._tool.name,
-            "description": "Give the answer.",
+            "description": "Give your answer by calling this.",
             "parameters": self._output.schema,
         }
         super().__init__(model, tools=[self._tool], **params)
@@ -99,7 +100,7 @@ class StructuredOutput(ModelNode):
             ) from None
 
     async def _fill_in(self, ctx: Context) -> Any:
-        settings, problem = await self._settings(ctx), ""
+        settings, problem = self._settings(), ""
         for attempt in range(self._repairs + 1):
             reply = await ctx.call_model(model=self.model, **{**settings, **self.params})
             if not reply.cut_off or attempt == self._repairs:
@@ -124,16 +125,11 @@ class StructuredOutput(ModelNode):
             "Allow more repairs, simplify the type or use a stronger model."
         )
 
-    async def _settings(self, ctx: Context) -> dict[str, Any]:
-        await ctx._models.prepare()
-        model = ctx._plan.model_for(self.model, aside=False)
-        if self._mode == "schema" or (self._mode is None and model._takes_schemas):
+    def _settings(self) -> dict[str, Any]:
+        if self._mode == "schema":
             schema = {"name": self._output.name, "schema": self._output.schema}
             return {"tools": (), "response_format": {"type": "json_schema", "json_schema": schema}}
-        # Claude refuses a forced call while it is thinking.
-        thinks = any({**model._settings, **self.params}.get(key) for key in ("thinking", "reasoning_effort"))
-        forced = {} if thinks else {"tool_choice": {"type": "function", "function": {"name": self._tool.name}}}
-        return {"tools": self._offered_tools, **forced}
+        return {"tools": self._offered_tools, OUTPUT_TOOL: self._mode or "any"}
 
 
 def ending_in(strategy: Strategy, kind: Any) -> Strategy:

@@ -18,19 +18,19 @@ class BranchState:
     def __init__(self, outer: "State | BranchState") -> None:
         self._shared: State = outer if isinstance(outer, State) else outer._shared
         self.objects = self._shared.objects
-        self._before: dict[type, Any] = {}
-        """As JSON, the objects that this branch has asked for, as they were when it last woke."""
+        self._asked_for: set[type] = set()
         self._unsaved: list[tuple[type, Any, Any]] = []
         """Its changes since its last save, each with the JSON before and after."""
 
     def get(self, kind: type[T]) -> T:
         found = self._shared.get(kind)
-        if kind not in self._before:
-            self._before[kind] = to_json(kind, found)
+        if kind not in self._shared.last_seen:
+            self._shared.last_seen[kind] = to_json(kind, found)
+        self._asked_for.add(kind)
         return found
 
     def changes(self) -> dict[str, Data | None]:
-        self._look()
+        self._note_changes(self)
         self._unsaved.clear()
         return self._shared.changes()
 
@@ -40,13 +40,13 @@ class BranchState:
         return value
 
     def take_back(self) -> None:
-        self._note_changes()
+        self._note_changes(self)
         for kind in {kind for kind, _, _ in self._unsaved}:
             with contextlib.suppress(NodeError, ValueError):  # What cannot be stored fails the next step that saves.
                 live = self.objects[kind]
                 _become(live, from_json(kind, self.without_changes(kind, to_json(kind, live))))
+                self._shared.last_seen[kind] = to_json(kind, live)
         self._unsaved.clear()
-        self._look()
 
     @types.coroutine
     def watch(self, branch: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
@@ -56,9 +56,9 @@ class BranchState:
         value = None
         try:
             while True:
-                self._look()
+                self._note_changes(None)
                 awaited = wake(value)
-                self._note_changes()
+                self._note_changes(self)
                 try:
                     wake, value = branch.send, (yield awaited)
                 except BaseException as error:
@@ -70,16 +70,18 @@ class BranchState:
             raise
         finally:
             self._shared.branches.remove(self)
+            if not self._shared.branches:
+                self._shared.last_seen.clear()
 
-    def _look(self) -> None:
-        for kind in list(self._before):
+    def _note_changes(self, author: "BranchState | None") -> None:
+        """With no author, a thread or a task made them: that of the one branch that uses the object, if only one does."""
+        for kind, before in list(self._shared.last_seen.items()):
             with contextlib.suppress(NodeError):
-                self._before[kind] = to_json(kind, self.objects[kind])
-
-    def _note_changes(self) -> None:
-        earlier = dict(self._before)
-        self._look()
-        self._unsaved += [(kind, was, self._before[kind]) for kind, was in earlier.items() if was != self._before[kind]]
+                if (after := to_json(kind, self.objects[kind])) != before:
+                    self._shared.last_seen[kind] = after
+                    users = [author] if author else [b for b in self._shared.branches if kind in b._asked_for]
+                    if len(users) == 1:
+                        users[0]._unsaved.append((kind, before, after))
 
 
 def _undone(now: Any, before: Any, after: Any) -> Any:

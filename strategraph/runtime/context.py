@@ -120,8 +120,8 @@ class Context(Generic[Deps]):
             message = Message("user", message, origin="node")
         elif not isinstance(message, Message):
             raise ConfigurationError(f"add_message takes text or a Message, not {type(message).__name__}.")
-        if message.role == "assistant":  # It answers in place of a model that failed.
-            self._keep_unanswered()
+        if message.role == "assistant" and self._scope.unanswered:  # It answers in place of a model that failed.
+            self._models.keep_unanswered()
         self._journal.add_message(message, self._origin_of(message))
 
     async def call_model(
@@ -176,11 +176,6 @@ class Context(Generic[Deps]):
         """Whether nothing can come between this node's return and its step's commit."""
         stop = self._stop
         return stop is not None and stop.node is node and not (stop.policy or stop.runs_own_code)
-
-    def _keep_unanswered(self) -> None:
-        """Add what an earlier step sent to a model that failed, unless this step has added it anew."""
-        if self._scope.unanswered and not self._journal.has_conversed:
-            self._journal.add_leftovers(self._scope.unanswered, self._models.window()[1])
 
     def _take_back(self) -> None:
         """Undo what the current attempt at a step has done since its last write."""

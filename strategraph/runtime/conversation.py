@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from strategraph.llm.messages import Message, ToolCall
+from strategraph.llm.reasoning import unsigned
 from strategraph.llm.tokens import message_tokens
 from strategraph.runtime.excerpts import Shown, excerpt
 
@@ -85,7 +86,7 @@ class Conversation:
         """Replace the view. Signed thinking is bound to what came before it, so it goes after a change."""
         pairs = enumerate(zip(self.messages, messages, strict=False))
         changed = next((position for position, (old, new) in pairs if old is not new), len(messages))
-        self.messages = [*messages[:changed], *map(_unsigned, messages[changed:])]
+        self.messages = [*messages[:changed], *map(unsigned, messages[changed:])]
         self._counted = self._tokens = self._characters = 0
 
     def rewrite(self, originals: Sequence[Message], view: Sequence[Message]) -> None:
@@ -111,10 +112,3 @@ class Conversation:
         for unwritten in range(earlier["last_id"] + 1, self.last_id + 1):
             earlier["originals"].pop(unwritten, None)
         vars(self).update(earlier, messages=earlier["messages"][:length])
-
-
-def _unsigned(message: Message) -> Message:
-    if not message.provider_fields or "thinking_blocks" not in message.provider_fields:
-        return message
-    kept = {k: v for k, v in message.provider_fields.items() if k not in ("thinking_blocks", "reasoning_content")}
-    return dataclasses.replace(message, provider_fields=kept or None)

@@ -33,6 +33,7 @@ class EventType:
     UNDO_STARTED = "undo_started"
     UNDO_FINISHED = "undo_finished"
     ROLLED_BACK = "rolled_back"
+    MOVED_ON = "moved_on"
     REPAIR = "repair"
     SCOPE_STARTED = "scope_started"
     NODE_RETRIED = "node_retried"

@@ -41,7 +41,9 @@ async def erase_forgotten(journal: Journal) -> None:
         from_a_tool = message.origin == "tool" and message.tool_call_id not in recalls
         return from_a_tool or message.role == "system" or message is request
 
+    quotes = Eraser(gone, ())
     sources = [m.content for m in conversation.originals.values() if stands_alone(m)]
+    sources += [quotes.whole_quotes(m.content) for m in conversation.originals.values() if m.origin == "user"]
     eraser = Eraser(gone, [*sources, *(record["content"] for record in live.values())])
     changes = {}
     for key, messages in (("originals", conversation.originals.values()), ("view", conversation.messages)):
@@ -92,17 +94,26 @@ class Eraser:
         if message.origin in ("memory", "summary") or message.role == "tool":
             content = "\n".join(self._line(line, message) for line in content.split("\n"))
         else:
-            content = self.text(content, in_part=message.role != "user")
+            content = self.whole_quotes(content) if message.role == "user" else self.text(content)
         calls = tuple(map(self._call, message.tool_calls))
         reasoning = json.dumps(message.provider_fields, ensure_ascii=False, default=str)
         fields = message.provider_fields if self.text(reasoning) == reasoning else None
         return dataclasses.replace(message, content=content, tool_calls=calls, provider_fields=fields)
 
-    def text(self, text: str, in_part: bool = True, words: Iterable[str] = ()) -> str:
+    def whole_quotes(self, text: str) -> str:
+        """For the user's words and a call's arguments, which may share a number or a phrase with an entry."""
+        return self._without_stretches(text, None)
+
+    def text(self, text: str, words: Iterable[str] = ()) -> str:
+        unwanted = {*self._codes, *words} - {"forgotten"}
+        text = self._without_stretches(text, _WORDS_OF_A_QUOTE)
+        return _TOKEN.sub(lambda token: FORGOTTEN if token[0].casefold() in unwanted else token[0], text)
+
+    def _without_stretches(self, text: str, least: int | None) -> str:
         found = list(_WORD.finditer(text))
         said, erased = [match[0].casefold() for match in found], [False] * len(found)
         for entry in self._texts:
-            length = min(len(entry), _WORDS_OF_A_QUOTE) if in_part else len(entry)
+            length = min(len(entry), least or len(entry))
             stretches = {tuple(entry[start : start + length]) for start in range(len(entry) - length + 1)}
             for start in range(len(said) - length + 1):
                 if tuple(said[start : start + length]) in stretches:
@@ -112,8 +123,7 @@ class Eraser:
                 joins_next = position + 1 < len(found) and erased[position + 1]
                 end = found[position + 1].start() if joins_next else found[position].end()
                 text = text[: found[position].start()] + ("" if joins_next else FORGOTTEN) + text[end:]
-        unwanted = {*self._codes, *words} - {"forgotten"}
-        return _TOKEN.sub(lambda token: FORGOTTEN if token[0].casefold() in unwanted else token[0], text)
+        return text
 
     def _line(self, line: str, message: Message) -> str:
         if _QUOTED.match(line):
@@ -125,9 +135,12 @@ class Eraser:
 
     def _call(self, call: ToolCall) -> ToolCall:
         arguments = call.arguments
-        if call.name != _WRITE or _WORD.findall(str(arguments.get("content")).casefold()) not in self._texts:
-            return call
-        return dataclasses.replace(call, arguments_json=json.dumps(arguments | {"content": FORGOTTEN}))
+        erased = {
+            key: self.whole_quotes(value) if isinstance(value, str) else value for key, value in arguments.items()
+        }
+        if call.name == _WRITE and _WORD.findall(str(erased.get("content"))) == ["forgotten"]:
+            erased["content"] = FORGOTTEN
+        return call if erased == arguments else dataclasses.replace(call, arguments_json=json.dumps(erased))
 
 
 def _is_code(token: str) -> bool:

@@ -15,6 +15,8 @@ from strategraph.runtime.run_state import ENDED
 from strategraph.runtime.session import Session
 from strategraph.runtime.stores.base import Store
 
+_TURNS_TO_CLOSE = 12
+"""Of the event loop, for generators that were left by `break` to close the stream inside them."""
 _holders: dict[str, tuple["asyncio.Task[Any]", asyncio.Event]] = {}
 """By session, the task of this process that has claimed it, and the sign that it has let go."""
 
@@ -25,8 +27,11 @@ async def claimed(store: Store, name: str) -> AsyncIterator[None]:
     task, released = asyncio.current_task(), asyncio.Event()
     assert task
     holder, gone = _holders.get(name, (task, released))
-    if holder is not task and holder.cancelling() and holder.get_loop() is task.get_loop():
-        await gone.wait()
+    if holder is not task and holder.get_loop() is task.get_loop():
+        for _ in range(_TURNS_TO_CLOSE):
+            await asyncio.sleep(0)
+        if holder.cancelling():
+            await gone.wait()
     try:
         async with store.claim(name):
             _holders[name] = task, released

@@ -111,7 +111,8 @@ class Journal:
             if record.get("rejected") == "content":
                 shown = 0, 0, 0
             elif record.get("rejected") and message.images:
-                shown = (*(shown or (len(message.content), 0))[:2], 0)
+                head, tail, _ = shown or (len(message.content), 0, 0)
+                shown = head, tail, 0
             self.adopt(message, shown)
 
     def set_prompt(self, own: str, addition: str) -> None:

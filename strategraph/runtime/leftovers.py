@@ -3,10 +3,14 @@
 import asyncio
 import contextlib
 import copy
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from strategraph.errors import ModelError
+from strategraph.graph.approvals import reach, with_role
+from strategraph.graph.edge import FINISH, START
+from strategraph.graph.parts import Graph, parts_of
 from strategraph.llm.messages import Message
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Data, Event, EventType, history_of
@@ -28,8 +32,7 @@ _DRY_RUN_STEPS = 100
 
 def ending(session: Session, status: str, **about: Any) -> Data:
     """The data of `run_ended` for a run that may be resumed, or given up."""
-    unanswered = {scope.path: list(scope.unanswered) for scope in session.histories() if scope.unanswered}
-    return {"status": status, **about, **({"unanswered": unanswered} if unanswered else {})}
+    return {"status": status, **about, **({"unanswered": list(session.unanswered)} if session.unanswered else {})}
 
 
 async def stage_leftovers(journal: Journal, plan: Plan, limits: Limits, deps: Any, own_nodes: bool) -> None:
@@ -37,47 +40,34 @@ async def stage_leftovers(journal: Journal, plan: Plan, limits: Limits, deps: An
 
     What has yet to pass the user's nodes, which may redact it, is taken through them if `own_nodes`.
     """
-    session = journal.session
-    records = list(session.unanswered)
-    if not records and session.run.about["graph"] == plan.fingerprint and _is_on_its_way(session, plan):
-        may_run = own_nodes and (deps is not None or not session.run.about.get("deps"))
-        records = await _dry_run(journal, plan, limits, deps, may_run)
-    if done := calls_finished_in(
-        session, [s for s in session.histories() if s.parent and not history_of(s.parent.path)]
-    ):
-        records.append(message_record(Message("user", f"[The last run stopped early. {done}]", origin="repair")))
-    if records:
-        models = ModelCalls(plan, journal, Allowance(limits, session.run))
-        with contextlib.suppress(ModelError):  # The new run will report it.
-            await models.prepare()
+    session, records = journal.session, list(journal.session.unanswered)
+    models = ModelCalls(plan, journal, Allowance(limits, session.run))
+    try:
+        if not records and session.run.about["graph"] == plan.fingerprint and _is_on_its_way(session, plan):
+            may_run = own_nodes and (deps is not None or not session.run.about.get("deps"))
+            records = await _dry_run(journal, plan, limits, deps, may_run)
+        if records:
+            with contextlib.suppress(ModelError):  # The new run will report it.
+                await models.prepare()
+    finally:
+        apart = [s for s in session.descendants() if s.opening["history"] != "shared" and s.path.count("]") == 1]
+        if done := calls_finished_in(session, apart):
+            records.append(message_record(Message("user", f"[The last run stopped early. {done}]", origin="repair")))
         journal.add_leftovers(records, models.window()[1])
 
 
 def calls_finished_in(session: Session, scopes: Sequence[Scope]) -> str:
-    """What tools did in these scopes, so that it is not done twice. A fresh history keeps its results to itself."""
-    unread = {scope.path for scope in scopes}
-    results: dict[tuple[str, str], Data] = {
-        (inner.path, record.get("tool_call_id", "")): record
-        for scope in scopes
-        for inner in scope.histories()
-        for record in inner.unanswered
-    }
-    shared = {scope.path for scope in scopes if scope.opening["history"] == "copy"}
-    lines = []
+    """So that they are not made twice. Not their results: only its output may leave a history of its own."""
+    unread, names = {scope.path for scope in scopes}, []
     for event in reversed(session.events):
         if not unread:
             break
-        if not any(event.scope[: end + 1] in unread for end, mark in enumerate(event.scope) if mark == "]"):
-            continue
-        history, data = history_of(event.scope), event.data
         if event.type == EventType.SCOPE_STARTED:
             unread.discard(event.scope)
-        elif event.type == EventType.MESSAGE and data["role"] == "tool":
-            results[history, data["tool_call_id"]] = data
-        elif event.type == EventType.TOOL_FINISHED and not data["is_error"]:
-            result = results.pop((history, data["call_id"]), None)
-            lines.append(f"- {data['name']}" + (f": {result['content']}" if result and history in shared else ""))
-    return "\n".join(["These calls had finished:", *reversed(lines)]) if lines else ""
+        elif event.type == EventType.TOOL_FINISHED and not event.data["is_error"]:
+            names += [event.data["name"]] * event.scope.startswith(tuple(unread))
+    counts = (name if count == 1 else f"{name} ({count} times)" for name, count in Counter(reversed(names)).items())
+    return f"These calls had finished: {', '.join(counts)}." if names else ""
 
 
 def _is_on_its_way(session: Session, plan: Plan) -> bool:
@@ -87,7 +77,7 @@ def _is_on_its_way(session: Session, plan: Plan) -> bool:
         progress = (session.call_progress.get(call.id) for call in conversation.open_calls)
         return any(last and last[0] == EventType.TOOL_FINISHED for last in progress)
     if conversation.run_input is None:
-        return plan.converses
+        return plan.converses or bool(conversation.first_input)
     scopes = (scope for scope in (session, *session.descendants()) if scope.conversation is conversation)
     values = (session.scratch.at(scope.path).get(VALUE_KEY, {}).get("value") for scope in scopes)
     return any(isinstance(v, dict) and v.get("$") == "message" and v["value"]["origin"] == "user" for v in values)
@@ -100,15 +90,19 @@ async def _dry_run(journal: Journal, plan: Plan, limits: Limits, deps: Any, own_
     dry.replay(session.events)
     dry.scratch = copy.deepcopy(session.scratch)
     allowance = _UntilDelivered(limits, dry, plan, own_nodes)
-    # A node that fails or asks has not let the value through, and that must not keep the next run from starting.
-    with contextlib.suppress(Exception, Pause):
-        async with asyncio.timeout(_DRY_RUN_SECONDS):
-            value = plan.codec.decode(dry.scratch.at("")[VALUE_KEY]["value"])
-            await walk(Context(plan, Journal.continuing(dry), allowance, deps), value)
-    events = dry.events[len(session.events) :]
-    for event in events:
-        if event.type == EventType.MODEL_CALL:  # A node's call on the side, which was paid for.
-            journal.stage(event.type, event.data)
+    try:
+        # A node that fails or asks has not let the value through, and that must not keep the next run from starting.
+        with contextlib.suppress(Exception, Pause):
+            async with asyncio.timeout(min(_DRY_RUN_SECONDS, limits.max_seconds or _DRY_RUN_SECONDS)):
+                value = plan.codec.decode(dry.scratch.at("")[VALUE_KEY]["value"])
+                await walk(Context(plan, Journal.continuing(dry), allowance, deps), value)
+    finally:
+        events = dry.events[len(session.events) :]
+        for event in events:
+            if event.type == EventType.MODEL_CALL:  # A node's call on the side, which was paid for.
+                journal.stage(event.type, event.data)
+        if allowance.own_nodes_run:
+            journal.stage(EventType.MOVED_ON, {"through": allowance.own_nodes_run})
     return [*said_in(event for event in events if not history_of(event.scope)), *dry.unanswered]
 
 
@@ -123,9 +117,24 @@ class _UntilDelivered(Allowance):
     def __init__(self, limits: Limits, session: Session, plan: Plan, own_nodes: bool) -> None:
         super().__init__(Limits(_DRY_RUN_STEPS, limits.max_tokens, limits.max_cost, None), session.run)
         self._session, self._plan, self._own_nodes = session, plan, own_nodes
+        self.own_nodes_run: list[str] = []
 
     def begin_step(self, ctx: Any) -> None:
         super().begin_step(ctx)
-        may_run = self._own_nodes or not ctx._plan.stops[ctx.node].runs_own_code
-        if history_of(ctx._scope.path) or not may_run or not _is_on_its_way(self._session, self._plan):
+        if history_of(ctx._scope.path) or not _is_on_its_way(self._session, self._plan):
             raise EndOfDryRun
+        if ctx._plan.stops[ctx.node].runs_own_code:
+            # A filter stands where every value passes. A node that only some reach may act on the request.
+            if not (self._own_nodes and _every_value_passes(ctx._plan.graph, ctx.node)):
+                raise EndOfDryRun
+            self.own_nodes_run.append(ctx._place)
+
+
+def _every_value_passes(graph: Graph, node: str) -> bool:
+    """Whether it is on every way from the start, or from a node that runs tools, to a model or the finish."""
+    asking, running = with_role(graph, "asks the model"), with_role(graph, "runs tools")
+    inner = [name for name, each in graph.nodes.items() if parts_of(each)]
+    if node in (START, *asking, *running, *inner):
+        return True
+    ends = {*asking, *inner, FINISH}
+    return any(ends.isdisjoint(reach(graph, source, {*ends, node}, errors=False)) for source in (START, *running))

@@ -1,5 +1,6 @@
 """A run's calls to models: limits before, accounting after."""
 
+import itertools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -22,6 +23,10 @@ from strategraph.runtime.toolbox import Offer, ToolChoice
 from strategraph.runtime.values import Reply
 
 _TRIES_FOR_AN_ANSWER = 3
+_ASKING_AGAIN = {
+    "empty": "[Your reply was empty. Please go on.]",
+    "malformed_call": "[You wrote a tool call as text, so nothing ran. Make it as a real call, or answer in words.]",
+}
 _MOST_INCOMPLETE = 5
 """Replies in a row whose calls could not be run. Each is as long as the output limit allows, and is paid for."""
 
@@ -59,6 +64,8 @@ class ModelCalls:
         self, model: Model, tools: ToolChoice | None, params: Mapping[str, Any], ends_step: bool = False
     ) -> Reply:
         journal, conversation = self._journal, self._scope.conversation
+        if self._scope.unanswered:
+            self.keep_unanswered(only_input=True)
         if conversation.open_calls:
             self._log().warning(
                 "tool calls had no results and were answered as interrupted; each node between "
@@ -73,10 +80,11 @@ class ModelCalls:
             await erase_forgotten(journal)
         for attempt in range(1, _TRIES_FOR_AN_ANSWER + 1):
             completion = await self._send_history(model, offer, params, ends_step)
-            if completion.finish_reason != "empty":
+            if completion.finish_reason not in _ASKING_AGAIN or attempt == _TRIES_FOR_AN_ANSWER:
                 break
-            if attempt == _TRIES_FOR_AN_ANSWER - 1:  # The same request has had two empty replies.
-                journal.add_message(Message("user", "[Your reply was empty. Please go on.]", origin="repair"))
+            journal.announce(EventType.RETRY, {"model": completion.model, "error": completion.finish_reason, "wait": 0})
+            if attempt > 1 or completion.finish_reason != "empty":  # One empty reply is mostly chance.
+                journal.add_message(Message("user", _ASKING_AGAIN[completion.finish_reason], origin="repair"))
         message = completion.message
         journal.adopt(message)
         offered = None if offer is self._plan.toolbox.default else offer.names
@@ -86,6 +94,17 @@ class ModelCalls:
         if reply.tool_calls and self._scope.run.incomplete_in_a_row >= _MOST_INCOMPLETE:
             reply.raise_if_incomplete()
         return reply
+
+    def keep_unanswered(self, only_input: bool = False) -> None:
+        """Add what an earlier step sent to a model that failed, unless this step has put something in its place."""
+        records = self._scope.unanswered
+        if only_input:  # The model is about to answer it anew.
+            asked = itertools.takewhile(lambda record: record["role"] != "assistant", records)
+            records = [record for record in asked if record["origin"] in ("user", "tool")]
+        if self._journal.has_conversed:
+            still_open = {call.id for call in self._scope.conversation.open_calls}
+            records = [record for record in records if record.get("tool_call_id") in still_open]
+        self._journal.add_leftovers(list(records), self.window()[1])
 
     async def aside(self, model: Model, messages: Sequence[Message], params: Mapping[str, Any]) -> Reply:
         raw = total_tokens(messages)
@@ -187,6 +206,8 @@ def _record(asked: Model, completion: Completion, tokens: int, seconds: float) -
     if not usage.input_tokens:  # No count was given, and limits must still hold.
         usage = asked._estimated_usage(tokens, message_tokens(completion.message))
         details["estimated_usage"] = True
+    if completion.context_tokens is not None:
+        details["context_tokens"] = completion.context_tokens
     if completion.cache_write_tokens:
         details["cache_write_tokens"] = completion.cache_write_tokens
     if completion.model != asked.name:

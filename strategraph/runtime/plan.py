@@ -84,7 +84,7 @@ class Plan:
         for node in nodes.values():
             if check := getattr(node, "_check_tools", None):
                 check({tool.name for tool in self._tools_at_any_depth()})
-        self.approvals = approvals_of(graph)
+        self.approvals = approvals_of(graph, self.toolbox.tools.values())
         shared = (plan for part, plan in self.inner.items() if part.history == "shared")
         self.converses: bool = bool(callers) or any(plan.converses for plan in shared)
         """Whether it has a node that is known to send this history to a model."""
@@ -98,12 +98,12 @@ class Plan:
         users = (*nodes.values(), *(tool.function for tool in self.toolbox.tools.values()))
         inside = (plan.needs_deps for plan in self.inner.values())
         self.needs_deps: str | None = next(filter(None, (*map(_deps_of, users), *inside)), None)
-        self._graph = graph
+        self.graph = graph
         self.description = self.described_under(())
         self.fingerprint = fingerprint_of(graph)
 
     def described_under(self, approvals: Sequence[Any]) -> dict[str, Any]:
-        return describe(self._graph, self.model.name, self.toolbox.tools.values(), approvals)
+        return describe(self.graph, self.model.name, self.toolbox.tools.values(), approvals)
 
     def model_for(self, asked: Model | str | None, aside: bool) -> Model:
         """Every model call of a run gets its model here, so that a replay can stand in for them all."""

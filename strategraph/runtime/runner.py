@@ -18,6 +18,7 @@ from strategraph.graph.strategy import Node
 from strategraph.runtime.context import Context
 from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.failures import error_record, unstorable
+from strategraph.runtime.forgetting import erase_forgotten
 from strategraph.runtime.housekeeping import abandon, check_name, claimed, must_exist
 from strategraph.runtime.journal import Journal, Listener
 from strategraph.runtime.leftovers import ending, stage_leftovers
@@ -33,6 +34,7 @@ from strategraph.runtime.session import Session
 from strategraph.runtime.stores.base import Store
 
 _SESSIONS_KEPT_LOADED = 32
+_WAIT_WHEN_CANCELLED = 0.25
 
 
 class UnfinishedRunError(SessionError):
@@ -101,7 +103,7 @@ class Runner:
             if answer is not NO_ANSWER:
                 journal.stage(EventType.ANSWER, {"value": self._encode(answer, "The answer")})
             journal.stage(EventType.RUN_RESUMED, self._about(deps))
-            self._stage_setup(journal)
+            await self._stage_setup(journal)
             await journal.commit()
             return await self._drive(journal, value, deps)
 
@@ -130,7 +132,7 @@ class Runner:
         journal.run, journal.step = secrets.token_hex(4), 0
         journal.stage_view_change(EventType.RUN_STARTED, self._about(deps))
         journal.close_open_calls()
-        self._stage_setup(journal)
+        await self._stage_setup(journal)
         await journal.commit({**session.scratch.clearing(), VALUE_KEY: {"value": stored}})
         if cancelled:
             await self._stop(Context(self.plan, journal, self._allowance(session), deps), cancelled)
@@ -138,14 +140,16 @@ class Runner:
         return await self._drive(journal, task, deps)
 
     async def _stage_leftovers(self, journal: Journal, deps: Any) -> asyncio.CancelledError | None:
-        """A cancellation is put off until they are staged, since the new input can be stored only after them."""
+        """A cancellation is put off for a moment, since the new input can be stored only after them."""
         if journal.session.run.status in ENDED:
             return None
         staging = asyncio.ensure_future(stage_leftovers(journal, self.plan, self.limits, deps, own_nodes=True))
         try:
             await asyncio.shield(staging)
         except asyncio.CancelledError as cancelled:
-            await staging
+            await asyncio.wait([staging], timeout=_WAIT_WHEN_CANCELLED)
+            staging.cancel()
+            await asyncio.gather(staging, return_exceptions=True)
             return cancelled
         return None
 
@@ -205,13 +209,15 @@ class Runner:
                     "on_event raised", error=type(error).__name__, event_type=event.type
                 )
 
-    def _stage_setup(self, journal: Journal) -> None:
+    async def _stage_setup(self, journal: Journal) -> None:
         """The graph, the prompt and the tools are settings of the agent, logged whenever they differ."""
         if self.plan.description != journal.session.graph:
             journal.stage(EventType.GRAPH, self.plan.description)
         addition = journal.session.conversation.prompt_addition if self.plan.adds_to_prompt else ""
         journal.set_prompt(self.plan.system_prompt, addition)
         journal.set_tools(self.plan.toolbox)
+        if journal.session.owner:  # Now, since a node may show the history to a model on the side.
+            await erase_forgotten(journal)
 
     def _output(self, session: Session) -> Any:
         ended = session.run.ending

@@ -66,11 +66,6 @@ class Scope:
             yield child
             yield from child.descendants()
 
-    def histories(self) -> Iterator["Scope"]:
-        """This scope, and those open inside it that have a history of their own."""
-        yield self
-        yield from (scope for scope in self.descendants() if scope.opening["history"] != "shared")
-
     def _lineage(self) -> Iterator["Scope"]:
         scope: Scope | None = self
         while scope:
@@ -111,7 +106,9 @@ class Scope:
                 if self.unanswered and data["origin"] in ("user", "model", "tool"):
                     self.unanswered.clear()
             case EventType.MODEL_CALL:
-                if "estimate" in data:
+                if "context_tokens" in data and "estimate" in data:  # The provider compacted, so this shows no scale.
+                    self.meter.anchor = data["context_tokens"], data["estimate"]
+                elif "estimate" in data:
                     self.meter.observe(data.get("asked") or data["model"], data["input_tokens"], data["estimate"])
                 for scope in self._lineage() if self.parent else (self,):
                     scope.run._unsummed.append(data)

@@ -153,8 +153,7 @@ class Session(Scope):
                     scope.run.overflows_in_a_row = scope.run.incomplete_in_a_row = 0
             case EventType.RUN_ENDED:
                 run.status, run.ending = data["status"], data
-                for scope in self.histories():
-                    scope.unanswered[:] = data.get("unanswered", {}).get(scope.path, ())
+                self.unanswered[:] = data.get("unanswered", ())
             case EventType.SCOPE_STARTED:
                 if parent := self.scope_at(event.scope.rpartition("/")[0]):
                     parent.children[event.scope] = Scope(event.scope, parent, data)

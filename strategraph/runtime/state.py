@@ -21,6 +21,8 @@ class State:
         self.objects: dict[type, Any] = {}
         self.branches: list[Any] = []
         """The `BranchState` of each branch that is running."""
+        self.last_seen: dict[type, Any] = {}
+        """As JSON, the objects that those have asked for, as of the last change that one noted."""
 
     def get(self, kind: type[T]) -> T:
         if kind not in self.objects:

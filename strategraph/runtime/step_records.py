@@ -25,8 +25,9 @@ def stage_step(ctx: Context, route: Route, value: Any, caught: Exception | None,
         step["too_big"] = True
     if ctx._verbose:
         ctx.log.debug("step", next=target, step=journal.step, error=caught and type(caught).__name__)
-    if ends_run := target == FINISH and not scope.parent:
-        ctx._keep_unanswered()
+    ends_run = target == FINISH and not scope.parent
+    if ends_run and scope.unanswered:
+        ctx._models.keep_unanswered()
     journal.stage(EventType.STEP, step)
     if ends_run:
         journal.stage(EventType.RUN_ENDED, {"status": "finished", **_output_record(ctx, value)})

@@ -13,6 +13,7 @@ from strategraph.errors import (
     NodeError,
     ToolError,
 )
+from strategraph.graph.approvals import approvals_of
 from strategraph.graph.parts import Part
 from strategraph.runtime.context import Context
 from strategraph.runtime.leftovers import calls_finished_in
@@ -62,4 +63,5 @@ def sub_agent_tool(
     # To run it again is to go on from its last step, so none of its own tools runs twice.
     made: Tool[..., Any] = Tool(delegate, name, description, idempotent=True)
     made._plan, made._part = (agent, None) if isinstance(agent, Plan) else (None, agent)
+    made._approvals = agent.approvals if isinstance(agent, Plan) else approvals_of(agent.graph, agent.tools or ())
     return made

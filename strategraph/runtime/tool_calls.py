@@ -34,11 +34,11 @@ call_position: ContextVar[int] = ContextVar("call_position")
 async def run_calls(
     ctx: Context, reply: Reply, at_once: int | None, timeout: float | None, ends_step: bool
 ) -> ToolResults:
+    first, ctx._calls_this_step = ctx._calls_this_step, 0  # No tool is running, so a question can be asked.
     for approval in ctx._approvals:
         if not (ctx._stop and approval in ctx._stop.routed_approvals):
-            approval._decide(ctx, reply, passing_over=reply._decided)
-    first = ctx._calls_this_step
-    ctx._calls_this_step += len(reply.tool_calls)
+            approval._decide(ctx, reply, passing_over=set(reply._decided))
+    ctx._calls_this_step = first + len(reply.tool_calls)
     calls, results = enumerate(reply.tool_calls, first), ToolResults()
     if at_once == 1 or len(reply.tool_calls) == 1:
         for position, call in calls:

@@ -33,6 +33,8 @@ class Tool(Generic[P, R]):
     _part: Part | None = None
     _plan: Any = None
     """A sub-agent has one of these two: a graph that runs with its caller's model, or a whole agent's plan."""
+    _approvals: tuple[Any, ...] | None = None
+    """A sub-agent's."""
 
     def __init__(
         self,

@@ -16,8 +16,8 @@ _NOTHING: dict[str, Any] = {}
 class Reply:
     """A model's answer, already in the history.
 
-    `finish_reason` is "stop" or "tool_calls" for a whole reply. After "length", "content_filter", "refusal" or
-    "empty" it is incomplete: none of its calls runs, and at FINISH it is an error.
+    `finish_reason` is "stop" or "tool_calls" for a whole reply. After "length", "content_filter", "refusal",
+    "empty" or "malformed_call" it is incomplete: none of its calls runs, and at FINISH it is an error.
     """
 
     text: str = ""
@@ -40,14 +40,18 @@ class Reply:
 
     @property
     def incomplete(self) -> bool:
-        """Whether it was cut off, filtered, refused or empty."""
+        """Whether it was cut off, filtered, refused, empty, or a call written as text."""
         return self.finish_reason in INCOMPLETE
 
     def raise_if_incomplete(self) -> None:
         """Raise `IncompleteReplyError`, unless this reply is whole."""
         if self.incomplete:
             so_far = f" Its text: {one_line(self.text, 300)!r}." if self.text.strip() else ""
-            remedy = "Raise the Model's max_tokens, or ask it to go on" if self.cut_off else "Ask in other words"
+            remedy = (
+                "Send a message such as 'Go on', and raise the Model's max_tokens"
+                if self.cut_off
+                else "Ask in other words"
+            )
             raise IncompleteReplyError(
                 f"The model's reply {INCOMPLETE[self.finish_reason]} ({self.finish_reason}).{so_far} {remedy}.",
                 self.finish_reason,

@@ -192,7 +192,7 @@ class _Reader:
                 items.append({**facts, "type": "compression", "views": [before, self._view(scope)]})
             case EventType.STEP if scope.parent:
                 self._close(scope, self._outcome(scope, data))
-            case EventType.STEP | EventType.RUN_ENDED | EventType.GRAPH | EventType.TOOLS:
+            case EventType.STEP | EventType.RUN_ENDED | EventType.GRAPH | EventType.TOOLS | EventType.MODEL_FAILED:
                 pass
             case _:
                 items.append({"type": "event", "name": event.type, "data": data})

@@ -10,6 +10,7 @@ import pytest
 
 from strategraph import Agent, ConfigurationError, ContextOverflowError, Image, Message, Model, ModelError, ToolCall
 from strategraph.llm.failures import retry_after
+from strategraph.llm.quirks import Quirks
 from strategraph.llm.wire import to_wire
 from strategraph.strategies import single_run
 from tests.support.agents import events_of, model_at, python, read
@@ -61,7 +62,7 @@ async def test_one_providers_reasoning_and_call_ids_do_not_break_another():
 def test_gemini_signatures_and_responses_items_go_back_unchanged_to_their_provider_alone():
     call = ToolCall("x" * 1_400, "read", "{}", {"thought_signature": "sig"})
     message = Message("assistant", "", (call,), provider="gemini", provider_fields={"reasoning_items": [{"id": "r"}]})
-    (own,), (other,) = to_wire([message], "gemini"), to_wire([message], "openai")
+    (own,), (other,) = (to_wire([message], Quirks(provider, "model")) for provider in ("gemini", "openai"))
     assert (own["tool_calls"][0]["id"], own["reasoning_items"]) == (call.id, [{"id": "r"}])
     assert own["tool_calls"][0]["provider_specific_fields"] == {"thought_signature": "sig"}
     assert "sig" not in json.dumps(other)

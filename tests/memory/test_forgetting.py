@@ -67,3 +67,13 @@ async def test_a_file_and_the_request_in_hand_stay_as_they_are(project):
     await project.memory.forget((await project.memory.entries())[0].id)
     result = await agent.run(f"Is this right? {TEXT}", session="s")
     assert [message.role for message in result.messages if TEXT in str(message)] == ["tool", "user"]
+
+
+async def test_the_users_own_words_stay_and_a_quote_in_a_call_goes(project):
+    asked = "Keep ZX-4471 in the safe each spring."
+    script = [call("memory_write", type="fact", content=TEXT), call("search_events", query=TEXT), "ok", "ok"]
+    agent = project.agent(script)
+    await agent.run(asked, session="s")
+    await project.memory.forget((await project.memory.entries())[0].id)
+    result = await agent.run("Go on", session="s")
+    assert (result.messages[0].content, "marzipan" in all_in(agent.model.requests[-1:])) == (asked, False)

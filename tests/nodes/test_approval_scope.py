@@ -81,6 +81,11 @@ CASES = {
     "a node's own offer": lambda refund: (offering_past_the_approval(), [], "pay"),
     "handed in": lambda refund: (approved_outside_and_run_inside(), [], "pay"),
     "borrowing sub-agent": lambda refund: (guarded(), [borrowing()], "delegate"),
+    "approval in a sub-agent": lambda refund: (
+        single_run(),
+        [Agent(ScriptedModel([]), [refund], strategy=guarded()).as_tool(name="helper", description="Helps.")],
+        "pay",
+    ),
     "agent as a tool": lambda refund: (
         guarded(),
         [Agent(ScriptedModel(script), [refund]).as_tool(name="helper", description="Helps.")],

@@ -80,3 +80,23 @@ async def test_a_change_counts_once(stop, waits, kind, tmp_path):
         await agent().run("go", session="s")
     result = await (agent().resume("s", "yes") if stop == "pause" else agent().resume("s"))
     assert result.output == [101, ["a", "b", "c"], {"all": 101, "a": 1, "b": 1}, "ab"]
+
+
+@pytest.mark.parametrize("how", ["time-out", "thread"])
+async def test_a_change_made_in_a_thread_counts_once(how):
+    def add(ctx, value):
+        ctx.state(Plain).total += 100
+        return how == "time-out" and ctx.ask("Sure?")
+
+    async def in_a_thread(ctx, value):
+        await asyncio.to_thread(add, ctx, value)
+        return ctx.ask("Sure?")
+
+    async def other(ctx, value):
+        await asyncio.sleep(0.05)
+
+    branch = chain(add if how == "time-out" else in_a_thread)
+    branch.timeout(next(iter(branch.nodes)), 60)
+    agent = Agent(ScriptedModel([]), strategy=chain(Parallel(branch, other), lambda ctx, _: ctx.state(Plain).total))
+    await agent.run("go", session="s")
+    assert (await agent.resume("s", "yes")).output == 100

@@ -134,6 +134,66 @@ async def test_no_node_is_run_again_for_a_graph_with_no_model_or_after_abandon()
     assert seen == ["first", "second"] * 2
 
 
+@pytest.mark.parametrize("stopped_at", ["route", "refund"])
+async def test_a_node_that_only_some_requests_reach_does_not_act_on_one_that_was_stopped(stopped_at):
+    refunded, down = [], {stopped_at}
+
+    def route(ctx, task):
+        if "route" in down:
+            raise ConnectionError
+        return task
+
+    def refund(ctx, task):
+        if "refund" in down:
+            raise ConnectionError
+        refunded.append(task)
+        return task
+
+    strategy = chain(route, CallLLM())
+    strategy.edge("route", strategy.add(refund), when=lambda task: task.startswith("Refund"))
+    strategy.edge("refund", "call_llm")
+    agent = Agent(ScriptedModel(["ok"]), strategy=strategy)
+    with pytest.raises(NodeError):
+        await agent.run("Refund order 17", session="s")
+    down.clear()
+    await agent.run("Stop, wrong order.", session="s")
+    through = [event.data["through"] for event in await agent.store.read("s") if event.type == "moved_on"]
+    assert (refunded, through) == ([], [["route"]] * (stopped_at == "route"))
+
+
+async def test_a_node_that_hangs_on_the_last_input_does_not_hold_the_next_run():
+    async def slow(ctx, task):
+        await asyncio.sleep(60 * (task == "first"))
+        return task
+
+    agent = Agent(ScriptedModel(["ok"]), strategy=chain(slow, CallLLM()), max_seconds=0.3)
+    with pytest.raises(LimitExceededError):
+        await agent.run("first", session="s")
+    assert (await asyncio.wait_for(agent.run("second", session="s"), 8)).output == "ok"
+
+
+@pytest.mark.parametrize("handed", [None, "Apologise."])
+async def test_a_result_outlasts_an_error_edge_to_another_model_node(handed):
+    strategy = single_run()
+    strategy.edge("send_tool_result", strategy.add(CallLLM(), "other"), on_error=ModelError, transform=lambda _: handed)
+    strategy.edge("other", FINISH)
+    result = await Agent(ScriptedModel([call("book"), ModelError("503"), "Sorry."]), [book], strategy=strategy).run(
+        "go"
+    )
+    assert results_in(result.messages) == ["K7Q, card 4242"]
+
+
+async def test_a_stream_that_is_left_through_a_generator_frees_the_session():
+    async def events():
+        async for event in agent.stream("first", session="s"):
+            yield event
+
+    agent = Agent(ScriptedModel(lambda r: asyncio.sleep(60 * (r.messages[-1].content == "first"), "ok")))
+    async for _ in events():
+        break
+    assert [m.content for m in (await agent.run("second", session="s")).messages] == ["first", "second", "ok"]
+
+
 @pytest.mark.parametrize("says_so", [False, True])
 async def test_a_message_outlasts_an_error_edge_that_answers_for_the_model(says_so):
     def apologise(ctx, task):
@@ -231,7 +291,7 @@ async def test_the_calls_of_a_branch_that_stopped_are_told(store, private):
             "Book it", session="s"
         )
     result = await Agent(ScriptedModel(["ok"]), [book], store=store).run("Well?", session="s")
-    assert result.messages[0].content.endswith("finished:\n- book]" if private else "- book: K7Q, card ****]")
+    assert result.messages[0].content == "[The last run stopped early. These calls had finished: book.]"
 
 
 async def test_a_sub_agent_that_fails_says_which_calls_it_had_made():
@@ -239,7 +299,7 @@ async def test_a_sub_agent_that_fails_says_which_calls_it_had_made():
         name="helper", description="Helps."
     )
     result = await Agent(ScriptedModel([call("helper", task="Book it"), "ok"]), [helper]).run("go")
-    assert results_in(result.messages) == ["Error: ModelError: 503\nThese calls had finished:\n- book"]
+    assert results_in(result.messages) == ["Error: ModelError: 503\nThese calls had finished: book."]
 
 
 def in_parallel():
