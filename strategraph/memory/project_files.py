@@ -1,5 +1,6 @@
 """The instruction files of a project and of its user, gathered for the system prompt."""
 
+import contextlib
 import os
 import re
 import stat
@@ -9,12 +10,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from strategraph._files import NotTextError, text_of
+from strategraph.memory.imports import imports_in
 from strategraph.toolkits.secret_files import SecretFiles, WithheldError
+from strategraph.toolkits.workspace import is_store_file
 
 _FOLDERS = (".strategraph", ".krnl")
 _NAMES = ("AGENTS.md", "KRNL.md", "CLAUDE.md")
 _LONG_CHARACTERS = 40_000
 _MAX_BYTES = 1_000_000
+_DEEPEST_IMPORT = 5
+_MARKDOWN = re.compile(r"\.(mdc?|markdown)$|rules$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,53 +45,87 @@ def default_user_file() -> Path:
 
 
 def read_instructions(root: Path, user_file: Path | None) -> Instructions:
-    """Read the user's file, then those in the root, `.strategraph/` and `.krnl/`. Problems become warnings."""
-    root = Path(os.path.realpath(root))
-    sections: dict[str, str] = {}
-    files: list[str] = []
-    warnings: list[str] = []
-    visited: set[str] = set()
-    for label, path, confined in _candidates(root, user_file):
-        target = os.path.realpath(path)
-        if target in visited:
-            continue
-        visited.add(target)
+    """Read the user's file, then those from the repository's top down to `root`. Problems become warnings."""
+    reader = _Reader(Path(os.path.realpath(root)))
+    for path in _spellings(Path(os.path.expanduser(user_file))) if user_file else ():
+        reader.load(path, f"the user's {path.name}", confined=False)
+    for path in reader.candidates():
+        reader.load(path, reader.label(path))
+    return Instructions("\n\n".join(reader.sections.values()), reader.files, reader.warnings)
+
+
+class _Reader:
+    """One reading: what it has loaded, and what it has passed over."""
+
+    def __init__(self, root: Path) -> None:
+        self.sections: dict[str, str] = {}
+        self.files: list[str] = []
+        self.warnings: list[str] = []
+        self._root = root
+        self._top = next((folder for folder in (root, *root.parents) if os.path.exists(folder / ".git")), root)
+        self._visited: set[Path] = set()
+
+    def candidates(self) -> Iterator[Path]:
+        for level in (each for each in (*reversed(self._root.parents), self._root) if each.is_relative_to(self._top)):
+            for folder in (level, *(found for name in _FOLDERS for found in _spellings(level / name))):
+                for name in _NAMES:
+                    yield from _spellings(folder / name)
+
+    def label(self, path: Path) -> str:
+        return Path(os.path.relpath(path, self._root)).as_posix()
+
+    def load(self, path: Path, label: str, confined: bool = True, depth: int = 0) -> None:
+        """The file, and after it those that it imports."""
+        target = Path(os.path.realpath(path))
+        if target in self._visited:
+            return
         try:
-            if confined:
-                _check_target(Path(target), path, root)
-            text = _read(target)
-            if confined and Path(target) != path:
-                secrets = SecretFiles(root)
-                secrets.check_name(Path(target), label)
-                secrets.check_text(Path(target), label, text)
-        except WithheldError:
-            warnings.append(f"Skipped {label}: it is a link to a file of secrets. Link to a Markdown file instead.")
-            continue
+            if depth > _DEEPEST_IMPORT:
+                raise _SkippedError(f"imports go only {_DEEPEST_IMPORT} deep. Import it from a file higher up.")
+            self._visited.add(target)
+            text = self._read_chosen(target, path) if confined and (depth or target != path) else _read(target)
         except _SkippedError as reason:
-            warnings.append(f"Skipped {label}: {reason}")
-            continue
+            self.warnings.append(f"Skipped {label}: {reason}")
+            return
+        self._add(text, label)
+        for name in imports_in(text) if confined else ():
+            imported = target.parent / os.path.expanduser(name)
+            # Any other word after an @ is a decorator, a package or a person.
+            if os.path.isfile(imported) or name.lower().endswith(".md"):
+                inside = Path(os.path.normpath(imported)).is_relative_to(self._top)
+                with contextlib.suppress(UnicodeError):  # The locale cannot spell that name.
+                    self.load(imported, self.label(imported) if inside else name, depth=depth + 1)
+
+    def _read_chosen(self, target: Path, path: Path) -> str:
+        """A cloned repository chooses its links and imports, so they must not reach the user's secrets."""
+        if not target.is_relative_to(self._top):
+            raise _SkippedError("it leads outside the project. Copy the text into the project to use it.")
+        # Secrets inside the project, as in .env and .git/config, are hidden and are not Markdown.
+        hidden = any(part.startswith(".") for part in target.relative_to(self._top).parts)
+        if hidden and not _MARKDOWN.search(target.name):
+            raise _SkippedError("it leads to a hidden file that may hold secrets. Use a Markdown file instead.")
+        if is_store_file(target):
+            raise _SkippedError("it leads to an open database. Use a Markdown file instead.")
+        secrets = SecretFiles(self._top)
+        try:
+            if os.path.exists(target):
+                secrets.check_name(target, str(path))
+            secrets.check_text(target, str(path), text := _read(target))
+        except WithheldError:
+            raise _SkippedError("it leads to a file of secrets. Use a Markdown file instead.") from None
+        return text
+
+    def _add(self, text: str, label: str) -> None:
         key = unicodedata.normalize("NFC", text)
-        if not text or key in sections:
-            continue
-        sections[key] = f"## Instructions from {label}\n\n{text}"
-        files.append(label)
+        if not text or key in self.sections:
+            return
+        self.sections[key] = f"## Instructions from {label}\n\n{text}"
+        self.files.append(label)
         if len(text) > _LONG_CHARACTERS:
-            warnings.append(
+            self.warnings.append(
                 f"Loaded all of {label}, but its {len(text):,} characters go into every request. "
                 f"Shorten it to {_LONG_CHARACTERS:,} or fewer."
             )
-    return Instructions("\n\n".join(sections.values()), files, warnings)
-
-
-def _candidates(root: Path, user_file: Path | None) -> Iterator[tuple[str, Path, bool]]:
-    """Each file's label and path, and whether it must stay inside the project."""
-    if user_file is not None:
-        for path in _spellings(Path(os.path.expanduser(user_file))):
-            yield f"the user's {path.name}", path, False
-    for folder in (root, *(found for name in _FOLDERS for found in _spellings(root / name))):
-        for name in _NAMES:
-            for path in _spellings(folder / name):
-                yield path.relative_to(root).as_posix(), path, True
 
 
 def _spellings(path: Path) -> list[Path]:
@@ -98,24 +137,14 @@ def _spellings(path: Path) -> list[Path]:
     return [path.with_name(name) for name in sorted(names, key=lambda name: (name != path.name, name))]
 
 
-def _check_target(target: Path, path: Path, root: Path) -> None:
-    """A cloned repository chooses its links, so they must not reach the user's secrets."""
-    if not target.is_relative_to(root):
-        raise _SkippedError("it is a link that leads outside the project. Copy the text into the project to use it.")
-    # Secrets inside the project, as in .env and .git/config, are hidden and are not Markdown.
-    hidden = any(part.startswith(".") for part in target.relative_to(root).parts)
-    if target != path and hidden and not re.search(r"\.(mdc?|markdown)$|rules$", target.name, re.IGNORECASE):
-        raise _SkippedError("it is a link to a hidden file that may hold secrets. Link to a Markdown file instead.")
-
-
-def _read(path: str) -> str:
+def _read(path: Path) -> str:
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise _SkippedError("it is not a regular file. Replace it with a text file, or rename it.")
         with open(path, "rb") as file:
             data = file.read(_MAX_BYTES + 1)
     except FileNotFoundError:
-        raise _SkippedError("it is a link to a file that does not exist. Repair or remove the link.") from None
+        raise _SkippedError("it leads to a file that does not exist. Repair or remove the link or import.") from None
     except OSError as error:
         raise _SkippedError(f"it cannot be read ({error.strerror}). Make it readable, or remove it.") from None
     if len(data) > _MAX_BYTES:

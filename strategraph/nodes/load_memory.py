@@ -35,7 +35,7 @@ class LoadMemory:
     and errors. It brings the tools `memory_write`, `memory_forget`, `search_events` and `update_plan`.
 
     Args:
-        project: The project's folder.
+        project: The project's folder. Instructions also come from those above it in its git repository.
         user: Whose memory it is, or a function from the `Context` to that name.
         project_name: Stands for the project in the store. By default, the folder's path.
         max_tokens: The most that one visit recalls, and never over a tenth of the window.
