@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +16,8 @@ from strategraph.toolkits.saved_text import SavedText
 from strategraph.toolkits.workspace import Workspace
 
 _UNDECODED = "has bytes that are not valid text, which read_file shows as \ufffd."
+_NUMBERED = "has the line numbers that read_file adds. Give it again without the number and tab before each line."
+_NUMBER = re.compile(r"^ *\d+\t", re.MULTILINE)
 _MOST_PLACES = 10
 _MOST_LINES_COMPARED = 20_000
 _one_writer = threading.Lock()  # Calls may run in parallel, and two edits of one file must both last.
@@ -35,6 +38,8 @@ def editing_tools(workspace: Workspace) -> list[Callable[..., Any]]:
             saved = SavedText(workspace.read(path) if exists else b"", path)
             if saved.has_undecoded_bytes and "\ufffd" in content:
                 raise ToolError(f"{path} {_UNDECODED} Writing that back would lose them. Use edit_file.")
+            if _repeats_numbered_lines(content, saved):
+                raise ToolError(f"content {_NUMBERED}")
             saved.check_storable(content)
             _replace(file, saved.encoded(content), path)
         return f"{'Replaced' if exists else 'Created'} {path}: {counted(len(content.splitlines()), 'line')}."
@@ -45,7 +50,7 @@ def editing_tools(workspace: Workspace) -> list[Callable[..., Any]]:
 
         Args:
             path: The file, relative to the working folder.
-            old_text: The exact text to replace, indentation included. It must occur once only.
+            old_text: The exact text to replace, with its indentation and no line numbers. It must occur once only.
             new_text: What to put in its place.
         """
         file = workspace.locate_for_writing(path)
@@ -57,6 +62,8 @@ def editing_tools(workspace: Workspace) -> list[Callable[..., Any]]:
         with _one_writer:
             saved = SavedText(workspace.read(path), path)
             line = _only_place(saved, old, path)
+            if not _NUMBER.search(saved.text) and (new.startswith(f"{line}\t") or _repeats_numbered_lines(new, saved)):
+                raise ToolError(f"new_text {_NUMBERED}")
             saved.check_storable(new)
             _replace(file, saved.edited(old, new), path)
         return f"Edited {path} at line {line}."
@@ -79,7 +86,18 @@ def _only_place(saved: SavedText, old: str, path: str) -> int:
     return lines[0]
 
 
+def _repeats_numbered_lines(text: str, saved: SavedText) -> bool:
+    """Whether it has a line of the file as read_file showed it. A table's own numbers do not match like that."""
+    if not _NUMBER.search(text):
+        return False
+    lines = saved.text.split("\n")
+    shown = {f"{number}\t{line}" for number, line in enumerate(lines, 1) if line.strip()}
+    return not shown.difference(lines).isdisjoint(plain_line_ends(text).split("\n"))
+
+
 def _why_missing(saved: SavedText, old: str) -> str:
+    if _NUMBER.search(old) and (not _NUMBER.search(saved.text) or _repeats_numbered_lines(old, saved)):
+        return f"It {_NUMBERED}"
     if saved.has_undecoded_bytes and "\ufffd" in old:
         return f"The file {_UNDECODED} Edit the text on either side of them."
     spacing = "It differs only in white space. " if "".join(old.split()) in "".join(saved.text.split()) else ""

@@ -61,6 +61,8 @@ def ranged_reader(workspace: Workspace) -> Callable[..., Any]:
     def read_file(path: str, start_line: int = 1, end_line: int | None = None) -> str:
         """Read a text file, or some of its lines. A long file comes in parts.
 
+        Each line starts with its number and a tab, which are not in the file.
+
         Args:
             path: The file, relative to the working folder.
             start_line: The first line to read, counted from 1.
@@ -72,8 +74,10 @@ def ranged_reader(workspace: Workspace) -> Callable[..., Any]:
         last = min(end_line or start + _MOST_LINES, start + _MOST_LINES - 1)
         shown: list[str] = []
         for total, line in enumerate(workspace.lines(path), 1):
-            if start <= total <= last and ((size := size + len(line)) <= _MOST_CHARACTERS or not shown):
-                shown.append(line)
+            if start <= total <= last and size <= _MOST_CHARACTERS:
+                size += len(numbered := f"{total}\t{line}")
+                if size <= _MOST_CHARACTERS or not shown:
+                    shown.append(numbered)
         if not total:
             return "(an empty file)"
         if not shown:
@@ -83,7 +87,7 @@ def ranged_reader(workspace: Workspace) -> Callable[..., Any]:
             text = f"{text[:_MOST_CHARACTERS]}\n[The rest of this line is left out. search_files looks at all of it.]"
         if (start, end) == (1, total):
             return text
-        more = f" Go on with start_line={end + 1}." if end < total else ""
+        more = f" Go on with start_line={end + 1}." if end < min(end_line or total, total) else ""
         return text.removesuffix("\n") + f"\n[Lines {start}-{end} of {total}.{more}]"
 
     return read_file

@@ -14,14 +14,10 @@ from strategraph._files import NotTextError
 from strategraph.errors import ToolError
 from strategraph.runtime.tools import tool
 from strategraph.toolkits.git_ignore import IgnoreRules
+from strategraph.toolkits.listing import is_tools_folder
 from strategraph.toolkits.secret_files import Listings, WithheldError, has_secret_name
 from strategraph.toolkits.workspace import Workspace, is_store_file, lines_of
 
-_SKIPPED = frozenset(
-    {".git", ".hg", ".svn", ".strategraph", ".venv", ".tox", "node_modules", "__pycache__"}
-    | {".mypy_cache", ".pytest_cache", ".ruff_cache"}
-)
-_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 _WITHHELD = "withheld as secrets"
 _MOST_MATCHES = 100
 _MOST_NAMED = 8
@@ -125,7 +121,7 @@ class _Search:
         # os.walk would follow a Windows junction.
         if os.path.islink(entry) or (is_folder and Path(os.path.realpath(entry)) != entry):
             self._skip(entry, "links")
-        elif is_folder and (entry.name in _SKIPPED or any(os.path.exists(entry / sign) for sign in _ENVIRONMENT)):
+        elif is_folder and is_tools_folder(entry):
             self._skip(entry, "tools' folders")
         elif rules.ignores(entry, is_folder) and (is_folder or not self._workspace.secrets.is_allowed(entry)):
             is_secret = not is_folder and has_secret_name(entry)

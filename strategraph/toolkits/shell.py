@@ -22,14 +22,16 @@ _WATCHED = 'exec 3<&0 </dev/null; ( (read _ <&3; kill -9 0) >/dev/null 2>&1 & );
 
 def shell_tool(folder: Path, timeout: float, env: Mapping[str, str] | None) -> Callable[..., Any]:
     passed = _checked({} if env is None else env)
+    description = (
+        "Run a shell command in the working folder, and get its output and exit code. "
+        f"It is ended after {timeout:g} seconds. Of a long output you get the first {_HEAD_BYTES:,} and the last "
+        f"{_TAIL_BYTES:,} bytes. Each call is a new shell with no input: no cd, variable or background process "
+        "lasts to the next. Variables that hold secrets are unset, unless the user passed them."
+    )
 
-    @tool
+    @tool(description=description)
     async def shell(command: str) -> str:
-        """Run a shell command in the working folder, and get its output and exit code.
-
-        Each call is a new shell with no input. Whatever it leaves running in the background is ended.
-        Variables that hold secrets are unset, unless the user passed them.
-
+        """
         Args:
             command: The command line.
         """

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from strategraph._files import NotTextError, encoding_of, text_of
-from strategraph._text import closest, did_you_mean
 from strategraph.errors import ConfigurationError, ToolError
+from strategraph.toolkits.listing import what_exists
 from strategraph.toolkits.secret_files import Allowed, SecretFiles
 
 LARGEST_FILE = 10_000_000
@@ -27,11 +27,7 @@ class Workspace:
         """Where `path` really leads, after links and "..", provided that is inside and exists."""
         real = self._inside(path)
         if not os.path.exists(real):
-            siblings = sorted(os.listdir(real.parent)) if os.path.isdir(real.parent) else []
-            hint = did_you_mean(real.name, siblings)
-            raise ToolError(
-                f"{path} does not exist. {hint if closest(real.name, siblings) else 'List its folder first.'}"
-            )
+            raise ToolError(f"{path} does not exist. {what_exists(real, self.root)}")
         return real
 
     def locate_for_writing(self, path: str) -> Path:

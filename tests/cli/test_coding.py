@@ -151,7 +151,7 @@ def test_mcp_tools_need_approval_whatever_their_name(command, script, strategy):
     assert command("run", "go", *strategy, *CODING[2:], *mcp).code == 1
     assert ("--yes" in model.requests[-1].messages[-1].content, Path("served").exists()) == (True, False)
     assert "Pass --mcp" in command("resume", "s", "--yes").err
-    assert "server.py" not in command("sessions", "export", "s").out
+    assert sys.executable not in command("sessions", "export", "s").out
     assert command("resume", "s", "--yes", *mcp).out == "Done.\n"
     assert model.requests[-1].messages[-1].content == "Served."
 
@@ -193,7 +193,7 @@ def test_the_coding_agent_works_inside_an_own_graph(command, script, inner, memo
     own = ("--strategy", "outer_graph.py:mine", *memory)
     assert (command("run", "go", *own, *CODING[2:]).code, Path("a").exists()) == (3, False)
     assert command("resume", "s", *own, "--yes").out == "Done.\n"
-    assert model.requests[-1].messages[-1].content == "text"
+    assert model.requests[-1].messages[-1].content == "1\ttext"
     assert model.requests[0].messages[0].content.startswith("You are a programmer")
 
 
@@ -224,7 +224,7 @@ def test_a_file_of_secrets_is_neither_sent_nor_stored_unless_allowed(command, sc
     assert "is withheld" in model.requests[-1].messages[-1].content
     assert "fake-value" not in command("sessions", "export", "s").out
     command("run", "again", "--session", "s", "--allow-secret", ".env")
-    assert model.requests[-1].messages[-1].content == "STRIPE=fake-value"
+    assert model.requests[-1].messages[-1].content.endswith("STRIPE=fake-value")
 
 
 def test_a_variable_is_passed_to_the_shell_by_name(command, script, monkeypatch):

@@ -116,11 +116,56 @@ def test_parallel_edits_through_a_link_all_last(root, tools):
 def test_reading_comes_in_bounded_parts(root, tools):
     (root / "a").write_text("".join(f"{n}\n" for n in range(1, 2_501)))
     (root / "wide").write_text("x" * 100_000)
-    assert tools.read_file("a", 2, 3) == "2\n3\n[Lines 2-3 of 2500. Go on with start_line=4.]"
+    assert tools.read_file("a", 2, 3) == "2\t2\n3\t3\n[Lines 2-3 of 2500.]"
+    assert tools.read_file("a", 2_500, 9_000) == "2500\t2500\n[Lines 2500-2500 of 2500.]"
+    assert tools.read_file("a", 2, 2_400).endswith("[Lines 2-2001 of 2500. Go on with start_line=2002.]")
     assert tools.read_file("a").endswith("2000\n[Lines 1-2000 of 2500. Go on with start_line=2001.]")
     assert len(tools.read_file("wide")) < 41_000
     with pytest.raises(ToolError, match="only 2,500 lines"):
         tools.read_file("a", 3_000)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("1\tdef f():\n2\t\treturn 1", "1\tdef f():\n2\t\treturn 2"),
+        ("def f():\n2\t\treturn 1", "def f():\n\treturn 2"),
+        ("\treturn 1", "2\t\treturn 2"),
+        ("def f():\n\treturn 1", "def g():\n2\t\treturn 1"),
+        (None, "1\tdef f():\n2\t\treturn 2\n"),
+    ],
+)
+def test_pasted_line_numbers_are_refused(root, tools, old, new):
+    tools.write_file("a.py", "def f():\n\treturn 1\n")
+    assert tools.read_file("a.py") == "1\tdef f():\n2\t\treturn 1\n"
+    with pytest.raises(ToolError, match="line numbers that read_file adds"):
+        tools.edit_file("a.py", old, new) if old else tools.write_file("a.py", new)
+    assert (root / "a.py").read_text() == "def f():\n\treturn 1\n"
+
+
+def test_a_tables_own_numbers_are_not_taken_for_line_numbers(tools):
+    tools.write_file("a.tsv", "1\tAda\n2\tBo\n")
+    tools.write_file("a.tsv", "1\tAda\n2\tCy\n")
+    tools.edit_file("a.tsv", "2\tCy", "2\tDi\n3\tEd")
+    assert tools.read_file("a.tsv") == "1\t1\tAda\n2\t2\tDi\n3\t3\tEd\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "hint"),
+    [
+        ("cart.py", 'That name is at "src/shop/cart.py".'),
+        ("src/shop/deep/zzz", 'The folder "src/shop" holds "cart.py".'),
+        ("src/shops/zzz", 'Did you mean \'shop/\'? The folder "src" holds "shop/".'),
+        ("secret.txt", 'The working folder holds "link/", "node_modules/", "src/", ".git/".'),
+    ],
+)
+def test_a_missing_path_says_what_exists(root, tools, path, hint):
+    for name in ("src/shop/cart.py", "node_modules/cart.py"):
+        tools.write_file(name, "")
+    (root / "link").symlink_to("../private")
+    with pytest.raises(ToolError) as raised:
+        tools.read_file(path)
+    assert str(raised.value) == f"{path} does not exist. {hint}"
 
 
 def test_searching_skips_what_is_not_the_project(root, tools):

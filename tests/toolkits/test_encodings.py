@@ -24,7 +24,8 @@ def test_source_in_an_older_encoding_is_read_searched_and_edited_in_it(tmp_path,
     text = source(comment, padding)
     (tmp_path / "a.py").write_bytes(text.encode(encoding))
     _, read_file, search_files, _, edit_file, _ = coding_tools(tmp_path)
-    assert read_file("a.py") == read_only_file_tools(tmp_path)[1]("a.py") == text
+    assert read_only_file_tools(tmp_path)[1]("a.py") == text
+    assert f"\n{padding + 2}\t    # {comment}\n" in read_file("a.py")
     assert search_files(comment) == f"a.py:{padding + 2}:     # {comment}"
     assert CodeGraph(tmp_path).lookup_symbol("total")["a.py::total"] == source(comment).strip()
     edit_file("a.py", "sum(prices)", f"sum(prices)  # {word}")

@@ -45,7 +45,7 @@ def test_a_large_file_is_searched_and_read(tmp_path, encoding):
     (tmp_path / "big.log").write_text("ERROR é\n" + ("x" * 999 + "\n") * 10_200 + "ERROR last\n", encoding=encoding)
     _, read_file, search_files, *_ = coding_tools(tmp_path)
     assert search_files("^ERROR") == "big.log:1: ERROR é\nbig.log:10202: ERROR last"
-    assert read_file("big.log", 10_202) == "ERROR last\n[Lines 10202-10202 of 10202.]"
+    assert read_file("big.log", 10_202) == "10202\tERROR last\n[Lines 10202-10202 of 10202.]"
 
 
 @pytest.mark.parametrize("pattern", ["^hit$", r"\Ahit\Z", r"hit(?!\s)", r"(?<!\s)hit", r"hit\s*+$"])

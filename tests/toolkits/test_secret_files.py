@@ -82,7 +82,7 @@ async def test_the_user_can_allow_one(tmp_path):
     model = ScriptedModel([call("read_file", path=".env"), call("search_files", pattern="STRIPE"), "Done."])
     result = await Agent(model, strategy=coding_agent(tmp_path, allow_secrets=[".env"])).run("Go.")
     assert results_in(result.messages) == [
-        FAKE,
+        f"1\t{FAKE}",
         f".env:1: {FAKE}[Not searched, withheld as secrets: .env.live, keys/a.pem]",
     ]
     with pytest.raises(ConfigurationError, match="takes paths or globs"):
