@@ -1,42 +1,38 @@
-"""The tokens that DiffResults saves on a run that reads a file, edits one line and reads it again."""
+"""The tokens that DiffResults saves on a run that reads a file, adds one line and reads it again."""
 
 import argparse
 import asyncio
 import inspect
 import json
 import statistics
+import tempfile
 import textwrap
+from pathlib import Path
 
 from strategraph import Agent
 from strategraph.llm.wire import to_wire
 from strategraph.nodes import DiffResults
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
+from strategraph.toolkits import coding_tools
 
 
 async def tokens_sent(source: str, with_diffs: bool) -> tuple[int, int]:
     """Those of the second reading, and of all the requests."""
     from litellm import token_counter
 
-    files = {"module.py": source}
-    lines = source.splitlines()
+    lines = source[:30_000].splitlines()  # One reading shows at least this much.
     line = next(line for line in lines[len(lines) // 2 :] if "return" in line and source.count(line) == 1)
-
-    def read_file(path: str) -> str:
-        return files[path]
-
-    def edit_file(path: str, old: str, new: str) -> str:
-        files[path] = files[path].replace(old, new)
-        return "Edited."
 
     strategy = single_run()
     if with_diffs:
         strategy.insert(DiffResults(), before="send_tool_result")
     look = call("read_file", path="module.py")
-    model = ScriptedModel(
-        [look, call("edit_file", path="module.py", old=line, new=f"{line}  # checked"), look, "Done."]
-    )
-    await Agent(model, [read_file, edit_file], strategy=strategy).run("Mark that line as checked.")
+    edit = call("edit_file", path="module.py", old_text=line, new_text=f"# Checked.\n{line}")
+    model = ScriptedModel([look, edit, look, "Done."])
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "module.py").write_text(source, encoding="utf-8")
+        await Agent(model, coding_tools(folder), strategy=strategy).run("Mark that line as checked.")
     requests = [token_counter("gpt-4o", messages=to_wire(request.messages, None)) for request in model.requests]
     return token_counter("gpt-4o", text=model.requests[-1].messages[-1].content), sum(requests)
 

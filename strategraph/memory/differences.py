@@ -3,6 +3,8 @@
 import difflib
 import json
 import posixpath
+import re
+from collections.abc import Iterator
 
 from strategraph._text import digest
 from strategraph.llm.messages import Message, ToolCall
@@ -15,6 +17,8 @@ _OR_AGAIN = ". If that is no longer above, call again]"  # A later compression m
 _WORTH_IT = 160  # Characters. Below this, the notice would be as long as the text.
 _LARGEST_DIFF = 0.6  # Of the whole.
 _MOST_CHANGED_LINES = 4_000  # Diffing is quadratic at worst.
+_NUMBER = re.compile(r" *(\d{1,9})\t")
+_HUNK_START = re.compile(r"(?<=[-+])\d+")
 
 
 class InView:
@@ -94,8 +98,41 @@ def _reading(call: ToolCall) -> str | None:
 
 def _diff(old: str, new: str) -> str | None:
     """None where the whole would be the better thing to send."""
-    before, after = old.split("\n"), new.split("\n")
+    shown = old.split("\n"), new.split("\n")
+    first = _first_number(shown[0])
+    numbered = first is not None and first == _first_number(shown[1])
+    # One new line changes the number of every line below it.
+    before, after = ([_without_number(line) for line in lines] for lines in shown) if numbered else shown
     if len(set(before) ^ set(after)) > _MOST_CHANGED_LINES or len(before) + len(after) > 20 * _MOST_CHANGED_LINES:
         return None
-    diff = "\n".join(list(difflib.unified_diff(before, after, n=2, lineterm=""))[2:])
+    lines = list(difflib.unified_diff(before, after, n=2, lineterm=""))[2:]
+    diff = "\n".join(_with_numbers(lines, *shown, first or 0) if numbered else lines)
     return diff if len(diff) + _WORTH_IT < len(new) * _LARGEST_DIFF else None
+
+
+def _first_number(lines: list[str]) -> int | None:
+    """That of the first line, if the lines are numbered in a row. The last two may be a tool's remarks."""
+    numbers = [int(match[1]) if (match := _NUMBER.match(line)) else -1 for line in lines[:-2]]
+    return (
+        numbers[0]
+        if numbers and numbers[0] > 0 and numbers == [*range(numbers[0], numbers[0] + len(numbers))]
+        else None
+    )
+
+
+def _without_number(line: str) -> str:
+    return line[match.end() :] if (match := _NUMBER.match(line)) else line
+
+
+def _with_numbers(diff: list[str], before: list[str], after: list[str], first: int) -> Iterator[str]:
+    """A removed line gets its old number back, and any other its new one."""
+    old = new = 0
+    for line in diff:
+        if line.startswith("@@"):
+            old, new = (int(start) - 1 for start in _HUNK_START.findall(line))
+            yield _HUNK_START.sub(lambda start: str(int(start[0]) + first - 1), line)
+        else:
+            yield line[0] + (before[old] if line[0] == "-" else after[new])
+            old, new = old + (line[0] != "+"), new + (line[0] != "-")
+    if len(before) != len(after):
+        yield "[The lines below a change have new numbers.]"

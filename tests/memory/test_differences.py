@@ -6,6 +6,7 @@ from strategraph.memory import CodeGraph, Items
 from strategraph.nodes import DiffResults
 from strategraph.strategies import single_run, single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
+from strategraph.toolkits import coding_tools
 from tests.support.agents import page, read, results_in, text_of
 
 TEXT = page(0, lines=60)
@@ -37,6 +38,23 @@ async def test_a_file_comes_whole_then_unchanged_then_as_a_diff(project):
     assert "unchanged since you last read it (m9)" in same_as_diff
     assert "changed back" in back
     assert rewritten == page(9, lines=60).upper()
+
+
+@pytest.mark.parametrize("start", [1, 40])
+async def test_a_new_line_in_a_numbered_file_is_a_small_diff_with_true_numbers(tmp_path, start):
+    (tmp_path / "a.txt").write_text("".join(f"row {n}.\n" for n in range(1, 301)))
+    look = call("read_file", path="a.txt", start_line=start)
+    edit = call("edit_file", path="a.txt", old_text="row 50.", new_text="one\ntwo")
+    strategy = single_run()
+    strategy.insert(DiffResults(), before="send_tool_result")
+    result = await Agent(ScriptedModel([look, edit, look, "ok"]), coding_tools(tmp_path), strategy=strategy).run("go")
+    diff = written(result)[-1].split("\n")
+    assert diff[1:10] == [
+        *("@@ -48,5 +48,6 @@", " 48\trow 48.", " 49\trow 49."),
+        *("-50\trow 50.", "+50\tone", "+51\ttwo", " 52\trow 51.", " 53\trow 52."),
+        "[The lines below a change have new numbers.]" if start == 1 else "@@ -299,3 +300,3 @@",
+    ]
+    assert len(diff) < 16
 
 
 @pytest.mark.parametrize("compressor", [None, SlidingWindow(), TrimToolOutputs()])
