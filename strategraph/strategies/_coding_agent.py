@@ -1,5 +1,7 @@
 from collections.abc import Mapping, Sequence
+from json import dumps
 from os import PathLike
+from pathlib import Path
 
 from strategraph.compression import (
     CODING_CONCEPTS,
@@ -9,11 +11,35 @@ from strategraph.compression import (
     window_share_over,
 )
 from strategraph.graph.strategy import Strategy
-from strategraph.llm.messages import ToolCall
+from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.model import Model
-from strategraph.nodes import Approve, ExecuteTool, LoopGuard, Subgraph
+from strategraph.nodes import Approve, CallLLM, ExecuteTool, LoopGuard, Subgraph
+from strategraph.runtime.context import Context
+from strategraph.runtime.tools import tool
+from strategraph.runtime.values import Reply
 from strategraph.strategies._single_run_with_history_compression import single_run_with_history_compression
-from strategraph.toolkits import coding_tools
+from strategraph.toolkits import coding_tools, top_level
+
+
+class ShowFolderAndCallLLM(CallLLM):
+    """Puts the folder's top level before a request, unless the model can still see it as it is.
+
+    In the system prompt, each new file would cost a resumed session the provider's cache and its signed thinking.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.folder = folder
+
+    async def __call__(self, ctx: Context, value: str | Message | None) -> Reply:
+        listing = top_level(self.folder)
+        shown = [m.content for m in ctx.history.messages if m.content.startswith(listing.partition(":")[0])]
+        if value is not None and shown[-1:] != [listing]:
+            if (value.content if isinstance(value, Message) else str(value)) in listing:
+                ctx.add_message(value)  # The first message that holds the request's text is taken for the request.
+                value = None
+            ctx.add_message(Message("user", listing, origin="memory"))
+        return await super().__call__(ctx, value)
 
 
 def coding_agent(
@@ -30,15 +56,25 @@ def coding_agent(
     """
     list_directory, read_file, search_files, *changing = coding_tools(root, allow_secrets=allow_secrets, env=env)
     reading = [list_directory, read_file, search_files]
+    in_order = "The calls of one reply run in order, each after the last has ended, even if that one failed."
+    changing = [tool(each, description=f"{tool(each).schema['description']} {in_order}") for each in changing]
+    folder = Path(root).resolve()
+    where = f"The working folder is {dumps(str(folder), ensure_ascii=False)}. Give paths relative to it."
 
     finding = single_run_with_history_compression()
+    finding.replace("call_llm", ShowFolderAndCallLLM(folder))
     finding.insert(LoopGuard(), before="execute_tool")
     find_code = Subgraph(
         finding,
         tools=reading,
         history="fresh",
-        system_prompt="You find code. Search and read, then answer briefly with paths, line numbers and what is there.",
-    ).as_tool(name="find_code", description="Have a read-only helper find code. Say in full what to look for.")
+        system_prompt="You find code. Search and read, then answer briefly with paths, line numbers and what is there. "
+        + where,
+    ).as_tool(
+        name="find_code",
+        description="Have a read-only helper find code. It starts with no context: it has not seen this conversation "
+        "or its own earlier calls. Say in full what to look for. Only its answer comes back.",
+    )
 
     s = single_run_with_history_compression(
         messages_over(200) | characters_over(200_000) | window_share_over(0.8),
@@ -48,8 +84,9 @@ def coding_agent(
     s.instructions = (
         "You are a programmer at work in the working folder. Read code before you change it, and leave wide searches "
         "to find_code. Make the smallest change that does the task, and run the tests. If a call is denied, do not "
-        "look for another way to do the same. End by saying what you changed, and what you checked."
+        "look for another way to do the same. End by saying what you changed, and what you checked. " + where
     )
+    s.replace("call_llm", ShowFolderAndCallLLM(folder))
     s.replace("execute_tool", ExecuteTool(tools=[*reading, find_code, *changing]))
     s.insert(LoopGuard(), before="execute_tool")
 
