@@ -74,7 +74,7 @@ class BranchState:
                 self._shared.last_seen.clear()
 
     def _note_changes(self, author: "BranchState | None") -> None:
-        """With no author, a thread or a task made them: that of the one branch that uses the object, if only one does."""
+        """With no author, a thread or a task made them: if only one branch uses the object, they count as its own."""
         for kind, before in list(self._shared.last_seen.items()):
             with contextlib.suppress(NodeError):
                 if (after := to_json(kind, self.objects[kind])) != before:

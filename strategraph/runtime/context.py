@@ -187,6 +187,7 @@ class Context(Generic[Deps]):
         """The run's input is the first text that a node is handed and adds. The rest is the nodes' own."""
         handed = self._value.content if isinstance(self._value, Message) else self._value
         awaiting_input = message.role == "user" and self._scope.conversation.run_input is None
+        awaiting_input &= message.origin != "memory"  # What is recalled for a request may well quote it.
         if awaiting_input and isinstance(handed, str) and well_formed(handed) in message.content:
             return "user"
         return "node" if message.origin in ("user", "model") and message is not self._value else None

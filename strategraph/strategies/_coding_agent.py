@@ -35,9 +35,6 @@ class ShowFolderAndCallLLM(CallLLM):
         listing = top_level(self.folder)
         shown = [m.content for m in ctx.history.messages if m.content.startswith(listing.partition(":")[0])]
         if value is not None and shown[-1:] != [listing]:
-            if (value.content if isinstance(value, Message) else str(value)) in listing:
-                ctx.add_message(value)  # The first message that holds the request's text is taken for the request.
-                value = None
             ctx.add_message(Message("user", listing, origin="memory"))
         return await super().__call__(ctx, value)
 
