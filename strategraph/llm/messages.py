@@ -1,6 +1,7 @@
 """Messages, as the library holds them. `wire` turns them into what a provider is sent."""
 
 import base64
+import contextlib
 import json
 import mimetypes
 import os
@@ -41,7 +42,10 @@ class Image:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """A model's request to run a tool. `arguments_json` is exactly what the model wrote."""
+    """A model's request to run a tool.
+
+    `arguments_json` is what the model wrote, except that an object encoded twice is decoded once, and null is `{}`.
+    """
 
     id: str
     name: str
@@ -54,18 +58,27 @@ class ToolCall:
         set_field = object.__setattr__
         if not self.name.isascii():
             set_field(self, "name", well_formed(self.name))
-        if (text := well_formed(self.arguments_json).strip() or "{}") is not self.arguments_json:
-            set_field(self, "arguments_json", text)
+        text = well_formed(self.arguments_json).strip()
         try:
-            if not isinstance(_strict_json.decode(text), dict):
-                set_field(self, "problem", "it is not an object")
+            text = _object_in(text)
         except (ValueError, RecursionError) as error:
             set_field(self, "problem", str(error))
+        set_field(self, "arguments_json", text)
 
     @property
     def arguments(self) -> dict[str, Any]:
         """A new dict of the arguments; empty if they are not valid."""
         return {} if self.problem else json.loads(self.arguments_json)
+
+
+def _object_in(text: str) -> str:
+    value = _strict_json.decode(text) if text else None
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError):
+            return _object_in(well_formed(value).strip())
+    if not isinstance(value, dict | None):
+        raise ValueError("it is not an object")
+    return "{}" if value is None else text
 
 
 def _refuse_constant(name: str) -> None:

@@ -13,6 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from strategraph._callables import AnyCallable, annotations_of
 from strategraph._text import one_line
 from strategraph.errors import ConfigurationError, ToolError
+from strategraph.runtime.argument_repair import repaired
 from strategraph.runtime.plain_data import plain_data
 
 
@@ -93,7 +94,23 @@ class Arguments:
         """As JSON again, once converted and with the defaults filled in."""
         return self._checked(arguments_json).model_dump_json(by_alias=True, warnings=False, fallback=plain_data)
 
+    def understood(self, arguments_json: str) -> str:
+        """As given if that is valid, and otherwise with the slips mended that have only one meaning."""
+        try:
+            self._model.model_validate_json(arguments_json)
+        except Exception:  # A user's validator can raise anything.
+            return repaired(arguments_json, self.schema)
+        return arguments_json
+
     def _checked(self, arguments_json: str) -> pydantic.BaseModel:
+        try:
+            return self._validated(arguments_json)
+        except Exception:
+            if (mended := repaired(arguments_json, self.schema)) == arguments_json:
+                raise
+        return self._validated(mended)
+
+    def _validated(self, arguments_json: str) -> pydantic.BaseModel:
         try:
             checked: pydantic.BaseModel = self._model.model_validate_json(arguments_json)
         except pydantic.ValidationError as error:

@@ -97,6 +97,10 @@ class Tool(Generic[P, R]):
             )
         return self._arguments.bind(call.arguments_json, ctx)
 
+    def _understood(self, call: ToolCall) -> dict[str, Any]:
+        """The call's arguments as they are taken, for showing to a person."""
+        return ToolCall(call.id, call.name, self._arguments.understood(call.arguments_json)).arguments
+
     @functools.cached_property
     def _output_type(self) -> Any:
         hint = annotations_of(self.function).get("return", Any)
