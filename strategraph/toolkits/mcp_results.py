@@ -28,17 +28,24 @@ def _is_repeated(result: types.CallToolResult) -> bool:
     texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
     data = result.structured_content
     if texts and isinstance(data, dict) and len(data) == 1:
-        [(key, value)] = data.items()
-        if key == "result" or [value] == texts:  # The Python SDK wraps a plain value in "result".
+        [value] = data.values()  # The Python SDK wraps a plain value in "result", and gives each item a block.
+        items = _flat(value)
+        if len(items) == len(texts) and all(map(_says, texts, items)):
             return True
-    return any(_parsed(text) == data for text in texts)
+        if any(_says(text, value) for text in texts):
+            return True
+    return any(_says(text, data) for text in texts)
 
 
-def _parsed(text: str) -> object:
+def _flat(value: object) -> list[object]:
+    return [item for each in value for item in _flat(each)] if isinstance(value, list) else [value]
+
+
+def _says(text: str, value: object) -> bool:
     try:
-        return json.loads(text)
-    except ValueError:
-        return text
+        return bool(text == value or json.loads(text) == value)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _part(block: types.ContentBlock) -> str | Image:

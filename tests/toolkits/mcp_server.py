@@ -1,5 +1,6 @@
-"""A server for the tests: `mcp_server.py [stdio | endless | stuck | PORT]`."""
+"""A server for the tests: `mcp_server.py [stdio | endless | stuck | odd | PORT]`."""
 
+import json
 import os
 import socket
 import sys
@@ -18,6 +19,24 @@ SCHEMA = {
     "required": ["path"],
 }
 NAMES = ["pid", "write", "mixed", "structured", "fail", "refuse", "die", "hang", "a.b", "a_b", "c/d", "x" * 80]
+ODD_SCHEMAS = {
+    "bare": {"type": "object"},
+    "lists": {
+        "type": "object",
+        "properties": {
+            "ids": {"type": "array"},
+            "where": {"$ref": "#/$defs/Where"},
+            "limit": {"type": "integer", "default": 5},
+            "text": {"type": ["string", "array"]},
+        },
+        "$defs": {"Where": {"type": "object", "properties": {"tags": {"type": "array"}, "n": {"type": "integer"}}}},
+    },
+    "either": {
+        "type": "object",
+        "oneOf": [{"properties": {name: {"type": "string"}}, "required": [name]} for name in ("id", "email")],
+    },
+}
+VISIBILITY = {"for_app": ["app"], "for_none": [], "for_both": ["model", "app"]}
 
 
 def text(words, **more):
@@ -25,6 +44,11 @@ def text(words, **more):
 
 
 async def list_tools(ctx, params):
+    if MODE == "odd":
+        tools = [types.Tool(name=name, input_schema=schema) for name, schema in ODD_SCHEMAS.items()]
+        for name, visibility in VISIBILITY.items():
+            tools.append(types.Tool(name=name, input_schema=SCHEMA, _meta={"ui": {"visibility": visibility}}))
+        return types.ListToolsResult(tools=tools)
     start = int(params.cursor) if params and params.cursor else 0
     tools = [
         types.Tool(name=name, description=f"Do {name}.", input_schema=SCHEMA if name == "write" else {"type": "object"})
@@ -36,6 +60,11 @@ async def list_tools(ctx, params):
 
 async def call_tool(ctx, params):
     name, arguments = params.name, params.arguments or {}
+    if name == "bare":
+        content = [types.TextContent(text=words) for words in arguments["texts"]]
+        return types.CallToolResult(content=content, structured_content=arguments["data"])
+    if MODE == "odd":
+        return text(json.dumps(arguments))
     if "path" in arguments:
         with Path(arguments["path"]).open("a") as file:
             file.write(f"{name}\n")

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import json
 import logging
 import os
 import signal
@@ -25,6 +26,12 @@ posix = pytest.mark.skipif(os.name != "posix", reason="uses signals")
 @pytest.fixture(scope="module")
 def server():
     with MCPServer(COMMAND, env={"KEY": "env-secret"}) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def odd():
+    with MCPServer([*COMMAND, "odd"]) as server:
         yield server
 
 
@@ -74,6 +81,50 @@ def test_schemas_are_passed_as_they_are(server):
     from tests.toolkits.mcp_server import SCHEMA
 
     assert server.tools[1].schema == {"name": "write", "description": "Do write.", "parameters": SCHEMA}
+
+
+async def test_schemas_that_providers_refuse_are_rewritten_and_still_enforced(odd):
+    bare, lists, either = (tool.schema["parameters"] for tool in odd.tools[:3])
+    assert bare == {"type": "object", "properties": {}}
+    assert lists["properties"]["ids"] == lists["$defs"]["Where"]["properties"]["tags"] == {"type": "array", "items": {}}
+    string = {"type": "string"}
+    assert either == {"type": "object", "properties": {"id": string, "email": string}, "required": []}
+    got = await answers(odd, call("either", id="7"), call("either"))
+    assert [message.is_error for message in got] == [False, True]
+
+
+def test_a_tool_that_is_not_for_models_is_hidden(odd):
+    assert [tool.name for tool in odd.tools] == ["bare", "lists", "either", "for_both"]
+
+
+@pytest.mark.parametrize(
+    ("texts", "value", "kept"),
+    [
+        (["Found two."], [1, 2], True),
+        (["Done."], "K7Q", True),
+        (["1"], [1, 2], True),
+        (["1", "a"], [1, "a"], False),
+        (["1", "2"], [[1], [2]], False),
+        (["Found two.", "[1, 2]"], [1, 2], False),
+        (["7"], "7", False),
+    ],
+)
+async def test_a_wrapped_result_is_kept_unless_the_text_repeats_it(odd, texts, value, kept):
+    [got] = await answers(odd, call("bare", texts=texts, data={"result": value}))
+    assert got.content.splitlines() == texts + [json.dumps({"result": value})] * kept
+
+
+async def test_arguments_with_one_meaning_are_accepted(odd, monkeypatch):
+    seen, strategy = [], single_run()
+    monkeypatch.setattr(odd.tools[1], "undo", lambda **arguments: seen.append(arguments))
+    strategy.insert(Approve(when=lambda call: seen.append(call.arguments)), before="execute_tool")
+    script = [call("lists", ids="[1]", where='{"tags": "[2]", "n": null}', limit=None, text="[3]"), "Done."]
+    agent = Agent(ScriptedModel(script), odd.tools, strategy=strategy)
+    result = await agent.run("Go.")
+    await agent.roll_back(result.session, result.messages[0].id)
+    meant = {"ids": [1], "where": {"tags": [2]}, "text": "[3]"}
+    assert results_in(result.messages) == [json.dumps(meant)]
+    assert seen == [meant | {"limit": 5}] * 2
 
 
 async def test_kinds_of_result(server):
