@@ -10,11 +10,12 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from strategraph import FINISH, START, Agent, Strategy
 from strategraph.compression import SlidingWindow
 from strategraph.errors import ConfigurationError, ModelError, NodeError, StoreError
-from strategraph.nodes import Approve, CallLLM, Map
+from strategraph.nodes import Approve, CallLLM, ExecuteTool, Map, SendToolResult
 from strategraph.strategies import single_run, single_run_with_history_compression
 from strategraph.telemetry import OpenTelemetry
 from strategraph.testing import ScriptedModel, call
-from tests.support.agents import chain, events_of, read
+from tests.support.agents import chain, events_of, model_at, read
+from tests.support.provider import Provider, Say
 
 
 class Traces(SpanProcessor):
@@ -111,11 +112,41 @@ async def test_content_is_what_the_nodes_let_through(traces):
     assert "private" not in traces.text()
 
 
+@pytest.mark.parametrize("ending", ["stop", "length", "content_filter"])
+async def test_finish_reasons(traces, ending):
+    with Provider([Say(calls=[("look", {"word": "a"})]), Say("Half", finish=ending)]) as provider:
+        strategy = chain(CallLLM(), ExecuteTool(), SendToolResult(), lambda ctx, reply: reply.text)
+        telemetry = OpenTelemetry(traces.provider, content=True)
+        await Agent(model_at(provider), [look], strategy=strategy, on_event=telemetry).run("Go.")
+    chats = [span.attributes for span in traces.named("chat")]
+    assert [chat["gen_ai.response.finish_reasons"] for chat in chats] == [("tool_call",), (ending,)]
+    assert [json.loads(chat["gen_ai.output.messages"])[0]["finish_reason"] for chat in chats] == ["tool_call", ending]
+
+
+async def test_cache_reads_and_writes(traces):
+    result = await Agent(ScriptedModel(["Done."])).run("Go.")
+    telemetry = OpenTelemetry(traces.provider)
+    for event in result.events:
+        if event.type == "model_call":
+            event.data.update(cached_tokens=30, cache_write_tokens=70)
+        telemetry(event)
+    [chat] = traces.named("chat")
+    assert [chat.attributes[f"gen_ai.usage.cache_{way}.input_tokens"] for way in ("read", "write")] == [30, 70]
+
+
 @pytest.mark.parametrize("content", [False, True])
 async def test_failures(traces, content):
     with pytest.raises(ModelError):
         await traces.agent([call("look", word="private-bad"), ModelError("private")], [look], content).run("Go.")
-    assert traces.errors() == {"execute_tool look": "tool_error", "invoke_agent single_run": "ModelError"}
+    failed = {"execute_tool look": "tool_error", "chat m": "ModelError", "invoke_agent single_run": "ModelError"}
+    assert traces.errors() == failed
+    assert dict(traces.named("chat")[-1].attributes).keys() == {
+        "error.type",
+        "gen_ai.conversation.id",
+        "gen_ai.operation.name",
+        "gen_ai.provider.name",
+        "gen_ai.request.model",
+    }
     assert ("private" in traces.text()) == content
 
 
@@ -211,7 +242,8 @@ async def test_a_retry_in_a_subgraph(traces):
     inner.retry("call_llm", 1, wait=0)
     inner.edge("call_llm", FINISH)
     await traces.agent([ModelError("private"), "Done."], strategy=chain(inner)).run("Go.")
-    [scope], [chat] = traces.named("scope"), traces.named("chat")
+    [scope], [failed, chat] = traces.named("scope"), traces.named("chat")
+    assert (failed.status.is_ok, chat.status.is_ok) == (False, True)
     assert [event.name for event in scope.events] == ["node_retried"]
     assert traces.above(chat) == ["invoke_agent chain", "scope inner"]
     assert "private" not in traces.text()

@@ -16,13 +16,13 @@ class Content:
     def __init__(self) -> None:
         self._unsent: list[Data] = []
         self._arguments: dict[str, str] = {}
-        self._chats: dict[int, tuple[Span, int]] = {}
-        """By the id of the last message that was sent."""
+        self._chats: dict[int, tuple[Span, int, str]] = {}
+        """Each with its finish reason, by the id of the last message that was sent."""
         self._tools: dict[str, tuple[Span, int]] = {}
 
-    def hold_chat(self, span: Span, end: int, last_message: int) -> None:
+    def hold_chat(self, span: Span, end: int, last_message: int, reason: str) -> None:
         _end(self._chats.pop(last_message, None))  # A node was tried again.
-        self._chats[last_message] = span, end
+        self._chats[last_message] = span, end, reason
 
     def hold_tool(self, span: Span, end: int, call: Data) -> None:
         _end(self._tools.pop(call["call_id"], None))
@@ -36,7 +36,7 @@ class Content:
             if asked := [last for last in self._chats if last < message["id"]]:
                 chat = self._chats.pop(max(asked))
                 chat[0].set_attribute("gen_ai.input.messages", conventions.input_messages(self._unsent))
-                chat[0].set_attribute("gen_ai.output.messages", conventions.output_messages(message))
+                chat[0].set_attribute("gen_ai.output.messages", conventions.output_messages(message, chat[2]))
                 _end(chat)
                 self._unsent = []
                 return
@@ -46,10 +46,12 @@ class Content:
         self._unsent.append(message)
 
     def close(self) -> None:
-        for held in (*self._chats.values(), *self._tools.values()):
-            _end(held)
+        for chat in self._chats.values():
+            _end(chat)
+        for tool in self._tools.values():
+            _end(tool)
 
 
-def _end(held: tuple[Span, int] | None) -> None:
+def _end(held: tuple[Span, int] | tuple[Span, int, str] | None) -> None:
     if held:
         held[0].end(held[1])

@@ -3,41 +3,39 @@
 import json
 from typing import Any
 
+from strategraph.llm.provider_names import provider_and_model
 from strategraph.runtime.events import Data
 
-_PROVIDERS = {
-    "azure": "azure.ai.openai",
-    "azure_ai": "azure.ai.inference",
-    "bedrock": "aws.bedrock",
-    "cohere_chat": "cohere",
-    "gemini": "gcp.gemini",
-    "mistral": "mistral_ai",
-    "vertex_ai": "gcp.vertex_ai",
-    "watsonx": "ibm.watsonx.ai",
-    "xai": "x_ai",
-}
-"""litellm's names, where the conventions have another."""
-_UNPREFIXED = {"gpt": "openai", "o1": "openai", "o3": "openai", "o4": "openai", "claude": "anthropic"}
+_FINISH_REASONS = {"tool_calls": "tool_call", "empty": "stop"}
+"""Ours, where the conventions have another."""
 
 
 def model_attributes(name: str) -> Data:
-    provider, model = _split(name)
+    provider, model = provider_and_model(name)
     return {"gen_ai.provider.name": provider, "gen_ai.request.model": model}
 
 
 def chat_attributes(call: Data) -> Data:
-    provider, model = _split(call["model"])
+    provider, model = provider_and_model(call["model"])
     attributes = {
         "gen_ai.provider.name": provider,
-        "gen_ai.request.model": _split(call.get("asked") or call["model"])[1],
+        "gen_ai.request.model": provider_and_model(call.get("asked") or call["model"])[1],
         "gen_ai.response.model": model,
+        "gen_ai.response.finish_reasons": [reason] if (reason := finish_reason(call)) else None,
         "gen_ai.usage.input_tokens": call["input_tokens"],
         "gen_ai.usage.output_tokens": call["output_tokens"],
         "gen_ai.usage.cache_read.input_tokens": call["cached_tokens"] or None,
+        "gen_ai.usage.cache_write.input_tokens": call.get("cache_write_tokens"),
         "strategraph.usage.estimated": call.get("estimated_usage"),
         "strategraph.usage.cost": call["cost"],
     }
     return {key: value for key, value in attributes.items() if value is not None}
+
+
+def finish_reason(call: Data) -> str:
+    """Empty for a call that was logged without one."""
+    reason: str = call.get("finish_reason", "")
+    return _FINISH_REASONS.get(reason, reason)
 
 
 def tool_attributes(call: Data) -> Data:
@@ -57,8 +55,9 @@ def input_messages(messages: list[Data]) -> str:
     return _json([{"role": message["role"], "parts": _parts(message)} for message in messages])
 
 
-def output_messages(message: Data) -> str:
-    reason = "tool_call" if message.get("tool_calls") else "stop"
+def output_messages(message: Data, reason: str) -> str:
+    """The conventions have deprecated the reason here, but readers of their earlier versions require it."""
+    reason = reason or ("tool_call" if message.get("tool_calls") else "stop")
     return _json([{"role": "assistant", "parts": _parts(message), "finish_reason": reason}])
 
 
@@ -73,13 +72,6 @@ def _parts(message: Data) -> list[Data]:
             arguments = call["arguments"]
         parts.append({"type": "tool_call", "id": call["id"], "name": call["name"], "arguments": arguments})
     return parts
-
-
-def _split(name: str) -> tuple[str, str]:
-    provider, slash, model = name.partition("/")
-    if slash and provider:
-        return _PROVIDERS.get(provider, provider), model
-    return _UNPREFIXED.get(name.partition("-")[0], "unknown"), name
 
 
 def _json(value: Any) -> str:

@@ -46,6 +46,10 @@ class RunSpans:
                     span.set_attributes(conventions.model_attributes(data["model"]))
             case EventType.MODEL_CALL:
                 self._chat(event)
+            case EventType.MODEL_FAILED:
+                span = self._start_chat(event, conventions.model_attributes(data["model"]))
+                self._mark(span, {"type": data["error"]})
+                span.end(self._now)
             case EventType.TOOL_STARTED:
                 scope = self._scope(event.scope)
                 self._cut_tool(event.scope, data["position"], _CUT_SHORT)
@@ -71,13 +75,18 @@ class RunSpans:
         self._close("", _CUT_SHORT)
 
     def _chat(self, event: Event) -> None:
-        attributes, parent = conventions.chat_attributes(event.data), self._scope(event.scope)
-        model = attributes["gen_ai.request.model"]
-        span = self._start("chat", model, parent.span, self._began(event, parent), attributes)
-        if self._with_content and "last_message" in event.data:
-            self._content(event.scope).hold_chat(span, self._now, event.data["last_message"])
+        call = event.data
+        span = self._start_chat(event, conventions.chat_attributes(call))
+        if self._with_content and "last_message" in call:
+            self._content(event.scope).hold_chat(span, self._now, call["last_message"], conventions.finish_reason(call))
         else:
             span.end(self._now)
+
+    def _start_chat(self, event: Event, attributes: Data) -> Span:
+        scope = self._scope(event.scope)
+        return self._start(
+            "chat", attributes["gen_ai.request.model"], scope.span, self._began(event, scope), attributes
+        )
 
     def _start_tool(self, scope: _Scope, call: Data, start: int) -> Span:
         return self._start("execute_tool", call["name"], scope.span, start, conventions.tool_attributes(call))
