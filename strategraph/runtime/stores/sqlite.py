@@ -18,6 +18,7 @@ from strategraph.runtime.stores.base import Scratch, Store, busy, owner_in
 from strategraph.runtime.stores.file_lock import FileLock
 from strategraph.runtime.stores.garbage import collection_paused
 from strategraph.runtime.stores.search import Hit
+from strategraph.runtime.stores.sqlite_checkpoint import checkpoint
 from strategraph.runtime.stores.sqlite_connection import Connection, Work
 from strategraph.runtime.stores.sqlite_errors import damaged, explain
 from strategraph.runtime.stores.sqlite_file import flush_wal
@@ -213,15 +214,6 @@ class SQLiteStore(Store):
 
     async def _checkpoint(self, mode: str) -> None:
         """Move the WAL into the file. If that cannot be done now, the commits are safe where they are."""
-
-        def move(db: sqlite3.Connection) -> None:
-            if db.execute(f"PRAGMA wal_checkpoint({mode})").fetchone()[0]:
-                blocked = sqlite3.OperationalError("checkpoint blocked")
-                blocked.sqlite_errorcode = sqlite3.SQLITE_BUSY
-                raise blocked
-            # The first write to an emptied WAL waits for the disk. Let it be this one, off the loop.
-            schema.mark(db)
-
         self._since_checkpoint = 0
         with contextlib.suppress(StoreError):
-            await self._writer.run(move, patience=0.1)
+            await self._writer.run(lambda db: checkpoint(db, self.path, mode), patience=0.1)

@@ -28,7 +28,7 @@ def connect(path: str, create: bool, sync: str) -> sqlite3.Connection:
     db = sqlite3.connect(uri, uri=True, timeout=0, isolation_level=None, check_same_thread=False)
     try:
         db.execute("PRAGMA secure_delete = ON")
-        db.execute("PRAGMA wal_autocheckpoint = 0")  # It would wait for the disk on the event loop.
+        db.execute("PRAGMA wal_autocheckpoint = 0")  # It would block the loop, and risk the WAL-reset bug.
         db.execute("PRAGMA checkpoint_fullfsync = ON")  # On macOS, a plain fsync stops at the drive's cache.
         db.execute(f"PRAGMA fullfsync = {sync == 'full'}")
         db.execute(f"PRAGMA synchronous = {sync}")
