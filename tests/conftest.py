@@ -23,9 +23,19 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    group = parser.getgroup("hosted", "the tests marked hosted")
+    group.addoption("--hosted-model", help="the model to call, with your key; by default, a server on loopback")
+    group.addoption("--hosted-api-base", help="its server's URL, if not the provider's own")
+    group.addoption("--hosted-window", type=int, help="its window in tokens, if litellm does not know it")
+    group.addoption("--hosted-budget", type=float, default=0.10, help="the US dollars to spend at most (0.10)")
+
+
 @pytest.fixture(autouse=True)
-def no_real_accounts(monkeypatch, tmp_path):
-    """A developer's own keys and addresses must not turn a test into a paid call."""
+def no_real_accounts(request, monkeypatch, tmp_path):
+    """A developer's own keys and addresses must not turn a test into a paid call, unless they ask for one."""
+    if request.node.get_closest_marker("hosted") and request.config.getoption("hosted_model"):
+        return
     for name in list(os.environ):
         if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL", "_AUTH_TOKEN")) or name in _SETTINGS:
             monkeypatch.delenv(name)
