@@ -79,14 +79,13 @@ class Approve:
             will_not_run = value._why_not_to_run(call) is not None or call.problem or call.name not in tools
             if will_not_run or call.id in passing_over:
                 continue
-            about = {"approve": call.name, "arguments": call.arguments}
+            shown = tools[call.name]._understood(call)
+            about = {"approve": call.name, "arguments": shown}
             # A decision that was made stands, even if the call would no longer be asked about.
             decided = any((asked["node"], asked["data"]) == (ctx._place, about) for asked, _ in ctx._run.answers)
             if not (decided or self._guards(value, call, tools[call.name])):
                 continue
-            answer = ctx.ask(
-                f"Run {call.name} with {json.dumps(call.arguments, ensure_ascii=False)}?", about, _decision
-            )
+            answer = ctx.ask(f"Run {call.name} with {json.dumps(shown, ensure_ascii=False)}?", about, _decision)
             value._decided.add(call.id)
             reason = f" They said: {answer['reason']}" if answer["reason"] else ""
             if answer["decision"] == "deny":

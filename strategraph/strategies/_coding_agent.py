@@ -21,24 +21,6 @@ from strategraph.strategies._single_run_with_history_compression import single_r
 from strategraph.toolkits import coding_tools, top_level
 
 
-class ShowFolderAndCallLLM(CallLLM):
-    """Puts the folder's top level before a request, unless the model can still see it as it is.
-
-    In the system prompt, each new file would cost a resumed session the provider's cache and its signed thinking.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        super().__init__()
-        self.folder = folder
-
-    async def __call__(self, ctx: Context, value: str | Message | None) -> Reply:
-        listing = top_level(self.folder)
-        shown = [m.content for m in ctx.history.messages if m.content.startswith(listing.partition(":")[0])]
-        if value is not None and shown[-1:] != [listing]:
-            ctx.add_message(Message("user", listing, origin="memory"))
-        return await super().__call__(ctx, value)
-
-
 def coding_agent(
     root: "str | PathLike[str]" = ".",
     *,
@@ -58,8 +40,19 @@ def coding_agent(
     folder = Path(root).resolve()
     where = f"The working folder is {dumps(str(folder), ensure_ascii=False)}. Give paths relative to it."
 
+    # In the system prompt, each new file would cost a resumed session the provider's cache and its signed thinking.
+    class ShowFolderAndCallLLM(CallLLM):
+        """Puts the folder's top level before a request, unless the model can still see it as it is."""
+
+        async def __call__(self, ctx: Context, value: str | Message | None) -> Reply:
+            listing = top_level(folder)
+            shown = [m.content for m in ctx.history.messages if m.content.startswith(listing.partition(":")[0])]
+            if value is not None and shown[-1:] != [listing]:
+                ctx.add_message(Message("user", listing, origin="memory"))
+            return await super().__call__(ctx, value)
+
     finding = single_run_with_history_compression()
-    finding.replace("call_llm", ShowFolderAndCallLLM(folder))
+    finding.replace("call_llm", ShowFolderAndCallLLM())
     finding.insert(LoopGuard(), before="execute_tool")
     find_code = Subgraph(
         finding,
@@ -83,7 +76,7 @@ def coding_agent(
         "to find_code. Make the smallest change that does the task, and run the tests. If a call is denied, do not "
         "look for another way to do the same. End by saying what you changed, and what you checked. " + where
     )
-    s.replace("call_llm", ShowFolderAndCallLLM(folder))
+    s.replace("call_llm", ShowFolderAndCallLLM())
     s.replace("execute_tool", ExecuteTool(tools=[*reading, find_code, *changing]))
     s.insert(LoopGuard(), before="execute_tool")
 

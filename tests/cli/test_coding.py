@@ -161,10 +161,12 @@ def test_a_subgraph_or_a_sub_agent_is_no_way_round_approval(command, script):
     pytest.importorskip("mcp")
     Path("server.py").write_text(SERVER)
     Path("nested_graph.py").write_text(NESTED)
-    model = script([[call("update_plan"), call("helper", task="Call it.")], "Done."])
+    model = script([[call("update_plan"), call("helper", task="Call it.")], call("update_plan"), "Denied.", "Done."])
     mcp = ("--mcp", shlex.join([sys.executable, "server.py"]))
     assert command("run", "go", "--strategy", "nested_graph.py:mine", *CODING[2:], *mcp).out == "Done.\n"
-    assert all("--yes" in message.content for message in model.requests[-1].messages[-2:])
+    assert "--yes" in model.requests[-2].messages[-1].content
+    assert "--yes" in model.requests[-1].messages[-2].content
+    assert not Path("served").exists()
 
 
 @pytest.mark.slow

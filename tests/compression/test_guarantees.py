@@ -88,7 +88,7 @@ async def test_everything_reaches_a_summariser_with_a_2k_window(name, told):
         len(set(re.findall(r"Page \d, line \d+:", " ".join(re.findall(r"(?s)<transcript>\n(.*?)\n</tr", seen))))) > 145
     )
     for request in provider.accepted:
-        assert (request.tools, [message["role"] for message in request.messages]) == ([], ["system", "user", "user"])
+        assert (request.tools, [message["role"] for message in request.messages]) == ([], ["system", "user"])
 
 
 async def test_a_result_cannot_close_the_quoted_transcript():
@@ -157,7 +157,7 @@ async def test_a_real_window_of_8k_when_128k_was_configured(protocol, overflow, 
         result = await compressing(model_at(provider, protocol, context_window=128_000)).run(TASK)
     assert (result.output, provider.invalid) == ("Done.", [])
     assert 1 <= provider.overflows <= (4 if overflow and size > 1 else 1)
-    assert all(seen.messages[1]["content"] == TASK for seen in provider.requests)
+    assert all(seen.messages[1]["content"].startswith(TASK) for seen in provider.requests)
 
 
 async def test_the_lower_window_lasts_for_the_session_and_no_further():

@@ -127,3 +127,16 @@ async def test_when_and_undo_see_what_the_tool_gets():
     result = await agent.run("Go.")
     await agent.roll_back(result.session, result.messages[0].id)
     assert seen == [{"ids": [1, 2], "limit": 5}] * 3
+
+
+async def test_the_question_shows_what_the_tool_gets():
+    def remove(ids: list[int], limit: int = 5) -> str:
+        return f"{ids} {limit}"
+
+    strategy = single_run()
+    strategy.insert(Approve(), before="execute_tool")
+    agent = Agent(ScriptedModel([call("remove", ids="[1, 2]", limit=None), "Done."]), [remove], strategy=strategy)
+    paused = await agent.run("Go.")
+    assert paused.question.text == 'Run remove with {"ids": [1, 2]}?'
+    assert paused.question.data == {"approve": "remove", "arguments": {"ids": [1, 2]}}
+    assert results_in((await agent.resume(paused.session, True)).messages) == ["[1, 2] 5"]

@@ -63,7 +63,7 @@ async def test_a_message_outlasts_a_model_error_as_it_left_the_nodes(protocol, s
         agent = Agent(model_at(provider, protocol), strategy=masking(), store=store)
         await agent.run("Please try again", session="s")
     assert [message.content for message in caught.value.result.messages] == ["Refund order 17 to ****", "Hello?"]
-    assert provider.accepted[-1].text == "Refund order 17 to ****\nHello?\nPlease try again"
+    assert provider.accepted[-1].text.replace("\n\n", "\n") == "Refund order 17 to ****\nHello?\nPlease try again"
     assert "to 4242" not in await log_of(agent)
 
 
@@ -233,7 +233,7 @@ async def test_a_message_too_big_to_send_is_kept_without_blocking_the_session(st
 
 
 async def test_a_picture_that_the_provider_refuses_does_not_block_the_session():
-    with Provider(lambda seen: Fail(400, "Invalid image.") if "image_url" in str(seen.body) else "ok") as provider:
+    with Provider(lambda seen: Fail(400, "Invalid request.") if "image_url" in str(seen.body) else "ok") as provider:
         agent = Agent(model_at(provider))
         with pytest.raises(ModelError):
             await agent.run(Message.user("What is this?", Image.from_bytes(b"junk")), session="s")

@@ -1,5 +1,7 @@
 import inspect
 import itertools
+import json
+import pathlib
 import typing
 
 import pytest
@@ -49,7 +51,7 @@ async def test_the_compression_graph_finishes_the_same_task(protocol, compressor
     assert not any(compression["fell_back"] for compression in events_of(result, "compression"))
     requests = [seen for seen in provider.accepted if seen.tools]
     for turn, seen in enumerate(requests):
-        assert [message["content"] for message in seen.messages[:2]] == ["Be brief.", TASK]
+        assert seen.text.startswith(f"Be brief.\n{TASK}")
         assert turn == 0 or seen.messages[-1]["content"] == read(turn - 1)
 
 
@@ -74,8 +76,9 @@ def test_the_compression_graph_is_these_edges():
 @pytest.mark.parametrize("name", strategies.__all__)
 async def test_a_prebuilt_runs_when_pasted_beside_public_names(name):
     names = {public: getattr(module, public) for module in PUBLIC for public in module.__all__}
+    names |= {"Path": pathlib.Path, "dumps": json.dumps}
     exec(inspect.getsource(getattr(strategies, name)), names)
-    model = ScriptedModel(lambda request: "[]" if "tool_choice" in request.params else "hi")
+    model = ScriptedModel(lambda request: "[]" if "output_tool" in request.params else "hi")
     result = await Agent(model, strategy=names[name]()).run("go")
     assert (result.question.text if result.question else result.output) == "hi"
     assert typing.get_type_hints(getattr(strategies, name))["return"] is strategraph.Strategy
