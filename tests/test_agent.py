@@ -191,6 +191,7 @@ async def test_without_structlog_configured_lines_go_to_the_logging_module(caplo
     assert capsys.readouterr().out == ""
 
 
+@pytest.mark.slow
 def test_importing_and_running_a_script_prints_nothing_and_does_not_import_litellm():
     program = (
         "import sys, strategraph, strategraph.cli; from strategraph.testing import ScriptedModel\n"

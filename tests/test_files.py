@@ -53,6 +53,7 @@ def test_a_pipe_is_written_to(tmp_path):
         assert pipe.read() == picture.render("mmd") + "\n"
 
 
+@pytest.mark.slow
 def test_standard_output_that_goes_to_a_file_is_not_replaced(tmp_path):
     code = "from strategraph._files import write_file; write_file('/dev/stdout', 'report'); print(' and more')"
     with (tmp_path / "out").open("a") as out:

@@ -35,7 +35,7 @@ CODING_CONCEPTS = (
     ),
     Concept(
         "pending-tasks",
-        "What is still to be done before the goal is met, the most urgent first?",
+        "What is still to be done before the goal is met?",
     ),
 )
 """Eight concepts for coding agents: `RetrieveFactsFromHistory(*CODING_CONCEPTS)`."""

@@ -81,7 +81,7 @@ class RetrieveFactsFromHistory:
         )
         if all(failure for _, failure in answers):
             raise CompressionError(f"no concept could be retrieved: {answers[0][1]}")
-        lines = [_TITLE]
+        lines = [_TITLE, "(Any messages after this one are newer.)"]
         for concept, (facts, failure) in zip(self.concepts, answers, strict=True):
             lines += [f"## {concept.keyword}", *(f"- {fact}" for fact in _newest(facts, share))]
             if failure:
@@ -116,7 +116,9 @@ async def _retrieve(
 def _question(concept: Concept, known: Facts) -> str:
     listed = "".join(f"\n{number}. {fact}" for number, fact in enumerate(known, 1))
     if concept.fact_type == FactType.SINGLE:
-        form = 'Reply with JSON only: {"facts": ["the one current answer"]}, with an empty list if there is none.'
+        form = 'Reply with JSON only: {"facts": ["the one current answer"]}, or an empty list if there is nothing new.'
+    elif not known:
+        form = 'Reply with JSON only: {"facts": ["one short fact", "another", ...]}. The list may be empty.'
     else:
         form = (
             'Reply with JSON only: {"facts": ["one short new fact", ...], "outdated": [numbers of known facts '

@@ -1,6 +1,7 @@
 """What must survive a compression, and how a compressor's proposal becomes a valid history around it."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator
 
 from strategraph.compression.exchange import Exchange, group, note
@@ -133,11 +134,11 @@ def _pinned_ids(conversation: Conversation, input_pending: bool) -> set[int]:
 
 
 def _recalled_for(request: int, view: list[Message]) -> list[int]:
-    """What memory brought up for a request stands just before it. It is let go once any of it is withdrawn."""
-    notes = {message.id: message._marks for message in view if message.origin == "memory" and message._marks}
+    """What was brought up for a request stands just before it. A note is let go once any of it is withdrawn."""
+    notes = {m.id: m._marks or {} for m in view if m.origin == "memory" and m.role == "user"}
     withdrawn = {key for number, marks in notes.items() if number > request for key in marks.get("withdrawn", ())}
-    entries = notes.get(request - 1, {}).get("entries")
-    return [request - 1] if entries and withdrawn.isdisjoint(entries) else []
+    before = itertools.takewhile(notes.__contains__, range(request - 1, 0, -1))
+    return [n for n in before if "withdrawn" not in notes[n] and withdrawn.isdisjoint(notes[n].get("entries", ()))]
 
 
 def _messages_of(proposal: Proposal) -> Iterator[Message]:

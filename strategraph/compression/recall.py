@@ -4,10 +4,11 @@ import heapq
 import re
 from collections.abc import Iterator
 
+from strategraph._text import one_line
 from strategraph.compression.exchange import message_text
 from strategraph.errors import ToolError
 from strategraph.llm.messages import Image, Message
-from strategraph.llm.tokens import characters_within
+from strategraph.llm.tokens import characters_within, whole_lines_within
 from strategraph.runtime.context import Context
 from strategraph.runtime.references import argument_text
 from strategraph.runtime.tools import tool
@@ -41,20 +42,28 @@ async def recall(ctx: Context, handle: str = "", query: str = "", offset: int = 
         raise ToolError(f"No message has the handle {handle[:40]!r}. Handles look like 'm12'; or search with query.")
     if query.strip() and not offset:
         return _search([message], query, tokens)
-    page = _page(message, offset, tokens)
+    page = _page(message, _source(message, ctx), offset, tokens)
     return [page, *message.images] if message.images and not offset else page
 
 
 recall._reads_removed = True
 
 
-def _page(message: Message, offset: int, tokens: int) -> str:
+def _source(message: Message, ctx: Context) -> str:
+    """For a result, its call, which may be out of view."""
+    originals = ctx._scope.conversation.originals
+    earlier = (originals.get(number) for number in range(message.id - 1, 0, -1) if message.role == "tool")
+    call = next((c for m in earlier if m for c in m.tool_calls if c.id == message.tool_call_id), None)
+    return f"result of {one_line(f'{call.name} {call.arguments_json}', 80)}" if call else message.role
+
+
+def _page(message: Message, source: str, offset: int, tokens: int) -> str:
     text = message_text(message)
     if not 0 <= offset < max(len(text), 1):
         raise ToolError(f"{message.handle} has {len(text)} characters, so offset must be from 0 to below that.")
-    end = offset + characters_within(text[offset : offset + tokens * 5], tokens)
+    end = offset + whole_lines_within(text[offset : offset + tokens * 5], tokens)
     more = f'\n[To read on: recall(handle="{message.handle}", offset={end})]' if end < len(text) else ""
-    return f"[{message.handle}, {message.role}, characters {offset} to {end} of {len(text)}]\n{text[offset:end]}{more}"
+    return f"[{message.handle}, {source}, characters {offset} to {end} of {len(text)}]\n{text[offset:end]}{more}"
 
 
 def _out_of_view(ctx: Context) -> Iterator[Message]:

@@ -27,8 +27,10 @@ def read_message(response: Any, provider: str) -> tuple[Message, str | None]:
         raise ConnectionError(f"the reply broke off with the reason {ending!r}")
     calls: dict[str, ToolCall] = {}
     for call in reply.tool_calls or ():
-        call_id = call.id if call.id and call.id not in calls else new_call_id()
         fields = _extras(call) | ({"extra_content": extra} if (extra := getattr(call, "extra_content", None)) else {})
+        # litellm adds Gemini's signature, thousands of characters, to the id as well.
+        given = call.id.partition("__thought__")[0] if "thought_signature" in fields else call.id
+        call_id = given if given and given not in calls else new_call_id()
         calls[call_id] = ToolCall(call_id, call.function.name or "", call.function.arguments or "", fields or None)
     extras, present = _extras(reply), {name for name in _OWN_FIELDS if getattr(reply, name, None)}
     kept = reply.model_dump(include=present, warnings=False) if present else {}
@@ -148,6 +150,7 @@ def _number_the_calls(parts: list[Any]) -> dict[int, Any]:
         if position is None:
             position = latest[part.index] = len(calls)
             calls.append((part.id, []))
+            part.id = part.id or new_call_id()  # litellm drops a call that has none.
         calls[position][1].append(_field(part.function, "arguments") or "")
         if extra := _field(part, "extra_content"):
             extra_content[position] = extra

@@ -10,6 +10,7 @@ from strategraph.llm.request import ToolSchema
 
 MESSAGE_TOKENS = 4
 _CALL_TOKENS = 12
+_LONG_LINE = 300
 _IMAGE_TOKENS = 1_200  # Providers scale a picture down, so its bytes say nothing.
 
 
@@ -69,6 +70,13 @@ def total_tokens(messages: Iterable[Message]) -> int:
 
 def schema_tokens(tools: Sequence[ToolSchema]) -> int:
     return text_tokens(json.dumps(list(tools), ensure_ascii=False)) if tools else 0
+
+
+def whole_lines_within(text: str, tokens: int) -> int:
+    """As `characters_within`, but up to the end of a line if one is near. A cut would garble its number."""
+    most = characters_within(text, tokens)
+    end = text.rfind("\n", max(most - _LONG_LINE, most // 2), most) + 1
+    return end if end and most < len(text) else most
 
 
 def characters_within(text: str, tokens: int) -> int:

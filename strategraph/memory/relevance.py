@@ -22,13 +22,14 @@ _words_of = functools.lru_cache(maxsize=8_192)(content_words)  # Each request me
 
 
 def for_request(records: Mapping[str, Data], text: str, root: Path) -> list[str]:
-    """A request that names files gets their entries alone. One that names none goes by its words."""
+    """A request goes by its words, but one that names files gets their entries, and none about other files."""
     text = text[:_SCANNED]
     by_file = for_files(records, text, root)
     names_a_file = by_file or any(
         is_file_name(name) and ("/" in name or os.path.exists(root / name)) for name in names_in(text)
     )
-    return [*for_errors(records, errors_in(text)), *(by_file if names_a_file else for_words(records, text))]
+    by_words = [key for key in for_words(records, text) if not (names_a_file and records[key]["files"])]
+    return [*for_errors(records, errors_in(text)), *by_file, *by_words]
 
 
 def for_files(records: Mapping[str, Data], text: str, root: Path) -> list[str]:

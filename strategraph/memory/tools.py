@@ -51,13 +51,13 @@ class MemoryTools:
         solves: str = "",
         replaces: str = "",
     ) -> str:
-        """Keep something for later sessions of this project.
+        """Keep what later sessions of this project will need and its files do not say, such as the user's rules.
 
         Args:
-            type: What it is. Write an error with its message, and then its solution.
+            type: What it is. A rule is a decision. End an error with its exact message; then write its solution.
             content: One thing, in words that make sense without this conversation.
-            related_files: Paths from the project's root. It is recalled whenever one of them comes up.
-            solves: For a solution, the id of its error.
+            related_files: Paths from the project's root. It is shown when one comes up; with none, when its words do.
+            solves: For a solution, the id of its error. Not needed for an error that you have just written.
             replaces: The id of an entry that this corrects.
         """
         memory, seen = self._memory_for(ctx), _errors_seen(ctx)
@@ -83,14 +83,17 @@ class MemoryTools:
         return f"Forgot {id}."
 
     async def search_events(self, ctx: Context, query: str) -> str:
-        """Search this project's memory, and the messages of all its sessions.
+        """Search this project's memory and past messages. Few entries are shown unasked, so search before you guess.
 
         Args:
             query: Words, a path, a symbol or an error message.
         """
         memory = self._memory_for(ctx)
         records, project = await memory._records(), memory._project
-        hits = await memory._store.search(query, [memory._owner], None, _MOST_HITS)
+        conversation = ctx._scope.conversation
+        in_view = {(ctx.session, m.handle) for m in conversation.messages if conversation.shows_whole(m)}
+        found = await memory._store.search(query, [memory._owner], None, _MOST_HITS + len(in_view))
+        hits = [hit for hit in found if (hit.session, hit.handle) not in in_view][:_MOST_HITS]
 
         def matching() -> dict[str, str]:
             return quoted(records, relevance.for_request(records, query, project.root), project, _ENTRY_TOKENS)

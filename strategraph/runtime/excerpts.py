@@ -3,7 +3,7 @@
 import dataclasses
 
 from strategraph.llm.messages import Message
-from strategraph.llm.tokens import MESSAGE_TOKENS, characters_within, message_tokens
+from strategraph.llm.tokens import MESSAGE_TOKENS, message_tokens, whole_lines_within
 
 _NOTICE_TOKENS = 50
 SMALLEST_EXCERPT = MESSAGE_TOKENS + _NOTICE_TOKENS + 10
@@ -19,9 +19,9 @@ def what_fits(message: Message, tokens: int) -> Shown | None:
     while pictures.images and message_tokens(pictures) + SMALLEST_EXCERPT > tokens:
         pictures = Message("tool", images=pictures.images[:-1])
     room = max(tokens - message_tokens(pictures) - _NOTICE_TOKENS, 10)
-    head = characters_within(message.content, room * 2 // 3)
+    head = whole_lines_within(message.content, room * 2 // 3)
     rest = message.content[max(head, len(message.content) - room * 2) :]
-    return head, characters_within(rest[::-1], room // 3), len(pictures.images)
+    return head, whole_lines_within(rest[::-1], room // 3), len(pictures.images)
 
 
 def excerpt(message: Message, shown: Shown) -> Message:

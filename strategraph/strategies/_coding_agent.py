@@ -74,7 +74,8 @@ def coding_agent(
     s.instructions = (
         "You are a programmer at work in the working folder. Read code before you change it, and leave wide searches "
         "to find_code. Make the smallest change that does the task, and run the tests. If a call is denied, do not "
-        "look for another way to do the same. End by saying what you changed, and what you checked. " + where
+        "look for another way to do the same. The results of one reply are cut to fit the context window together, so "
+        "read long files one at a time. End by saying what you changed, and what you checked. " + where
     )
     s.replace("call_llm", ShowFolderAndCallLLM())
     s.replace("execute_tool", ExecuteTool(tools=[*reading, find_code, *changing]))

@@ -17,12 +17,16 @@ def plan_and_execute(max_rounds: int = 10, planner_model: "Model | str | None" =
         return f"Do this step, and report what you found: {steps[0]}"
 
     def plan_again(report: object) -> str:
-        return "List the steps that are still needed, or none if the request can be answered."
+        return "List the steps that are still needed. Give an empty list if only the answer is left to write."
 
     def conclude(steps: list[str]) -> str:
         return "Now answer the original request" + (", and say which steps were left undone." if steps else ".")
 
-    s = Strategy("plan_and_execute", instructions="When asked for a list, give the steps that the request still needs.")
+    s = Strategy("plan_and_execute")
+    s.instructions = (
+        "You work in rounds: you plan, carry out the plan's first step with your tools, and plan again. The answer "
+        "comes last. When you must give a list, it is the plan: the few steps that the request still needs."
+    )
     plan = s.add(StructuredOutput(list[str], planner_model), "plan")
     compress = s.add(Compress())
     execute = s.add(single_run_with_history_compression(), "execute")

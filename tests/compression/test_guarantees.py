@@ -152,6 +152,7 @@ def reading(turns, size=1):
 
 @pytest.mark.parametrize("overflow", [None, Fail(400, "Your input exceeds the context window of this model.")])
 @pytest.mark.parametrize(("turns", "size"), [(20, 1), (3, 200)])
+@pytest.mark.slow
 async def test_a_real_window_of_8k_when_128k_was_configured(protocol, overflow, turns, size):
     with Provider(reading(turns, size), window=8_000, overflow=overflow) as provider:
         result = await compressing(model_at(provider, protocol, context_window=128_000)).run(TASK)

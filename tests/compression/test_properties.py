@@ -109,5 +109,6 @@ def test_the_guarantees_hold(name, session, by_count):
 
 @settings(max_examples=100)
 @given(session=SESSIONS, by_count=st.booleans(), seed=st.integers(0, 10**6))
+@pytest.mark.slow
 def test_the_guarantees_hold_for_a_compressor_that_misbehaves(session, by_count, seed):
     asyncio.run(check(misbehaving(seed), session, by_count))

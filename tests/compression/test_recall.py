@@ -100,3 +100,21 @@ async def test_recall_is_offered_to_a_plain_chat_and_to_a_nodes_own_choice_only_
     await chosen.run(TASK)
     offers = [[tool["name"] for tool in request.tools] for request in (*chat.model.requests, *chosen.model.requests)]
     assert (offers[0], offers[3], offers[5:]) == ([], ["recall"], [["give"], ["give", "recall"]])
+
+
+async def test_excerpts_and_pages_end_at_whole_lines_and_a_page_names_its_call():
+    def numbered(path: str) -> str:
+        return "".join(f"{n}\tline number {n} of the file\n" for n in range(1_000, 3_000))
+
+    def script(request):
+        offset = re.search(r'handle="(m\d+)", offset=(\d+)', request.messages[-1].content)
+        if len(model.requests) == 1:
+            return call("numbered", path="a.py")
+        return call("recall", handle=offset[1], offset=int(offset[2])) if len(model.requests) == 2 else "Done."
+
+    model = ScriptedModel(script, context_window=8_000)
+    await Agent(model, [numbered]).run(TASK)
+    excerpt, page = (request.messages[-1].content for request in model.requests[1:])
+    assert 'result of numbered {"path": "a.py"}, characters' in page.splitlines()[0]
+    for line in filter(None, [*excerpt.splitlines(), *page.splitlines()]):
+        assert re.fullmatch(r"(\d{4})\tline number \1 of the file|\[.*\]", line)

@@ -15,6 +15,7 @@ async def test_a_store_in_memory_is_refused():
         Client(agent.store)
 
 
+@pytest.mark.slow
 def test_without_the_extra_help_works_and_a_client_names_it(tmp_path):
     code = f"""
 import sys

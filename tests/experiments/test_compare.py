@@ -136,6 +136,7 @@ def test_a_compressor_that_turns_out_to_need_a_model_is_skipped_and_not_passed_o
     assert (len(comparison.skipped), [row.variant for row in comparison.results]) == (2, ["none"])
 
 
+@pytest.mark.slow
 def test_a_retrieval_model_is_paid_once_and_its_input_counts(tmp_path):
     variants = WholeHistory(), RetrieveFactsFromHistory(*CODING_CONCEPTS[:2])
     with Provider(lambda seen: "Pages were read.", window=2_500) as provider:
@@ -218,6 +219,7 @@ def test_bad_settings_are_refused(options, message):
         compare(long_run(), **{"window": 4_000, **options})
 
 
+@pytest.mark.slow
 def test_the_default_meets_its_targets_on_the_six_long_runs(transcripts):
     row = compare(transcripts / "mini-swe-agent", window=16_000, variants="default")["default"]
     assert (row.error, row.overflows, row.fallbacks) == (None, 0, 0)

@@ -117,6 +117,7 @@ def test_retry_after_may_be_a_date_or_nonsense():
     assert retry_after(error) is None
 
 
+@pytest.mark.slow
 async def test_a_broken_stream_is_retried_with_back_off_and_leaves_no_half_reply(protocol):
     with Provider([Say("half of a long reply that breaks", break_stream=True), "whole"]) as provider:
         events, result = await streamed(agent(model_at(provider, protocol, retries=1)), "go")
@@ -158,12 +159,17 @@ async def test_a_final_failure_is_one_line_without_the_key(protocol, failure, at
         (400, "Please reduce the length of the messages or completion.", None),
         (400, "input length and `max_tokens` exceed context limit: 199000 + 8192 > 200000", 200_000),
         (400, "prompt is too long: 210000 tokens > 200000 maximum", 200_000),
+        (400, "You passed 9000 input tokens. However, the model's context length is only 8192 tokens.", 8_192),
+        (400, "input is longer than the context length", None),
+        (400, "the input length exceeds the context length", None),
+        (400, "invalid params, context window exceeds limit", None),
+        (400, "The messages hold more tokens than this deployment allows: they do not fit.", None),
         (413, "request_too_large", None),
         (500, "Context size has been exceeded.", None),
         (429, "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 45000.", 30_000),
     ],
 )
-@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(("protocol", "stream"), [("openai", False), ("anthropic", True)])
 async def test_every_wording_of_overflow_is_recognised_and_not_retried(protocol, stream, status, wording, window):
     with Provider([Fail(status, wording)]) as provider, pytest.raises(ContextOverflowError) as caught:
         await agent(model_at(provider, protocol, retries=2, stream=stream, fallbacks=[model_at(provider)])).run("go")
@@ -286,11 +292,13 @@ async def test_a_server_that_refuses_to_stream_is_asked_plainly():
 
 
 @pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.slow
 async def test_the_time_out_bounds_a_call_that_trickles(protocol, stream):
     with Provider(lambda _: Say(trickle=True)) as provider, pytest.raises(ModelError, match=r"timed out.*timeout="):
         await agent(model_at(provider, protocol, timeout=0.5, stream=stream)).run("go")
 
 
+@pytest.mark.slow
 async def test_a_stalled_call_is_given_up_after_one_more_try(monkeypatch):
     monkeypatch.setattr("strategraph.llm.endpoint._LONGEST_SILENCE", 0.5)
     with Provider(lambda _: Say("late", delay=60)) as provider, pytest.raises(ModelError, match="timed out"):

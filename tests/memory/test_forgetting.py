@@ -24,6 +24,7 @@ def assert_gone(requests):
 @pytest.mark.parametrize("compressed_before", [False, True])
 @pytest.mark.parametrize("compressor", ["ledger", "hand-over", "summary", "no memory in the graph"])
 @pytest.mark.parametrize("how", ["written", "recalled", "searched"])
+@pytest.mark.slow
 async def test_not_in_the_view_a_note_or_recall(project, how, compressor, compressed_before):
     writer = ScriptedModel(lambda request: "Door: marzipan, ZX-4471." if "4471" in all_in([request]) else "Pages read.")
     chosen = {"hand-over": HandOver(), "summary": WholeHistory()}.get(compressor, Ledger())

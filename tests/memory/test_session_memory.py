@@ -277,3 +277,17 @@ async def test_a_folders_name_in_a_sentence_names_no_file(project):
     await project.memory.write("decision", "A DELETE keeps the row.")
     assert "keeps the row" in await project.sent(f"{REQUEST}, with docs")
     assert "Markdown" in await project.sent("edit docs/users.md")
+
+
+async def test_a_request_that_names_a_file_still_gets_a_rule_about_no_file(project):
+    await project.memory.write("decision", "All money is stored in cents.")
+    await project.memory.write("decision", "Releases are on Fridays.")
+    sent = await project.sent("Format a stored price in src/billing.py")
+    assert ("in cents" in sent, "Fridays" in sent) == (True, False)
+
+
+async def test_a_search_leaves_out_what_is_in_view(project):
+    await project.agent(["Noted."]).run("Prices are in cents", session="old")
+    result = await project.agent([call("search_events", query="prices"), "ok"]).run("Show prices", session="new")
+    found = result.messages[-2].content
+    assert ("Prices are in cents" in found, "Show prices" in found) == (True, False)

@@ -110,6 +110,7 @@ async def test_empty_replies_end_in_an_error():
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("reason", ["error", "abort"])
+@pytest.mark.slow
 async def test_a_reply_that_the_server_broke_off_is_tried_again(reason, stream):
     with Provider([Say("It is safe", finish=reason), "It is safe to keep."]) as provider:
         assert (await run(Agent(model_at(provider, retries=1)), stream)).output == "It is safe to keep."

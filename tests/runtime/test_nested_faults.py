@@ -78,6 +78,7 @@ async def finish(shape, store):
 
 @pytest.mark.parametrize("for_good", [False, True])
 @pytest.mark.parametrize("shape", ["sub-agents", "map", pytest.param("parallel", marks=pytest.mark.slow)])
+@pytest.mark.slow
 async def test_a_failure_at_any_append_loses_nothing_and_repeats_no_tool(shape, for_good):
     unbroken = FailingStore(0, False)
     expected = await finish(shape, unbroken)

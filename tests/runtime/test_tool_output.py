@@ -225,6 +225,7 @@ async def test_an_approval_is_judged_on_the_whole_of_a_default():
     assert seen == [{"weights": MANY}]
 
 
+@pytest.mark.slow
 def test_the_command_prints_all_of_an_output(tmp_path):
     (tmp_path / "program.py").write_text(
         "from strategraph import FINISH, START, Agent, Strategy\n"

@@ -7,9 +7,11 @@ import sys
 import pytest
 
 from strategraph import Agent
+from strategraph.memory import Memory
+from strategraph.nodes import LoadMemory
 from strategraph.strategies import coding_agent, with_memory
 from strategraph.testing import ScriptedModel, call
-from tests.support.agents import events_of, model_at, page, results_in
+from tests.support.agents import events_of, model_at, page, results_in, text_of
 from tests.support.provider import Provider, Say
 
 TEST = shlex.join([sys.executable, "-B", "-m", "unittest", "-q"])
@@ -155,3 +157,20 @@ async def test_the_descriptions_state_the_order_and_the_limits(repository):
     for fact in ("run in order", "120 seconds", "first 8,000 and the last 16,000 bytes", "no cd", "secrets are unset"):
         assert fact in described["shell"]
     assert "starts with no context" in described["find_code"]
+
+
+async def test_what_was_brought_up_for_the_request_outlasts_compression_and_is_never_summarised_alone(
+    repository, tmp_path
+):
+    (repository / "long.txt").write_text("a line of several words\n" * 1_500)
+    store, summariser = tmp_path / "s.db", ScriptedModel(lambda _: '{"facts": ["It was read."]}')
+    await Memory(store, repository).write("decision", "Long files are never rewritten.")
+    model = ScriptedModel(
+        [*[call("read_file", path="long.txt", start_line=n) for n in (1, 2, 3)], "Done."], context_window=9_000
+    )
+    strategy = with_memory(coding_agent(repository, retrieval_model=summariser), LoadMemory(repository))
+    await Agent(model, strategy=strategy, store=store).run("Read the long file.")
+    assert summariser.requests
+    assert all("a line of several words" in text_of(request) for request in summariser.requests)
+    assert len(listings(model.requests[-1])) == 1
+    assert "never rewritten" in text_of(model.requests[-1])

@@ -89,3 +89,14 @@ async def test_edits_reach_into_a_subgraph_and_leave_the_original_alone(tmp_path
     assert (edited.find(Approve), original.find(Approve)) == (["draft/approve"], [])
     assert edited.find(DiffResults) == ["draft/diff_before_send_tool_result"]
     assert (await Agent(ScriptedModel(PAGES), [read], strategy=edited).run("go")).question.node == "draft/approve"
+
+
+@pytest.mark.parametrize("window", [None, 200])
+async def test_the_critic_sees_what_the_answer_rests_on_if_that_fits(window):
+    critic = ScriptedModel(lambda _: "APPROVED", context_window=window)
+    agent = Agent(ScriptedModel([call("read", i=3), "A fox.", "One fox."]), [read], strategy=reflect(2, critic))
+    await agent.run("What is on page 3?", session="s")
+    assert (await agent.run("The same, with a count.", session="s")).output == "One fox."
+    seen = text_of(critic.requests[-1])
+    assert "<request>\nThe same, with a count." in seen
+    assert [text in seen for text in ("What is on page 3?", "Page 3, line 24")] == [window is None] * 2

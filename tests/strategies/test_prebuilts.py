@@ -16,6 +16,7 @@ from tests.support.provider import Provider, Say
 
 TASK = "Read all 40 pages, then say so."
 
+ASKING = (WholeHistory(), RetrieveFactsFromHistory(Concept("done", "What?")))
 PUBLIC = (strategraph, nodes, strategies, memory, compression, toolkits)
 
 
@@ -40,7 +41,7 @@ async def test_single_run_dies_of_overflow_with_the_remedy(protocol):
 
 
 @pytest.mark.parametrize("window", [6_000, pytest.param(None, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("compressor", [None, WholeHistory(), RetrieveFactsFromHistory(Concept("done", "What?"))])
+@pytest.mark.parametrize("compressor", [None, *(pytest.param(each, marks=pytest.mark.slow) for each in ASKING)])
 async def test_the_compression_graph_finishes_the_same_task(protocol, compressor, window):
     strategy = single_run_with_history_compression(compression_strategy=compressor)
     with Provider(long_task(), window=6_000) as provider:

@@ -1,6 +1,6 @@
 """A strict fake LLM provider on loopback, for real litellm to talk to.
 
-It speaks the OpenAI chat and Anthropic Messages protocols and refuses the histories that real providers
+It speaks the OpenAI chat, Anthropic Messages and Ollama protocols and refuses the histories that real providers
 refuse, so a test that passes has also shown that every request it made was well formed.
 """
 
@@ -12,12 +12,12 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 
-from tests.support import provider_anthropic, provider_openai
+from tests.support import provider_anthropic, provider_ollama, provider_openai
 from tests.support.provider_types import Fail, History, Say, Seen
 
 __all__ = ["Fail", "Provider", "Say", "Seen"]
 
-ROUTES = {"/chat/completions": provider_openai, "/v1/messages": provider_anthropic}
+ROUTES = {"/chat/completions": provider_openai, "/v1/messages": provider_anthropic, "/api/chat": provider_ollama}
 
 
 class Provider:
@@ -53,7 +53,7 @@ class Provider:
             raise self._errors[0]
 
     def api_base(self, protocol):
-        suffix = {"openai": "/v1", "anthropic": ""}[protocol]
+        suffix = {"openai": "/v1", "anthropic": "", "ollama": "", "ollama_chat": ""}[protocol]
         return f"http://127.0.0.1:{self._server.server_address[1]}{suffix}"
 
     def _answer(self, protocol, raw, headers):
@@ -65,9 +65,12 @@ class Provider:
             if problems:
                 self.invalid.append("; ".join(problems))
                 return seen, Fail(400, self.invalid[-1])
-            if self.window is not None and seen.tokens > self.window:
+            window = provider_ollama.window(seen.body) if protocol is provider_ollama else self.window
+            while protocol is provider_ollama and seen.tokens > window and (cut := provider_ollama.cut(seen.body)):
+                seen, _ = _read(protocol, json.dumps(cut), headers)
+            if window is not None and seen.tokens > window:
                 self.overflows += 1
-                return seen, self.overflow or protocol.overflow(seen.tokens, self.window)
+                return seen, self.overflow or protocol.overflow(seen.tokens, window)
         # Outside the lock, so that a script may block until another request arrives.
         try:
             answer = self._script(seen)
@@ -146,6 +149,9 @@ class _Handler(BaseHTTPRequestHandler):
             raise ConnectionAbortedError
         path = self.path.partition("?")[0]
         protocol = next((protocol for end, protocol in ROUTES.items() if path.endswith(end)), None)
+        if path == "/api/show":
+            self._send_json(200, provider_ollama.MODEL)
+            return
         if protocol is None:
             self._send_json(404, {"error": {"message": f"no such route: {path}"}})
             return

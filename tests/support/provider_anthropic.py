@@ -36,8 +36,11 @@ def error(fail):
     return {"type": "error", "error": {"type": fail.code or usual, "message": fail.message}}
 
 
-def signature(thinking):
-    return hashlib.sha256(thinking.encode(errors="surrogatepass")).hexdigest()
+def signature(thinking, body):
+    """It holds only with the same tools and system prompt."""
+    tools = [(tool["name"], tool.get("description"), tool.get("input_schema")) for tool in body.get("tools") or []]
+    system = [block["text"] for block in _blocks(body.get("system") or [])]
+    return hashlib.sha256(json.dumps([thinking, tools, system]).encode()).hexdigest()
 
 
 def read(body, history):
@@ -53,6 +56,9 @@ def read(body, history):
         history.require(role in {"user", "assistant"}, f"unknown role {role}")
         history.require(content, "a message has empty content")
         (_read_assistant if role == "assistant" else _read_user)(content, history)
+        for block in (block for block in content if block["type"] == "thinking"):
+            signed = block.get("signature") == signature(block["thinking"], body)
+            history.require(signed, "Invalid `signature` in `thinking` block")
         blocks += content
 
     ids = [block["id"] for block in blocks if block["type"] == "tool_use"]
@@ -79,10 +85,6 @@ def _text(blocks, history):
 
 
 def _read_assistant(blocks, history):
-    for block in blocks:
-        if block["type"] == "thinking":
-            signed = block.get("signature") == signature(block["thinking"])
-            history.require(signed, "Invalid `signature` in `thinking` block")
     calls = [(block["name"], block["input"], block["id"]) for block in blocks if block["type"] == "tool_use"]
     history.add_assistant(_text(blocks, history), calls)
 
@@ -105,7 +107,7 @@ def _read_user(blocks, history):
 def reply(say, seen, number):
     content = []
     if say.thinking is not None:
-        content.append({"type": "thinking", "thinking": say.thinking, "signature": signature(say.thinking)})
+        content.append({"type": "thinking", "thinking": say.thinking, "signature": signature(say.thinking, seen.body)})
     if say.text:
         content.append({"type": "text", "text": say.text})
     for name, arguments, call_id in calls_with_ids(say, f"toolu_{number}"):

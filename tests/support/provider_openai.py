@@ -1,11 +1,12 @@
 """The fake provider's side of the OpenAI chat protocol."""
 
+import itertools
 import json
 
 from tests.support.provider_types import Fail, calls_with_ids, from_json, pieces, reply_tokens
 
 NAME = "openai"
-MESSAGE_KEYS = {"role", "content", "name", "tool_calls", "tool_call_id", "reasoning_content"}
+MESSAGE_KEYS = {"role", "content", "name", "tool_calls", "tool_call_id", "reasoning_content", "reasoning"}
 
 
 def api_key(headers):
@@ -48,6 +49,10 @@ def read(body, history):
             history.add_assistant(text, calls)
         else:
             history.add(role, text, message["tool_call_id"] if role == "tool" else None)
+    # As Gemma's and Mistral's chat templates demand.
+    for pair in itertools.pairwise(message["role"] for message in body["messages"]):
+        refused = pair in {("user", "user"), ("assistant", "assistant"), ("tool", "user")}
+        history.require(not refused, "Unexpected role '{1}' after role '{0}'".format(*pair))
 
 
 def _text(message, history):

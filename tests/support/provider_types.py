@@ -1,4 +1,4 @@
-"""What the fake provider is told to say, what it saw, and the rules that both protocols share."""
+"""What the fake provider is told to say, what it saw, and the rules that the protocols share."""
 
 import json
 import math
@@ -40,7 +40,7 @@ class Fail:
 
 @dataclass
 class Seen:
-    """One request. `messages` has the same shape in both protocols; header names are in lower case."""
+    """One request. `messages` has the same shape in every protocol; header names are in lower case."""
 
     protocol: str
     body: dict = field(repr=False)

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.support import provider_anthropic
 from tests.support.provider import Fail, Provider, Say
 
 both_protocols = pytest.mark.parametrize("protocol", ["openai", "anthropic"])
@@ -65,7 +66,11 @@ def refusals():
         yield p, "no tools defined", [USER, call(p), result(p)], {"tools": None}
         yield p, "malformed", [{"content": "hi"}], {}
     yield "openai", "image", [USER, call("openai"), result("openai") | {"content": [IMAGE]}], {}
+    yield "openai", "'user' after role 'user'", [USER, USER], {}
+    yield "openai", "'user' after role 'tool'", [USER, call("openai"), result("openai"), USER], {}
     p = "anthropic"
+    thinking = {"type": "thinking", "thinking": "hm", "signature": provider_anthropic.signature("hm", {"tools": []})}
+    yield p, "signature", [USER, ASSISTANT | {"content": [thinking]}, USER], {}
     forged = {"type": "thinking", "thinking": "hm", "signature": "forged"}
     yield p, "non-empty", [USER | {"content": [{"type": "text", "text": ""}]}], {}
     yield p, "unique", [USER, call(p), result(p), call(p), result(p)], {}
@@ -153,7 +158,7 @@ async def test_litellm_round_trips_text_parallel_calls_and_thinking(ask, protoco
         kept = {"role", "content", "tool_calls", "reasoning_content", "thinking_blocks"}
         results = [result("openai", c.id) for c in message.tool_calls]
         echoed = message.model_dump(include=kept, exclude_none=True)
-        second = await ask(p, [*opening, echoed, *results, USER], stream)
+        second = await ask(p, [*opening, echoed, *results], stream)
 
     assert (message.reasoning_content, message.tool_calls[1].id) == ("Two files.", "mine")
     assert (first.choices[0].finish_reason, second.choices[0].finish_reason) == ("tool_calls", "length")
@@ -166,7 +171,6 @@ async def test_litellm_round_trips_text_parallel_calls_and_thinking(ask, protoco
         *opening,
         {"role": "assistant", "content": "Reading both.", "calls": calls},
         *[{"role": "tool", "content": "ok"}] * 2,
-        USER,
     ]
     assert "語.txt" in seen.text
     assert "Two files." in json.dumps(seen.body)

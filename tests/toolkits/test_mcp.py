@@ -69,6 +69,7 @@ def http_server(port=0):
             process.kill()
 
 
+@pytest.mark.slow
 async def test_every_page_is_listed_under_valid_names(server):
     names = [tool.name for tool in server.tools]
     assert len(set(names)) == 12
@@ -83,6 +84,7 @@ def test_schemas_are_passed_as_they_are(server):
     assert server.tools[1].schema == {"name": "write", "description": "Do write.", "parameters": SCHEMA}
 
 
+@pytest.mark.slow
 async def test_schemas_that_providers_refuse_are_rewritten_and_still_enforced(odd):
     bare, lists, either = (tool.schema["parameters"] for tool in odd.tools[:3])
     assert bare == {"type": "object", "properties": {}}
@@ -328,6 +330,7 @@ def test_a_key_among_the_arguments_is_masked(arguments):
     assert str(caught.value).endswith(" ".join(arguments).replace("fake-key", "***") + " ./data")
 
 
+@pytest.mark.slow
 async def test_a_successful_result_loses_a_key_and_keeps_a_setting():
     async with MCPServer(COMMAND, env={"KEY": "fake-key", "FOLDER": "/srv/data"}) as server:
         assert results_in(await answers(server, call("a_b", show=True))) == ["*** in /srv/data"]

@@ -158,6 +158,7 @@ Experiment(list("abc"), {"v": agent}, score, concurrency=1, record=sys.argv[1]).
 
 @posix
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
+@pytest.mark.slow
 async def test_a_killed_process_loses_no_finished_trial_and_no_spending(path, name):
     assert python("-c", KILLED, path, name).returncode == -getattr(signal, name)
     results, asked = await run(path, list("abc"))

@@ -89,6 +89,7 @@ def test_a_failed_conversion_leaves_nothing(checkpoint, cache, monkeypatch, fail
     assert model_file(str(checkpoint)).is_file()
 
 
+@pytest.mark.slow
 def test_a_killed_conversion_is_redone(checkpoint, gguf_file):
     script = (
         "import gguf, os, sys; from strategraph.llm.local import serve\n"
@@ -99,6 +100,7 @@ def test_a_killed_conversion_is_redone(checkpoint, gguf_file):
     assert model_file(str(checkpoint)).read_bytes() == gguf_file.read_bytes()
 
 
+@pytest.mark.slow
 def test_processes_share_one_conversion(checkpoint):
     script = "import sys; from strategraph.llm.local.sources import model_file; model_file(sys.argv[1])"
     command = [sys.executable, "-c", script, checkpoint]

@@ -112,6 +112,7 @@ def test_a_models_own_template_is_kept_if_it_takes_tools(checkpoint, post, own, 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
 @pytest.mark.parametrize("ending", ["return", "SIGINT", "SIGKILL"])
+@pytest.mark.slow
 def test_the_server_ends_with_its_program(gguf_file, ending):
     # The server inherits the pipe's writing end, so the pipe closes only when both processes are gone.
     reading, writing = os.pipe()

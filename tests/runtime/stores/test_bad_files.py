@@ -106,6 +106,7 @@ async def test_a_full_database_takes_the_write_once_there_is_room(store, path):
     assert await store.read("s") == EVENTS + more
 
 
+@pytest.mark.slow
 async def test_a_disk_that_refuses_writes(store, path):
     await fill(store)
     before = contents(path.parent)

@@ -11,6 +11,7 @@ from tests.runtime.stores.helpers import ROOT, child, event, output_of
 
 
 @pytest.mark.parametrize("kills", [3, pytest.param(30, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_killed_runs_resume_with_nothing_lost_or_repeated(kills):
     command = [sys.executable, ROOT / "benchmarks" / "soak.py", "--kills", str(kills), "--seed", str(kills)]
     assert json.loads(subprocess.check_output(command, timeout=300))["kills"] == kills
@@ -40,6 +41,7 @@ async def test_a_claim_dies_with_its_process_though_its_children_live(store, pat
 
 
 @pytest.mark.parametrize("rounds", [1, pytest.param(10, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_processes_race_to_create_the_file_and_to_claim_a_session(path, rounds):
     code = f"""
         import pydantic_core
