@@ -61,7 +61,7 @@ class StructuredOutput(ModelNode):
         self._tool: Tool[..., Any] = Tool(_Form(type), f"give_{self._output.name}")
         self._tool.schema = {
             "name": self._tool.name,
-            "description": "Give your answer by calling this.",
+            "description": "Call this to give what you are asked for.",
             "parameters": self._output.schema,
         }
         super().__init__(model, tools=[self._tool], **params)

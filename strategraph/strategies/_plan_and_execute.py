@@ -25,7 +25,7 @@ def plan_and_execute(max_rounds: int = 10, planner_model: "Model | str | None" =
     s = Strategy("plan_and_execute")
     s.instructions = (
         "You work in rounds: you plan, carry out the plan's first step with your tools, and plan again. The answer "
-        "comes last. When you must give a list, it is the plan: the few steps that the request still needs."
+        "comes last, and is no step. When you must give a list, it is the plan: the few steps that are still needed."
     )
     plan = s.add(StructuredOutput(list[str], planner_model), "plan")
     compress = s.add(Compress())

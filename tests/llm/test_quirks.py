@@ -45,13 +45,14 @@ def wire_call(call_id, arguments, **more):
 
 
 @pytest.mark.parametrize(("prefix", "stream", "window"), [("ollama_chat", False, None), ("ollama", True, 3_000)])
-async def test_on_ollama_a_long_run_is_compressed_and_never_cut_in_silence(prefix, stream, window):
+async def test_on_ollama_a_long_run_is_compressed_and_never_cut_in_silence(monkeypatch, prefix, stream, window):
     pages = itertools.count()
 
     def long_page(i: int) -> str:
         return read(i) * (1 if window else 6)
 
     with Provider(lambda _: Say(calls=[("long_page", {"i": i})]) if (i := next(pages)) < 10 else "Done.") as provider:
+        monkeypatch.setenv("OLLAMA_API_BASE", provider.api_base("ollama"))  # litellm looks prices up there.
         model = model_at(provider, prefix, "qwen3", context_window=window, stream=stream)
         result = await Agent(model, [long_page]).run(TASK)
     assert (result.output, provider.invalid, model.context_window) == ("Done.", [], window or 16_384)
@@ -61,8 +62,9 @@ async def test_on_ollama_a_long_run_is_compressed_and_never_cut_in_silence(prefi
     )
 
 
-async def test_on_ollama_an_overflow_is_an_error_and_num_ctx_is_the_window():
+async def test_on_ollama_an_overflow_is_an_error_and_num_ctx_is_the_window(monkeypatch):
     with Provider(["Noted.", "Which code?"]) as provider:
+        monkeypatch.setenv("OLLAMA_API_BASE", provider.api_base("ollama"))
         asking = Agent(model_at(provider, "ollama_chat", "qwen3", num_ctx=400), strategy=single_run())
         await asking.run("The code is 4711.", session="s")
         with pytest.raises(ContextOverflowError, match="the provider said"):

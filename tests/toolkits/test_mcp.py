@@ -18,6 +18,7 @@ from strategraph.testing import ScriptedModel, call
 from strategraph.toolkits import MCPServer
 from tests.support.agents import results_in
 
+pytestmark = pytest.mark.slow  # Each server is a process.
 COMMAND = [sys.executable, Path(__file__).with_name("mcp_server.py")]
 HEADERS = {"Authorization": "Bearer header-secret"}
 posix = pytest.mark.skipif(os.name != "posix", reason="uses signals")
@@ -69,7 +70,6 @@ def http_server(port=0):
             process.kill()
 
 
-@pytest.mark.slow
 async def test_every_page_is_listed_under_valid_names(server):
     names = [tool.name for tool in server.tools]
     assert len(set(names)) == 12
@@ -84,7 +84,6 @@ def test_schemas_are_passed_as_they_are(server):
     assert server.tools[1].schema == {"name": "write", "description": "Do write.", "parameters": SCHEMA}
 
 
-@pytest.mark.slow
 async def test_schemas_that_providers_refuse_are_rewritten_and_still_enforced(odd):
     bare, lists, either = (tool.schema["parameters"] for tool in odd.tools[:3])
     assert bare == {"type": "object", "properties": {}}
@@ -218,7 +217,6 @@ def test_a_command_that_ends_at_once():
 
 
 @posix
-@pytest.mark.slow
 async def test_a_command_that_never_answers_is_ended():
     with pytest.raises(ConfigurationError, match="did not answer in 1 seconds") as caught:
         async with MCPServer("sh -c 'echo $$ >&2; exec sleep 600'", timeout=1):
@@ -227,7 +225,6 @@ async def test_a_command_that_never_answers_is_ended():
 
 
 @posix
-@pytest.mark.slow
 async def test_cancelling_the_start_ends_the_process(tmp_path):
     path = tmp_path / "pid"
     task = asyncio.create_task(MCPServer(["sh", "-c", 'echo $$ > "$0"; exec sleep 600', path]).__aenter__())
@@ -237,7 +234,6 @@ async def test_cancelling_the_start_ends_the_process(tmp_path):
     assert not is_running(path.read_text())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["endless", "stuck"])
 def test_a_list_that_never_ends(mode):
     with pytest.raises(ConfigurationError, match="never ends"), MCPServer([*COMMAND, mode]):
@@ -245,7 +241,6 @@ def test_a_list_that_never_ends(mode):
 
 
 @posix
-@pytest.mark.slow
 async def test_a_server_that_dies_is_started_again(tmp_path):
     path = tmp_path / "calls"
     async with MCPServer(COMMAND, env={"KEY": "env-secret"}, prefix="t") as server:
@@ -264,7 +259,6 @@ async def test_a_server_that_dies_is_started_again(tmp_path):
     assert "is closed" in (await answers(server, call("t_pid")))[0].content
 
 
-@pytest.mark.slow
 async def test_a_call_that_times_out_leaves_the_server_usable(server, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(server._connections[-1], "_timeout", 0.1)
@@ -272,7 +266,6 @@ async def test_a_call_that_times_out_leaves_the_server_usable(server, monkeypatc
     assert not (await answers(server, call("pid")))[0].is_error
 
 
-@pytest.mark.slow
 async def test_a_run_resumes_with_a_new_server_process(tmp_path):
     path = tmp_path / "calls"
 
@@ -294,7 +287,6 @@ async def test_a_run_resumes_with_a_new_server_process(tmp_path):
     assert first != last
 
 
-@pytest.mark.slow
 async def test_http(caplog):
     caplog.set_level(logging.DEBUG)
     async with contextlib.AsyncExitStack() as stack:
@@ -330,7 +322,6 @@ def test_a_key_among_the_arguments_is_masked(arguments):
     assert str(caught.value).endswith(" ".join(arguments).replace("fake-key", "***") + " ./data")
 
 
-@pytest.mark.slow
 async def test_a_successful_result_loses_a_key_and_keeps_a_setting():
     async with MCPServer(COMMAND, env={"KEY": "fake-key", "FOLDER": "/srv/data"}) as server:
         assert results_in(await answers(server, call("a_b", show=True))) == ["*** in /srv/data"]

@@ -116,6 +116,7 @@ def test_a_damaged_transcript_in_a_folder_is_an_error(name, text, tmp_path):
     assert refusal(tmp_path, write(tmp_path / name, text)).startswith(f"{tmp_path / name}, line 1")
 
 
+@pytest.mark.slow
 def test_loading_does_not_import_litellm(tmp_path):
     code = (
         "import sys; from strategraph.experiments.transcripts import load_transcripts;"

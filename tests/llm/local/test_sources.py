@@ -8,6 +8,7 @@ from strategraph.llm import local
 from strategraph.llm.local.sources import model_file
 
 
+@pytest.mark.slow
 def test_import_loads_nothing_of_the_extra():
     script = "import sys, strategraph.llm.local; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

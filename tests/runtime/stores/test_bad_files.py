@@ -125,6 +125,7 @@ async def test_a_disk_that_refuses_writes(store, path):
     assert contents(path.parent) == before  # So the child also closed its connections at exit.
 
 
+@pytest.mark.slow
 async def test_a_read_only_folder_or_file():
     code = """
         import pydantic_core

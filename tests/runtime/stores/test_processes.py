@@ -17,6 +17,7 @@ def test_killed_runs_resume_with_nothing_lost_or_repeated(kills):
     assert json.loads(subprocess.check_output(command, timeout=300))["kills"] == kills
 
 
+@pytest.mark.slow
 async def test_a_claim_dies_with_its_process_though_its_children_live(store, path):
     code = """
         import subprocess
