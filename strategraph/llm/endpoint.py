@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,13 +13,13 @@ from strategraph._text import closest
 from strategraph.errors import ModelError
 from strategraph.llm import compaction, failures, replies, wire
 from strategraph.llm.library import litellm, model_info
+from strategraph.llm.pictures import PictureLimits, current
 from strategraph.llm.quirks import KEYLESS, Quirks, chat_name, ollama_settings
 from strategraph.llm.request import OUTPUT_TOOL, Completion, Request, finish_reason_of
 from strategraph.llm.usage import Usage
 
 _LONGEST_SILENCE = 300.0
 """The seconds after which a call with no `timeout` counts as stalled: since its start, or a stream's last piece."""
-_PICTURES_TRIED_ALONE = 3
 
 
 @dataclass
@@ -29,8 +29,11 @@ class _Attempt:
     request: Request
     stream: bool
     quirks: Quirks
+    pictures: PictureLimits
+    tighter: Iterator[PictureLimits] | None = None
     unsigned: bool = False
-    mode: str | None = None
+    mode: tuple[str, str] | None = None
+    """How typed output is asked for, and its schema."""
 
 
 @dataclass
@@ -42,21 +45,22 @@ class Endpoint:
     window: int | None
     key_variable: str
     settings: dict[str, Any] = field(repr=False)
+    pictures: PictureLimits
     cannot_stream: bool = False
 
     async def complete(self, request: Request, retrying: failures.Retrying, stream: bool | None) -> Completion:
         """With None for `stream`, only a call that has timed out is streamed, which tells slow from stalled."""
-        attempt = _Attempt(request, bool(stream), self.quirks)
+        if not _may_send(request, self.pictures):
+            raise ModelError(f"{self.name} does not take the request's pictures.")
+        attempt = _Attempt(request, bool(stream), self.quirks, self.pictures)
         while True:
             try:
                 completion = await self._within_time(attempt)
-                self.quirks = attempt.quirks  # Only a change that helped is kept.
+                self.quirks, self.pictures = attempt.quirks, attempt.pictures  # Only a change that helped is kept.
                 return completion
             except Exception as error:
                 if body := failures.refused_call(error):
-                    message = replies.refused_call(body)
-                    reason = finish_reason_of(message, None if message.tool_calls else "malformed_call", request)
-                    return Completion(message, self.name, Usage(calls=1), reason, free=True)
+                    return Completion(replies.refused_call(body), self.name, Usage(calls=1), "malformed_call", True)
                 wait = 0.0 if self._mend(attempt, error) else retrying.wait_after(error)
                 if wait is None:  # Not chained: a provider's error can quote the key.
                     raise failures.explain(error, self.name, self.key_variable, self.settings.get("api_key")) from None
@@ -72,24 +76,21 @@ class Endpoint:
             attempt.unsigned = True
         elif failures.is_about("roles", error) and not quirks.one_system_message:
             attempt.quirks = dataclasses.replace(quirks, one_system_message=True)
-        elif attempt.mode in ("schema", "forced tool") and failures.is_about(attempt.mode, error):
-            attempt.quirks = dataclasses.replace(quirks, refused_modes={*quirks.refused_modes, attempt.mode})  # type: ignore[arg-type]
-        elif suspects := self._suspect_pictures(attempt, error):
-            attempt.quirks = dataclasses.replace(quirks, refused_pictures=quirks.refused_pictures | suspects)
+        elif attempt.mode and attempt.mode[0] != "tool" and failures.is_about(attempt.mode[0], error):
+            attempt.quirks = dataclasses.replace(quirks, refused_modes=quirks.refused_modes | {attempt.mode})
+        elif limits := self._fewer_pictures(attempt, error):
+            attempt.pictures = limits
         else:
             return False
         return True
 
-    def _suspect_pictures(self, attempt: _Attempt, error: Exception) -> set[int]:
-        """An error seldom says which picture it means: the largest or the latest is left out, and in the end all."""
-        refused = attempt.quirks.refused_pictures
-        urls = [image.url for message in attempt.request.messages for image in message.images]
-        sent = [url for url in reversed(urls) if hash(url) not in refused and self.quirks.sees_pictures]
+    def _fewer_pictures(self, attempt: _Attempt, error: Exception) -> PictureLimits | None:
+        messages = attempt.request.messages
+        sent = attempt.pictures.taken(messages)
         if not sent or not failures.is_about_pictures(error, sum(map(len, sent))):
-            return set()
-        if len(refused - self.quirks.refused_pictures) >= _PICTURES_TRIED_ALONE:
-            return set(map(hash, sent))
-        return {hash(max(sent, key=len) if failures.is_about("size", error) else sent[0])}
+            return None
+        attempt.tighter = attempt.tighter or attempt.pictures.tighter(messages, error)
+        return next((limits for limits in attempt.tighter if _may_send(attempt.request, limits)), None)
 
     async def _within_time(self, attempt: _Attempt) -> Completion:
         """litellm's own time-out is for one read, so a server that trickles would never reach it."""
@@ -157,19 +158,20 @@ class Endpoint:
         tools = request.tools
         if (asked := arguments.pop(OUTPUT_TOOL, None)) and tools:
             name, schema = tools[0]["name"], tools[0]["parameters"]
-            attempt.mode = quirks.output_mode(schema, arguments, tool_only=asked == "tool")
-            if attempt.mode == "schema":
+            mode = quirks.output_mode(schema, arguments, tool_only=asked == "tool")
+            attempt.mode = mode, str(schema)
+            if mode == "schema":
                 tools, form = (), {"type": "json_schema", "json_schema": {"name": name, "schema": schema}}
                 arguments.setdefault("response_format", form)
-            elif attempt.mode == "forced tool":
+            elif mode == "forced tool":
                 arguments.setdefault("tool_choice", {"type": "function", "function": {"name": name}})
         if tools:
             arguments["tools"] = [{"type": "function", "function": tool} for tool in tools]
         else:
             arguments.pop("tool_choice", None)
             arguments.pop("parallel_tool_calls", None)
-        messages = request.messages if tools else wire.without_tools(request.messages)
-        arguments["messages"] = wire.to_wire(messages, quirks)
+        messages = attempt.pictures.apply(request.messages)
+        arguments["messages"] = wire.to_wire(messages if tools else wire.without_tools(messages), quirks)
         wire.drop_stale_signatures(arguments, quirks, attempt.unsigned)
         if quirks.claude:
             wire.mark_for_caching(arguments["messages"])
@@ -177,6 +179,11 @@ class Endpoint:
             most = quirks.default_max_tokens(request._least_tokens)
             arguments |= {"max_tokens": most} if most else {}
         return arguments
+
+
+def _may_send(request: Request, limits: PictureLimits) -> bool:
+    """A fallback that may see the current pictures comes before an answer without them."""
+    return not request._has_fallback or current(request.messages) <= set(limits.taken(request.messages))
 
 
 def resolve(name: str, settings: dict[str, Any], window: int | None) -> Endpoint:
@@ -207,7 +214,9 @@ def resolve(name: str, settings: dict[str, Any], window: int | None) -> Endpoint
     if provider == "ollama_chat":
         settings = ollama_settings(settings, window, info)
         window = settings["num_ctx"]
-    return Endpoint(name, Quirks(provider, name, info), window or info.get("max_input_tokens"), key_variable, settings)
+    quirks = Quirks(provider, name, info)
+    pictures = PictureLimits(None if quirks.sees_pictures else 0)
+    return Endpoint(name, quirks, window or info.get("max_input_tokens"), key_variable, settings, pictures)
 
 
 def _provider_of(settings: dict[str, Any]) -> str:

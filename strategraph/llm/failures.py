@@ -20,10 +20,12 @@ _OVERFLOW = re.compile(
 )
 # The idea behind them: the window or the input, and a word for too much. A rate limit can sound the same.
 _WINDOW = re.compile(
-    r"(?i)context[ _-]?(length|window|size|limit)|\b(prompt|input|messages|conversation)\b.{0,80}tokens"
+    r"(?i)context[ _-]?(length|window|size|limit)|\b(prompt|inputs?|messages|conversation)\b.{0,80}\btokens?\b"
+    r"|\bprompt exceeds|too many tokens|total (text bytes|message size)"
 )
 _TOO_MUCH = re.compile(
-    r"(?i)exceed|(longer|larger|greater|more) than|too (long|large|big|many)|is only|not fit|overflow"
+    r"(?i)exceed|(?<!must be )(?<!should be )(longer|larger|greater|more) than"
+    r"|too (long|large|big|many)|is only|not fit|overflow|tokens`? must be <"
 )
 _ABOUT = {
     "signature": re.compile(r"(?i)signature.{0,40}thinking|thinking.{0,80}(signature|modified)|different conversation"),
@@ -32,9 +34,15 @@ _ABOUT = {
     ),
     "schema": re.compile(r"(?i)response_format|json_schema|output_format|output_config|schema"),
     "forced tool": re.compile(r"(?i)tool[_ ]choice"),
-    "picture": re.compile(r"(?i)image|picture|vision|multi-?modal|media.type|fetch content|content.{0,20}be a string"),
+    "picture": re.compile(r"(?i)(?<![a-z-])(image|picture|media.type)|fetch content"),
     "size": re.compile(r"(?i)exceed|too.(large|big)|size|dimensions"),
+    "no vision": re.compile(
+        r"(?i)(image|vision)[\w ]{0,20} (is|are) (not|only) supported|not support (image|vision|multi-?modal)"
+        r"|not a multi-?modal|content.{0,20}be a string|unknown variant .image_url"
+    ),
 }
+_PICTURE_COUNT = re.compile(r"(?i)(?:at most|up to|maximum of|more than) (\d+) (?:image|picture)")
+_URL = re.compile(r"https?://\S+")
 _HEAVY_PICTURES = 500_000
 _RETRIES = 4
 _LONGEST_WAIT, _PATIENCE = 120.0, 600.0
@@ -45,7 +53,10 @@ _STATED_LIMIT = re.compile(
     re.IGNORECASE,
 )
 # Gemini words a limit for each minute as OpenAI words spent credit. Its details tell them apart (recorded).
-_OUT_OF_CREDIT = re.compile(r"(?i)insufficient_quota|credits? (balance|are depleted)|insufficient (balance|credits)")
+_OUT_OF_CREDIT = re.compile(
+    r"(?i)insufficient_quota|credits? (balance|are depleted)|insufficient (balance|credits)"
+    r"|all available credits|spending (limit|cap)"
+)
 _QUOTA = re.compile(r"(?i)exceeded your current quota")
 _PASSING = re.compile(r"(?i)RESOURCE_EXHAUSTED|retryDelay|retry in|per.?minute")
 _DAILY = re.compile(r"PerDay|(?i:per.day|daily)")
@@ -63,24 +74,37 @@ def _status(error: BaseException) -> int | None:
     return int(status) if str(status).isdigit() else None  # type: ignore[arg-type]
 
 
+def _words(error: BaseException) -> str:
+    """With its code, and without links to documentation, whose addresses are full of telling words."""
+    return f"{_URL.sub('', str(error))} {getattr(error, 'code', None) or ''}"
+
+
 def is_overflow(error: BaseException) -> bool:
     if re.search("please wait", str(error), re.IGNORECASE) and _status(error) == 429:
         return False
     named = type(error).__name__ == "ContextWindowExceededError"
-    text = str(error)
+    text = _words(error)
     in_other_words = _status(error) in (400, 422, 500) and _WINDOW.search(text) and _TOO_MUCH.search(text)
     return named or _status(error) == 413 or bool(_OVERFLOW.search(text) or in_other_words)
 
 
 def is_about(what: str, error: BaseException) -> bool:
-    """Whether the provider refused the request for this."""
-    return _status(error) in (400, 404, 413, 415, 422, 500) and bool(_ABOUT[what].search(str(error)))
+    """Whether the provider refused the request for this. llama.cpp answers two such refusals with a 500."""
+    refused = _status(error) in (400, 404, 413, 415, 422) or (_status(error) == 500 and what in ("roles", "no vision"))
+    return refused and bool(_ABOUT[what].search(_words(error)))
 
 
 def is_about_pictures(error: BaseException, their_bytes: int) -> bool:
     if _status(error) == 413:
         return their_bytes > _HEAVY_PICTURES
-    return is_about("picture", error) and not _WINDOW.search(str(error))
+    about = is_about("picture", error) or is_about("no vision", error)
+    return about and not is_overflow(error) and not _FILTERED.search(_words(error))
+
+
+def most_pictures(error: BaseException) -> int | None:
+    """How many pictures a request may hold, if the error says."""
+    stated = _PICTURE_COUNT.search(str(error))
+    return int(stated[1]) if stated else 0 if is_about("no vision", error) else None
 
 
 def refused_call(error: BaseException) -> dict[str, Any] | None:
@@ -93,8 +117,8 @@ def refused_call(error: BaseException) -> dict[str, Any] | None:
 
 def is_spent(error: BaseException) -> bool:
     """Out of credit, or of a quota that will not be back soon. Gemini names a short wait for a daily one too."""
-    text = f"{error} {getattr(error, 'code', '')}"
-    daily = _DAILY.search(text) and ("PerDay" in text or retry_after(error) is None)
+    text = _words(error)
+    daily = _status(error) == 429 and _DAILY.search(text) and ("PerDay" in text or retry_after(error) is None)
     return bool(_OUT_OF_CREDIT.search(text) or daily or (_QUOTA.search(text) and not _PASSING.search(text)))
 
 

@@ -114,8 +114,9 @@ class Model:
         for model in (self, *self._fallbacks):
             if (failed or refused) and request._on_retry:
                 request._on_retry({"model": model.name, "error": "ModelError", "wait": 0, "fallback": True})
+            asked = request if model is self._fallbacks[-1] else replace(request, _has_fallback=True)
             try:
-                completion = await (self._complete_alone(request) if model is self else model._complete(request))
+                completion = await (self._complete_alone(asked) if model is self else model._complete(asked))
             except ModelError as error:
                 if isinstance(error, ContextOverflowError):
                     raise

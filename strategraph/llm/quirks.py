@@ -26,8 +26,8 @@ class Quirks:
     model: str
     info: Mapping[str, Any] = field(default_factory=dict)
     """What litellm lists of the model."""
-    refused_modes: set[OutputMode] = field(default_factory=set)
-    refused_pictures: set[int] = field(default_factory=set)
+    refused_modes: frozenset[tuple[str, str]] = frozenset()
+    """Each with the schema for which it was refused."""
     one_system_message: bool = False
 
     @property
@@ -86,11 +86,12 @@ class Quirks:
         takes_schemas |= bool(self.info.get("supports_response_schema")) and not deepseek
         # For Claude, litellm closes every object, so a dict would come back empty, and leaves a recursion dangling.
         holds_the_type = not (self.claude or self.provider == "bedrock") or not _is_open_or_recursive(schema)
-        if takes_schemas and holds_the_type and not tool_only and "schema" not in self.refused_modes:
+        refused = {mode for mode, refused_for in self.refused_modes if refused_for == str(schema)}
+        if takes_schemas and holds_the_type and not tool_only and "schema" not in refused:
             return "schema"
         # Claude refuses a forced call under a fixed budget. Recorded: it takes one with adaptive thinking.
         unforced = deepseek or self.info.get("supports_forced_tool_use") is False or self.has_thinking_budget(arguments)
-        return "tool" if unforced or "forced tool" in self.refused_modes else "forced tool"
+        return "tool" if unforced or "forced tool" in refused else "forced tool"
 
     def default_max_tokens(self, request_tokens: int) -> int | None:
         """For Claude on Bedrock litellm sends none, which means 4,096. Older Claudes count it toward the window."""

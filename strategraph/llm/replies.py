@@ -8,6 +8,7 @@ from typing import Any
 
 from strategraph.llm.library import litellm
 from strategraph.llm.messages import Message, ToolCall
+from strategraph.llm.request import REFUSED
 from strategraph.llm.usage import Usage
 
 _OWN_FIELDS = ("thinking_blocks", "reasoning_content", "reasoning_items")
@@ -100,11 +101,12 @@ def read_usage(response: Any, arguments: dict[str, Any], provider: str, free: bo
 
 
 def refused_call(body: dict[str, Any]) -> Message:
-    """Groq checks a call itself, and refuses a bad one with its text. As a call, it gets the tool's own answer."""
+    """Groq checks a call itself, and refuses a bad one with its text. It is never run, and its result says why."""
     try:
         call = json.loads(body["failed_generation"])
         arguments = call["arguments"] if isinstance(call["arguments"], str) else json.dumps(call["arguments"])
-        return Message("assistant", "", (ToolCall(new_call_id(), str(call["name"]), arguments),))
+        why = {REFUSED: str(body.get("message"))}
+        return Message("assistant", "", (ToolCall(new_call_id(), str(call["name"]), arguments, why),))
     except (KeyError, TypeError, ValueError):
         return Message("assistant", str(body.get("failed_generation") or ""))
 

@@ -16,6 +16,9 @@ OUTPUT_TOOL = "output_tool"
 """The parameter that says that the first tool is only the form of the answer. With "any", an endpoint may ask for
 that form as a JSON schema instead; with "tool", it may not."""
 
+REFUSED = "refused"
+"""Among a call's `provider_fields`: why the provider itself turned the call down."""
+
 FinishReason = Literal["stop", "tool_calls", "length", "content_filter", "refusal", "empty", "malformed_call"]
 
 INCOMPLETE: dict[str, str] = {
@@ -23,7 +26,7 @@ INCOMPLETE: dict[str, str] = {
     "content_filter": "was stopped by the provider's content filter",
     "refusal": "was a refusal",
     "empty": "was empty",
-    "malformed_call": "was a tool call written as text",
+    "malformed_call": "was a malformed tool call",
 }
 """The reasons after which nothing may act on a reply, each as the end of "The reply ..."."""
 
@@ -41,6 +44,7 @@ class Request:
     """Given "text" or "reasoning" and each piece as it streams."""
     _on_retry: Callable[[dict[str, Any]], None] | None = field(default=None, repr=False)
     """Told of each failed attempt that another follows. Pieces streamed so far are void."""
+    _has_fallback: bool = field(default=False, repr=False)
 
 
 @dataclass(slots=True)

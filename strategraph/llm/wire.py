@@ -18,7 +18,6 @@ Wire = dict[str, Any]
 
 _BINDING, _AFTER_UNSIGNING = "bound_to", "earlier_unsigned"
 """Our own keys among a reply's `provider_fields`."""
-_NO_PICTURE = "[A picture is left out here, because this model did not take it.]"
 
 
 def to_wire(messages: Iterable[Message], quirks: Quirks) -> list[Wire]:
@@ -30,7 +29,6 @@ def to_wire(messages: Iterable[Message], quirks: Quirks) -> list[Wire]:
         if pictures and message.role != "tool":
             sent.append({"role": "user", "content": pictures})
             pictures = []
-        message = _without_refused_pictures(message, quirks) if message.images else message
         role, content = message.role, message.content
         wire: Wire = {"role": role, "content": content}
         if role == "assistant":
@@ -51,14 +49,6 @@ def to_wire(messages: Iterable[Message], quirks: Quirks) -> list[Wire]:
     if claude:
         _make_call_ids_unique(sent)
     return _alternating(sent, quirks.one_system_message) if quirks.needs_alternation else sent
-
-
-def _without_refused_pictures(message: Message, quirks: Quirks) -> Message:
-    kept = tuple(
-        image for image in message.images if quirks.sees_pictures and hash(image.url) not in quirks.refused_pictures
-    )
-    notes = [_NO_PICTURE] * (len(message.images) - len(kept))
-    return replace(message, content="\n".join(filter(None, [message.content, *notes])), images=kept)
 
 
 def _alternating(sent: list[Wire], one_system_message: bool) -> list[Wire]:

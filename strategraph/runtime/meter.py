@@ -17,6 +17,8 @@ class Meter:
     windows: dict[str, int] = field(default_factory=dict)
     """By model, the window that overflows have taught this session."""
     largest_accepted: dict[str, int] = field(default_factory=dict)
+    _proven: dict[str, int] | None = None
+    """The windows as they were at the last accepted request, while there have only been overflows since."""
 
     def tokens(self, raw: int) -> int:
         reported, estimated = self.anchor
@@ -27,10 +29,19 @@ class Meter:
         return round(reported + (raw - estimated) * self.scale * (_ESTIMATE_SLACK if raw > estimated else 1))
 
     def observe(self, model: str, reported: int, raw: int) -> None:
+        self._proven = None
         if reported >= raw * _LEAST_PLAUSIBLE:
             self.anchor = (reported, raw)
             self.scale = min((reported + _PRIOR_TOKENS) / (raw + _PRIOR_TOKENS), 3.0)
         self.largest_accepted[model] = max(self.largest_accepted.get(model, 0), self.tokens(raw))
+
+    def learn_window(self, model: str, window: int) -> None:
+        self._proven = dict(self.windows) if self._proven is None else self._proven
+        self.windows[model] = window
+
+    def forget_unproven_windows(self) -> None:
+        """If no smaller request helped, the refusal may have had another cause."""
+        self.windows, self._proven = self.windows if self._proven is None else self._proven, None
 
     def drop_anchor(self) -> None:
         self.anchor = (0, 0)

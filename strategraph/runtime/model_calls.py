@@ -80,7 +80,8 @@ class ModelCalls:
             await erase_forgotten(journal)
         for attempt in range(1, _TRIES_FOR_AN_ANSWER + 1):
             completion = await self._send_history(model, offer, params, ends_step)
-            if completion.finish_reason not in _ASKING_AGAIN or attempt == _TRIES_FOR_AN_ANSWER:
+            asks_again = completion.finish_reason in _ASKING_AGAIN and not completion.message.tool_calls
+            if not asks_again or attempt == _TRIES_FOR_AN_ANSWER:
                 break
             journal.announce(EventType.RETRY, {"model": completion.model, "error": completion.finish_reason, "wait": 0})
             if attempt > 1 or completion.finish_reason != "empty":  # One empty reply is mostly chance.

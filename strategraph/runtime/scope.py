@@ -78,6 +78,7 @@ class Scope:
             conversation.add(read_message(data, event.time), data.get("shown"))
         elif event.type == EventType.RUN_STARTED:
             conversation.run_input = None
+            self.meter.forget_unproven_windows()
         elif event.type == EventType.FORGOTTEN:
             conversation.rewrite(*([read_message(record) for record in data[key]] for key in ("originals", "view")))
             self.meter.drop_anchor()
@@ -120,7 +121,7 @@ class Scope:
                 run.started_calls.add(data["position"])
                 self.call_progress[data["call_id"]] = event.type, data.get("note", "")
             case EventType.OVERFLOW:
-                self.meter.windows[data["model"]] = data["window"]
+                self.meter.learn_window(data["model"], data["window"])
                 for scope in self._lineage():
                     if scope.meter is self.meter:
                         scope.run.overflows_in_a_row += 1

@@ -7,7 +7,7 @@ from typing import Any
 from strategraph._text import digest, one_line
 from strategraph.errors import ConfigurationError, IncompleteReplyError
 from strategraph.llm.messages import Image, Message, ToolCall
-from strategraph.llm.request import INCOMPLETE, FinishReason
+from strategraph.llm.request import INCOMPLETE, REFUSED, FinishReason
 
 _NOTHING: dict[str, Any] = {}
 
@@ -71,6 +71,8 @@ class Reply:
         return self
 
     def _why_not_to_run(self, call: ToolCall) -> str | None:
+        if refusal := (call.provider_fields or {}).get(REFUSED):
+            return f"the provider refused the call: {refusal}"
         if self.incomplete:  # Even arguments that parse may have been cut, as "" is to the defaults.
             advice = "Make it again, with shorter arguments or fewer calls at once." if self.cut_off else ""
             return f"your reply {INCOMPLETE[self.finish_reason]}, so the call may be incomplete. {advice}".strip()

@@ -32,8 +32,8 @@ class Case:
     """For a recording that ends before the next request: a key whose value that request must carry."""
 
 
-def calls(names, tokens):
-    return "tool_calls", names.split(), tokens
+def calls(names, tokens, reason="tool_calls"):
+    return reason, names.split(), tokens
 
 
 def says(text, tokens, reason="stop"):
@@ -86,10 +86,20 @@ CASES = {
     "google-429-retry-info": Case(GEMINI, [], "kept failing .*try again later"),
     "google-tool-call-gemini3.chunks": Case(GEMINI, [calls("weather", 29)], goes_back="thoughtSignature"),
     "tool_use_failed_error": Case(
-        GROQ, [calls("get_something_by_name", None), calls("get_something_by_name", 301), says("The first call", 336)]
+        GROQ,
+        [
+            calls("get_something_by_name", None, "malformed_call"),
+            calls("get_something_by_name", 301),
+            says("The first call", 336),
+        ],
     ),
     "tool_use_failed_error_streaming": Case(
-        GROQ, [calls("get_something_by_name", None), calls("get_something_by_name", 304), says("The tool", 339)]
+        GROQ,
+        [
+            calls("get_something_by_name", None, "malformed_call"),
+            calls("get_something_by_name", 304),
+            says("The tool", 339),
+        ],
     ),
     "image_as_binary_content_tool_response": Case(
         "mistral/pixtral-12b-latest", [calls("get_image", 65), says("The image shows a kiwi", 1_540)]

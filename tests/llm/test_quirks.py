@@ -7,7 +7,7 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from strategraph import Agent, ContextOverflowError, Image, Message, Model, ModelError, tool
+from strategraph import Agent, CompressionError, ContextOverflowError, Image, Message, Model, ModelError, tool
 from strategraph.compression import messages_over
 from strategraph.nodes import CallLLM
 from strategraph.strategies import plan_and_execute, single_run, single_run_with_history_compression
@@ -407,3 +407,99 @@ def test_run_and_run_sync_in_one_process_print_nothing():
     with Provider(lambda _: "Yes.") as provider:
         ran = python("-c", code, provider.api_base("openai"))
     assert (ran.returncode, ran.stdout, ran.stderr) == (0, "", "")
+
+
+SHOTS = [Image.from_bytes(b"\x89PNG\r\n\x1a\n" + bytes([n]) * 10) for n in range(1, 7)]
+
+
+def shots_in(seen):
+    return [n for n, shot in enumerate(SHOTS) if shot.url in json.dumps(seen.body)]
+
+
+async def test_where_there_are_too_many_pictures_the_latest_are_sent():
+    too_many = Fail(400, "At most 2 image(s) may be provided in one prompt.")
+    with Provider(lambda seen: too_many if len(shots_in(seen)) > 2 else "Seen.") as provider:
+        asking = agent(model_at(provider))
+        for shot in SHOTS[:4]:
+            await asking.run(Message.user("And this?", shot), session="s")
+    assert (list(map(shots_in, provider.accepted)), len(provider.requests)) == ([[0], [0, 1], [1, 2], [2, 3]], 5)
+
+
+@pytest.mark.parametrize(("count", "sent"), [(3, [1, 2]), (6, [])])
+async def test_a_good_picture_is_not_blamed_for_a_bad_one(count, sent):
+    bad = Fail(400, "Error while downloading the file.", code="invalid_image_url")
+    with Provider(lambda seen: bad if 0 in shots_in(seen) else "Seen.") as provider:
+        asking = agent(model_at(provider))
+        await asking.run(Message.user("These?", *SHOTS[:count]))
+        await asking.run(Message.user("This?", SHOTS[2]))
+    assert list(map(shots_in, provider.accepted)) == [sent, [2]]
+
+
+@pytest.mark.parametrize("wording", ["the runner for llama3.2-vision has stopped", "could not load the image encoder"])
+async def test_a_passing_failure_costs_no_picture(wording):
+    with Provider([Fail(500, wording, {"retry-after": "0"}), "Seen."]) as provider:
+        await agent(model_at(provider, retries=1)).run(Message.user("This?", SHOTS[0]))
+    assert shots_in(provider.accepted[0]) == [0]
+
+
+@pytest.mark.parametrize("name", ["gpt-3.5-turbo", "unlisted"])
+async def test_a_fallback_sees_the_current_picture_and_an_old_one_is_left_out(name):
+    blind = Fail(400, "This model does not support image input.")
+    with Provider(lambda seen: blind if shots_in(seen) else "Blind.") as first, Provider(["Seen."]) as second:
+        asking = agent(model_at(first, name=name, fallbacks=[model_at(second)]))
+        tasks = Message.user("This?", SHOTS[0]), "Thanks."
+        assert [(await asking.run(task, session="s")).output for task in tasks] == ["Seen.", "Blind."]
+    assert shots_in(second.accepted[0]) == [0]
+
+
+@pytest.mark.parametrize("arguments", ["", None, {"folder": None}, {"folder": "a"}])
+async def test_a_call_that_groq_refused_never_runs(arguments):
+    def delete(folder: str = "everything") -> str:
+        return "Deleted."
+
+    written = json.dumps({"name": "delete", "arguments": arguments})
+    refusal = Recorded.of({"error": {"code": "tool_use_failed", "message": "Bad.", "failed_generation": written}}, 400)
+    with Playback([refusal, chat({"content": "Sorry."})]) as provider:
+        result = await agent(played(provider, "openai/any"), delete).run(TASK)
+    assert (result.output, events_of(result, "tool_started")) == ("Sorry.", [])
+    assert "refused the call: Bad." in provider.requests[1]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("status", "wording", "said"),
+    [
+        (400, "`max_tokens` must be greater than `budget_tokens`. See https://a.test/#context-window-size", "failed:"),
+        (400, "Invalid schema for function 'daily_sales'.", "failed:"),
+        (429, "Your team has either used all available credits or reached its monthly spending limit.", "used up"),
+        (429, "Your project has exceeded its monthly spending cap.", "used up"),
+    ],
+)
+async def test_an_error_is_not_taken_for_another_that_shares_its_words(status, wording, said):
+    with Provider([Fail(status, wording)]) as provider, pytest.raises(ModelError, match=said):
+        await Agent(model_at(provider, retries=None)).run(TASK)
+    assert len(provider.requests) == 1
+
+
+async def test_a_window_that_no_smaller_request_bore_out_is_forgotten():
+    refusing = False
+    with Provider(lambda _: Fail(400, "context window exceeds limit") if refusing else read(1)) as provider:
+        asking = Agent(model_at(provider, context_window=100_000))
+        await asking.run("One.", session="s")
+        refusing = True
+        with pytest.raises(CompressionError):
+            await asking.run("Two.", session="s")
+        refusing = False
+        results = [await asking.run(task, session="s") for task in ("Three.", "Four.", "Five.")]
+    assert [call["window"] for result in results for call in events_of(result, "model_call")] == [100_000] * 3
+
+
+async def test_one_types_refused_schema_is_not_held_against_another():
+    def script(seen):
+        refused = "children" in json.dumps(seen.body.get("response_format"))
+        return Fail(400, "Invalid schema for response_format.") if refused else filling_in(seen)
+
+    with Provider(script) as provider:
+        model = model_at(provider, name="gpt-4.1")
+        for kind in (Tree, Plain):
+            await agent(model, output=kind).run(TASK)
+    assert [mode_of(provider.accepted[n].body) for n in (1, 3)] == ["forced tool", "schema"]
