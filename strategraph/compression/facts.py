@@ -104,7 +104,7 @@ async def _retrieve(
             raise
         except (CompressionError, ModelError) as error:
             return facts, str(error)
-        found = [" ".join(fact.split()) for fact in answer.facts if fact.strip()]
+        found = [" ".join(fact.strip().splitlines()) for fact in answer.facts if fact.strip()]
         if concept.fact_type == FactType.SINGLE:
             facts = [" ".join(found)] if found else facts
         else:
