@@ -13,7 +13,7 @@ from strategraph.llm.messages import Message
 from strategraph.llm.reasoning import without_plain_reasoning
 from strategraph.llm.tokens import message_tokens, total_tokens
 from strategraph.runtime.context import Context
-from strategraph.runtime.excerpts import SMALLEST_EXCERPT, capped
+from strategraph.runtime.excerpts import SMALLEST_EXCERPT, capped, even_cap
 from strategraph.runtime.history import History
 from strategraph.runtime.meter import Meter
 
@@ -92,22 +92,12 @@ class Budget:
         room = limit - others - message_tokens(call)
         if total_tokens(results) > room:
             # Half, so that the agent has room to read on.
-            self.result_cap = _even_cap([message_tokens(result) for result in results], room // 2)
+            self.result_cap = even_cap([message_tokens(result) for result in results], room // 2)
             shown = [min(m, capped(originals[m.id], self.result_cap), key=message_tokens) for m in shown]
         self._layout.unseen = Exchange((call, *shown), pinned=True)
 
 
 _PART_NAMES = {"system": "the system prompt", "assistant": "the latest calls", "tool": "the latest results"}
-
-
-def _even_cap(sizes: list[int], total: int) -> int:
-    """The cap at which the sizes add up to `total`: small ones stay whole, and big ones share the rest."""
-    for done, size in enumerate(sorted(sizes)):
-        share = total // (len(sizes) - done)
-        if size > share:
-            return max(share, 0)
-        total -= size
-    return max(sizes, default=0)
 
 
 def _without_arguments(call: Message) -> Message:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from strategraph._text import counted
 from strategraph.llm.messages import Message
 from strategraph.llm.tokens import text_tokens
-from strategraph.runtime.excerpts import excerpt, what_fits
+from strategraph.runtime.excerpts import even_cap, excerpt, what_fits
 
 _LINE_TOKENS = 4
 _REST_TOKENS = 35
@@ -46,7 +46,7 @@ def write_requests(heading: str, requests: Sequence[Request], tokens: int) -> li
     if tokens_for(heading, requests) <= tokens or not requests:
         return [heading, *(f"- {request.text}" for request in requests)] if requests else []
     left = tokens - text_tokens(heading) - _REST_TOKENS
-    cap = max(_even_cap([request.tokens for request in requests], left), min(_SHORTEST_CUT, left // 2))
+    cap = max(even_cap([request.tokens for request in requests], left), min(_SHORTEST_CUT, left // 2))
     # The first requests set the terms, and the last say what is going on.
     from_both_ends = [request for pair in zip(requests, reversed(requests), strict=True) for request in pair]
     taken: dict[int, str] = {}
@@ -60,12 +60,3 @@ def write_requests(heading: str, requests: Sequence[Request], tokens: int) -> li
         which = f"{rest[0]} is" if len(rest) == 1 else f"Others, from {rest[0]} to {rest[-1]}, are"
         lines.append(f"- {which} not shown. Search for {'it' if len(rest) == 1 else 'them'} with recall.")
     return lines
-
-
-def _even_cap(sizes: list[int], total: int) -> int:
-    """Small ones stay whole, and big ones share the rest."""
-    for done, size in enumerate(sorted(sizes)):
-        if size > (share := total // (len(sizes) - done)):
-            return share
-        total -= size
-    return max(sizes)

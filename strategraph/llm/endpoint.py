@@ -32,6 +32,7 @@ class _Attempt:
     pictures: PictureLimits
     tighter: Iterator[PictureLimits] | None = None
     unsigned: bool = False
+    binding: str | None = None
     mode: tuple[str, str] | None = None
     """How typed output is asked for, and its schema."""
 
@@ -130,7 +131,7 @@ class Endpoint:
 
     async def _send(self, attempt: _Attempt, on_piece: Callable[[str, str], None] | None) -> Completion | None:
         request, quirks, arguments = attempt.request, attempt.quirks, self._arguments(attempt)
-        history, binding = request.messages, wire.binding(arguments) if quirks.claude else None
+        history = request.messages
         with contextlib.nullcontext() if quirks.claude else compaction.carried(arguments, history):
             if on_piece:
                 stream = await litellm.acompletion(**arguments, stream=True, stream_options={"include_usage": True})
@@ -143,7 +144,7 @@ class Endpoint:
         prices = arguments.get("input_cost_per_token"), arguments.get("output_cost_per_token")
         free = quirks.runs_locally or prices == (0, 0)
         return Completion(
-            wire.bound(message, quirks.provider, binding, attempt.unsigned),
+            wire.bound(message, quirks.provider, attempt.binding, attempt.unsigned),
             self.name,
             replies.read_usage(response, arguments, quirks.provider, free),
             finish_reason_of(message, reported, request),
@@ -172,7 +173,8 @@ class Endpoint:
             arguments.pop("parallel_tool_calls", None)
         messages = attempt.pictures.apply(request.messages)
         arguments["messages"] = wire.to_wire(messages if tools else wire.without_tools(messages), quirks)
-        wire.drop_stale_signatures(arguments, quirks, attempt.unsigned)
+        attempt.binding = wire.binding(arguments) if quirks.claude else None
+        wire.drop_stale_signatures(arguments, quirks, attempt.binding, attempt.unsigned)
         if quirks.claude:
             wire.mark_for_caching(arguments["messages"])
         if not arguments.keys() & {"max_tokens", "max_completion_tokens"}:

@@ -43,10 +43,11 @@ class PictureLimits:
 
     def tighter(self, messages: Sequence[Message], error: Exception) -> Iterator["PictureLimits"]:
         """The limits to try after this refusal, those that leave out the least first."""
-        sent = list(dict.fromkeys(reversed(self.taken(messages))))
-        if (most := failures.most_pictures(error)) is not None and most < len(self.taken(messages)):
+        taken = self.taken(messages)
+        if (most := failures.most_pictures(error)) is not None and most < len(taken):
             yield replace(self, most=most)
             return
+        sent = list(dict.fromkeys(reversed(taken)))
         if failures.is_about("size", error):
             sent.sort(key=len, reverse=True)
             groups = [sent[:count] for count in range(1, _TRIED_ALONE + 1)]

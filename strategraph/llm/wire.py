@@ -180,8 +180,9 @@ def bound(reply: Message, provider: str, binding: str | None, after_unsigning: b
     return replace(reply, provider=provider, provider_fields=fields | marks) if marks else reply
 
 
-def drop_stale_signatures(arguments: Wire, quirks: Quirks, every: bool) -> None:
-    sent, now = arguments["messages"], binding(arguments) if quirks.claude else None
+def drop_stale_signatures(arguments: Wire, quirks: Quirks, now: str | None, every: bool) -> None:
+    """`now` is this request's binding."""
+    sent = arguments["messages"]
     for wire in reversed(sent):
         if wire["role"] == "assistant":
             if wire.pop(_BINDING, now) != now or every:

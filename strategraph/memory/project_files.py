@@ -11,6 +11,7 @@ from pathlib import Path
 
 from strategraph._files import NotTextError, text_of
 from strategraph.memory.imports import imports_in
+from strategraph.toolkits.git_ignore import repository_top
 from strategraph.toolkits.secret_files import SecretFiles, WithheldError
 from strategraph.toolkits.workspace import is_store_file
 
@@ -62,7 +63,7 @@ class _Reader:
         self.files: list[str] = []
         self.warnings: list[str] = []
         self._root = root
-        self._top = next((folder for folder in (root, *root.parents) if os.path.exists(folder / ".git")), root)
+        self._top = repository_top(root) or root
         self._visited: set[Path] = set()
 
     def candidates(self) -> Iterator[Path]:

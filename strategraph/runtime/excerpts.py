@@ -35,6 +35,16 @@ def excerpt(message: Message, shown: Shown) -> Message:
     return dataclasses.replace(message, content=content, images=message.images[:pictures])
 
 
+def even_cap(sizes: list[int], total: int) -> int:
+    """The cap at which the sizes add up to `total`: small ones stay whole, and big ones share the rest."""
+    for done, size in enumerate(sorted(sizes)):
+        share = total // (len(sizes) - done)
+        if size > share:
+            return max(share, 0)
+        total -= size
+    return max(sizes, default=0)
+
+
 def capped(message: Message, tokens: int | None) -> Message:
     """The message, or an excerpt if it is a result above the cap."""
     shown = what_fits(message, tokens) if tokens is not None and message.role == "tool" else None

@@ -41,7 +41,8 @@ class Meter:
 
     def forget_unproven_windows(self) -> None:
         """If no smaller request helped, the refusal may have had another cause."""
-        self.windows, self._proven = self.windows if self._proven is None else self._proven, None
+        if self._proven is not None:
+            self.windows, self._proven = self._proven, None
 
     def drop_anchor(self) -> None:
         self.anchor = (0, 0)

@@ -45,10 +45,11 @@ def coding_agent(
         """Puts the folder's top level before a request, unless the model can still see it as it is."""
 
         async def __call__(self, ctx: Context, value: str | Message | None) -> Reply:
-            listing = top_level(folder)
-            shown = [m.content for m in ctx.history.messages if m.content.startswith(listing.partition(":")[0])]
-            if value is not None and shown[-1:] != [listing]:
-                ctx.add_message(Message("user", listing, origin="memory"))
+            if value is not None:
+                listing = top_level(folder)
+                shown = [m.content for m in ctx.history.messages if m.content.startswith(listing.partition(":")[0])]
+                if shown[-1:] != [listing]:
+                    ctx.add_message(Message("user", listing, origin="memory"))
             return await super().__call__(ctx, value)
 
     finding = single_run_with_history_compression()

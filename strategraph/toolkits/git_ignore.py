@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from strategraph._files import text_of
 
 
@@ -29,7 +27,7 @@ class IgnoreRules:
     @classmethod
     def above(cls, start: Path, root: Path) -> "IgnoreRules":
         """Those of the folders above `start`, up to its repository's top, or else to `root`."""
-        top = next((folder for folder in (start, *start.parents) if os.path.exists(folder / ".git")), root)
+        top = repository_top(start) or root
         rules = cls()
         for folder in reversed(start.parents):
             if folder.is_relative_to(top):
@@ -56,11 +54,17 @@ class IgnoreRules:
         return False
 
 
+def repository_top(start: Path) -> Path | None:
+    return next((folder for folder in (start, *start.parents) if os.path.exists(folder / ".git")), None)
+
+
 def _read(file: Path, folder: Path) -> Iterator[_Rule]:
     try:
         lines = text_of(file.read_bytes()).split("\n") if file.is_file() else []
     except (OSError, ValueError):
         return
+    from pathspec import GitIgnoreSpec  # Only a search needs it, and it slows the package's import.
+
     for line in lines:
         only_folders = line.rstrip().endswith("/")
         with contextlib.suppress(ValueError, re.error):  # Git passes over a line that is no pattern.

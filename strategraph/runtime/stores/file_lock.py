@@ -20,7 +20,7 @@ class FileLock:
             while self not in _held:
                 descriptor = os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600)
                 try:
-                    if not _lock(descriptor):
+                    if not try_lock(descriptor):
                         return False
                     # The last holder may have removed the file since we opened it.
                     with contextlib.suppress(FileNotFoundError):
@@ -43,7 +43,7 @@ class FileLock:
 if sys.platform == "win32":
     import msvcrt
 
-    def _lock(descriptor: int) -> bool:
+    def try_lock(descriptor: int) -> bool:
         try:
             msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
         except PermissionError:
@@ -57,7 +57,7 @@ if sys.platform == "win32":
 else:
     import fcntl
 
-    def _lock(descriptor: int) -> bool:
+    def try_lock(descriptor: int) -> bool:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

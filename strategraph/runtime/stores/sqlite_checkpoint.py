@@ -12,13 +12,17 @@ import sqlite3
 import sys
 
 from strategraph.runtime.stores import sqlite_schema as schema
+from strategraph.runtime.stores.file_lock import try_lock
 
 
 def checkpoint(db: sqlite3.Connection, path: str, mode: str) -> None:
     # SQLite holds no lock on the WAL itself, so closing this drops only ours. A kill leaves no file behind.
     wal = os.open(f"{os.path.realpath(path)}-wal", os.O_RDWR)
     try:
-        _lock(wal)
+        if sys.platform == "win32":  # There, a lock keeps writers from the bytes that it covers.
+            os.lseek(wal, 1 << 40, os.SEEK_SET)
+        if not try_lock(wal):
+            raise _blocked()
         schema.mark(db)
         if db.execute(f"PRAGMA wal_checkpoint({mode})").fetchone()[0]:
             raise _blocked()
@@ -26,21 +30,6 @@ def checkpoint(db: sqlite3.Connection, path: str, mode: str) -> None:
         schema.mark(db)
     finally:
         os.close(wal)
-
-
-def _lock(descriptor: int) -> None:
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            os.lseek(descriptor, 1 << 40, os.SEEK_SET)  # There, a lock keeps writers from the bytes that it covers.
-            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        raise _blocked() from None
 
 
 def _blocked() -> sqlite3.Error:
