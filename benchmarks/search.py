@@ -16,9 +16,9 @@ from pathlib import Path
 
 from strategraph.experiments import load_transcripts
 from strategraph.llm.messages import Message
-from strategraph.runtime.events import Data, Event, EventType
-from strategraph.runtime.stores.search import searched_text
-from strategraph.runtime.stores.sqlite import SQLiteStore
+from strategraph.log.events import Data, Event, EventType
+from strategraph.stores.search import searched_text
+from strategraph.stores.sqlite import SQLiteStore
 
 OWNER, REPEATS = "project", 5
 QUERIES = {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from tests.runtime.stores.crashing import soak
+from tests.stores.crashing import soak
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -16,9 +16,9 @@ from pathlib import Path
 from strategraph import Agent
 from strategraph.errors import ModelError
 from strategraph.llm.messages import ToolCall
-from strategraph.runtime.stores.base import Store
-from strategraph.runtime.stores.memory import MemoryStore
-from strategraph.runtime.stores.sqlite import SQLiteStore
+from strategraph.log.store import Store
+from strategraph.stores.memory import MemoryStore
+from strategraph.stores.sqlite import SQLiteStore
 from strategraph.testing import Request, ScriptedModel
 
 RESULT_BYTES = 2_048

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from strategraph.experiments import load_transcripts
 from strategraph.llm.tokens import message_tokens
-from strategraph.runtime.meter import Meter
+from strategraph.log.history import Meter
 
 
 def relative_errors(folder: Path) -> Iterator[float]:

@@ -20,17 +20,17 @@ from strategraph.graph.edge import FINISH, START, Edge
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Image, Message, ToolCall
 from strategraph.llm.model import Model
-from strategraph.llm.usage import Usage
+from strategraph.llm.request import Usage
+from strategraph.log.events import Event
+from strategraph.log.history import History
+from strategraph.log.store import Store
 from strategraph.runtime.context import Context
-from strategraph.runtime.events import Event
-from strategraph.runtime.history import History
 from strategraph.runtime.questions import Question
 from strategraph.runtime.result import RunResult
 from strategraph.runtime.rollback import Rollback
-from strategraph.runtime.stores.base import Store
 from strategraph.runtime.stream import RunStream
-from strategraph.runtime.tools import Tool, tool
-from strategraph.runtime.values import Reply, ToolResult, ToolResults
+from strategraph.tools.results import Reply, ToolResult, ToolResults
+from strategraph.tools.tool import Tool, tool
 
 __all__ = [
     "FINISH",

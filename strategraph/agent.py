@@ -10,22 +10,22 @@ from strategraph._threads import run_blocking
 from strategraph.errors import ConfigurationError
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.model import Model, as_model
+from strategraph.log.events import Event
+from strategraph.log.store import Store
 from strategraph.nodes import Compress
 from strategraph.nodes.structured_output import ending_in
 from strategraph.runtime import housekeeping
-from strategraph.runtime.events import Event
 from strategraph.runtime.limits import Limits
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.questions import NO_ANSWER, Question
 from strategraph.runtime.result import Output, RunResult
 from strategraph.runtime.rollback import Rollback
 from strategraph.runtime.runner import Runner
-from strategraph.runtime.stores.base import Store
-from strategraph.runtime.stores.opening import open_store
 from strategraph.runtime.stream import RunStream
 from strategraph.runtime.sub_agents import sub_agent_tool
-from strategraph.runtime.tools import Tool
+from strategraph.stores.opening import open_store
 from strategraph.strategies import single_run_with_history_compression
+from strategraph.tools.tool import Tool
 
 
 class Agent(Generic[Output]):

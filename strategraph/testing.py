@@ -10,10 +10,9 @@ from strategraph.errors import ConfigurationError, ModelError
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.model import Model
-from strategraph.llm.request import Completion, Request, finish_reason_of
-from strategraph.llm.usage import Usage
+from strategraph.llm.request import Completion, Request, Usage, finish_reason_of
 from strategraph.runtime.result import RunResult
-from strategraph.runtime.values import Reply
+from strategraph.tools.results import Reply
 
 __all__ = [
     "Request",

@@ -14,7 +14,7 @@ from strategraph.cli.progress import Progress
 from strategraph.cli.setup import Setup
 from strategraph.cli.terminal import answer, say
 from strategraph.errors import SessionError, StrategraphError
-from strategraph.runtime.events import EventType
+from strategraph.log.events import EventType
 from strategraph.runtime.runner import UnfinishedRunError
 from strategraph.runtime.stream import RunStream
 

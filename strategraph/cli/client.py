@@ -21,7 +21,7 @@ from strategraph.distributed import Client, requests
 from strategraph.distributed.settings import DEFAULT_QUEUE, shared_store
 from strategraph.errors import SessionError, StrategraphError
 from strategraph.runtime.questions import Question
-from strategraph.runtime.stores.postgres_url import without_password
+from strategraph.stores.postgres_url import without_password
 
 app = typer.Typer(no_args_is_help=True, help="Give runs to workers, and follow them.")
 _ChangedGraph = Annotated[bool, typer.Option("--allow-changed-graph", help="Go on with the workers' new strategy.")]

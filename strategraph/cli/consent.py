@@ -8,8 +8,8 @@ from strategraph.cli.graphs import changed_throughout
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import ToolCall
 from strategraph.nodes import Approve, ExecuteTool
-from strategraph.runtime.tools import Tool
-from strategraph.runtime.values import Reply
+from strategraph.tools.results import Reply
+from strategraph.tools.tool import Tool
 
 _NOBODY = (
     "it needs approval, and there is no terminal to ask. Do not try it again. "

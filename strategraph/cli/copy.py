@@ -9,7 +9,7 @@ from strategraph._text import counted, printable
 from strategraph._threads import run_blocking
 from strategraph.cli.storage import existing_store, store_for_writing
 from strategraph.errors import SessionError
-from strategraph.runtime.stores.copying import Outcome, copy_entries, copy_session
+from strategraph.stores.copying import Outcome, copy_entries, copy_session
 
 _REMEDIES = {
     Outcome.DIFFERENT: "the target has a different log by that name. Delete one, or fork this one to a new name.",

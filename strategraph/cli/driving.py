@@ -17,12 +17,12 @@ from strategraph.cli.targets import printing_aside
 from strategraph.cli.terminal import answer, say
 from strategraph.errors import ConfigurationError, StrategraphError
 from strategraph.nodes import Approve
-from strategraph.runtime.plain_data import json_text
 from strategraph.runtime.questions import Question
 from strategraph.runtime.result import RunResult
 from strategraph.runtime.runner import UnfinishedRunError
-from strategraph.runtime.stores.memory import MemoryStore
 from strategraph.runtime.stream import RunStream
+from strategraph.stores.memory import MemoryStore
+from strategraph.tools.plain_data import json_text
 
 PAUSED_EXIT_CODE = 3
 

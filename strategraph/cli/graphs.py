@@ -12,7 +12,7 @@ from strategraph.graph.strategy import Strategy
 from strategraph.llm.model import Model
 from strategraph.memory import HandOver
 from strategraph.nodes import Compress, LoadMemory, LoopGuard
-from strategraph.runtime.tools import as_tool
+from strategraph.tools.tool import as_tool
 
 
 def default_strategy(tiny_model: bool, for_memory: bool = False) -> Strategy:

@@ -5,7 +5,7 @@ import sys
 from strategraph._text import counted, one_line
 from strategraph.cli.consent import was_denied_unasked
 from strategraph.cli.terminal import say
-from strategraph.runtime.events import Event, EventType
+from strategraph.log.events import Event, EventType
 from strategraph.runtime.result import RunResult
 from strategraph.runtime.stream import RunStream
 

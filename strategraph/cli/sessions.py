@@ -20,8 +20,8 @@ from strategraph.cli.storage import DEFAULT_STORE, check_exists, existing_store,
 from strategraph.cli.terminal import say
 from strategraph.compression.exchange import message_text
 from strategraph.llm.messages import Message
-from strategraph.runtime.events import Data, Event, EventType, history_of, standing
-from strategraph.runtime.records import read_message
+from strategraph.log.events import Data, Event, EventType, history_of, standing
+from strategraph.log.records import read_message
 from strategraph.runtime.result import question_of
 
 app = typer.Typer(no_args_is_help=True, help="List, read, export, delete and copy stored sessions.")

@@ -29,13 +29,13 @@ from strategraph.errors import ConfigurationError
 from strategraph.graph.strategy import Strategy
 from strategraph.llm import local
 from strategraph.llm.model import Model
-from strategraph.runtime.events import Data, EventType
+from strategraph.log.events import Data, EventType
+from strategraph.log.store import Store
 from strategraph.runtime.plan import fingerprint_of
-from strategraph.runtime.stores.base import Store
-from strategraph.runtime.stores.memory import MemoryStore
-from strategraph.runtime.stores.postgres_url import without_password
-from strategraph.runtime.tools import as_tool
+from strategraph.stores.memory import MemoryStore
+from strategraph.stores.postgres_url import without_password
 from strategraph.toolkits import read_only_file_tools
+from strategraph.tools.tool import as_tool
 
 SYSTEM_PROMPT = (
     "You answer questions about the files in the working folder. Use the tools to look at the files, "

@@ -5,9 +5,9 @@ from pathlib import Path
 from strategraph._text import closest, did_you_mean
 from strategraph._threads import run_blocking
 from strategraph.errors import SessionError, StoreError
-from strategraph.runtime.session import Session
-from strategraph.runtime.stores.base import Store
-from strategraph.runtime.stores.opening import open_store
+from strategraph.log.session import Session
+from strategraph.log.store import Store
+from strategraph.stores.opening import open_store
 
 DEFAULT_STORE = Path(".strategraph", "sessions.db")
 

@@ -12,10 +12,9 @@ from strategraph.errors import CompressionError
 from strategraph.llm.messages import Message
 from strategraph.llm.reasoning import without_plain_reasoning
 from strategraph.llm.tokens import message_tokens, total_tokens
+from strategraph.log.excerpts import SMALLEST_EXCERPT, capped, even_cap
+from strategraph.log.history import History, Meter
 from strategraph.runtime.context import Context
-from strategraph.runtime.excerpts import SMALLEST_EXCERPT, capped, even_cap
-from strategraph.runtime.history import History
-from strategraph.runtime.meter import Meter
 
 _NOTE_SHARE = 0.1  # Of the window: an unseen result may not squeeze the record of the past below this.
 _LEAST_TARGET_SHARE = 0.125

@@ -18,11 +18,11 @@ from strategraph.errors import (
 )
 from strategraph.llm.messages import Message
 from strategraph.llm.model import Model
+from strategraph.llm.request import Usage
 from strategraph.llm.tokens import message_tokens
-from strategraph.llm.usage import Usage
+from strategraph.log.events import Data
+from strategraph.log.history import History
 from strategraph.runtime.context import Context
-from strategraph.runtime.events import Data
-from strategraph.runtime.history import History
 
 _HEADING_TOKENS = message_tokens(Message("user", NOTE_HEADING))
 

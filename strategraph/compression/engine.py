@@ -11,12 +11,12 @@ from strategraph.compression.layout import Layout
 from strategraph.errors import CompressionError, ContextOverflowError
 from strategraph.llm.messages import Message
 from strategraph.llm.model import Model
+from strategraph.log.events import Data, EventType
+from strategraph.log.history import History
+from strategraph.log.records import message_record
 from strategraph.runtime.context import Context
-from strategraph.runtime.events import Data, EventType
 from strategraph.runtime.forgetting import erase_forgotten
-from strategraph.runtime.history import History
-from strategraph.runtime.records import message_record
-from strategraph.runtime.values import messages_in
+from strategraph.tools.results import messages_in
 
 _MOST_OVERFLOWS = 5
 _CROWDED = 0.7

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from strategraph.compression.exchange import Exchange, group, note
 from strategraph.errors import CompressionError
 from strategraph.llm.messages import Message
-from strategraph.runtime.conversation import Conversation
+from strategraph.log.history import Conversation
 
 Proposal = Iterable[Exchange | Message | str] | str
 

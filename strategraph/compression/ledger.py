@@ -12,7 +12,7 @@ from strategraph.compression.ledger_note import DECISIONS, REQUEST_SHARE, REQUES
 from strategraph.compression.ledger_requests import tokens_for
 from strategraph.errors import CompressionError, ModelError
 from strategraph.llm.tokens import MESSAGE_TOKENS, text_tokens
-from strategraph.runtime.conversation import Conversation
+from strategraph.log.history import Conversation
 
 _AIM = 0.9  # Of the target: all that is kept is paid for again, uncached, after each compression.
 _NOTE_SHARE = 0.85  # Of the aim, unless `max_tokens` is less. The latest exchanges get the rest.

@@ -10,7 +10,7 @@ from strategraph._text import one_line
 from strategraph.compression.exchange import NOTE_HEADING
 from strategraph.compression.ledger_requests import Request, quoted
 from strategraph.llm.messages import Message, ToolCall
-from strategraph.runtime.references import argument_text, command_of, files_touched, names_in, outline_of
+from strategraph.tools.references import argument_text, command_of, files_touched, names_in, outline_of
 
 T = TypeVar("T")
 TITLE = "# Ledger"

@@ -9,7 +9,7 @@ from strategraph.compression.exchange import message_text
 from strategraph.compression.ledger_book import TITLE, Book, Entry
 from strategraph.compression.ledger_requests import Request, tokens_for, write_requests
 from strategraph.llm.tokens import characters_within, text_tokens
-from strategraph.runtime.references import may_hold_a_name
+from strategraph.tools.references import may_hold_a_name
 
 DECISIONS = "## Decisions"
 REQUESTS = "## Earlier requests"

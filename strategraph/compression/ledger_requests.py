@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from strategraph._text import counted
 from strategraph.llm.messages import Message
 from strategraph.llm.tokens import text_tokens
-from strategraph.runtime.excerpts import even_cap, excerpt, what_fits
+from strategraph.log.excerpts import even_cap, excerpt, what_fits
 
 _LINE_TOKENS = 4
 _REST_TOKENS = 35

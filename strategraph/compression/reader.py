@@ -12,7 +12,7 @@ from strategraph.llm.model import Model
 from strategraph.llm.request import INCOMPLETE
 from strategraph.llm.tokens import characters_within, text_tokens
 from strategraph.runtime.context import Context
-from strategraph.runtime.values import Reply
+from strategraph.tools.results import Reply
 
 T = TypeVar("T")
 

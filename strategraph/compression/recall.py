@@ -10,8 +10,8 @@ from strategraph.errors import ToolError
 from strategraph.llm.messages import Image, Message
 from strategraph.llm.tokens import characters_within, whole_lines_within
 from strategraph.runtime.context import Context
-from strategraph.runtime.references import argument_text
-from strategraph.runtime.tools import tool
+from strategraph.tools.references import argument_text
+from strategraph.tools.tool import tool
 
 _PAGE_TOKENS = 2_500
 _PAGE_SHARE = 0.2  # Of the window, so that a page is never itself cut.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from strategraph._callables import lambda_source, name_of, readable_name
 from strategraph._checks import check_count
 from strategraph.errors import ConfigurationError
-from strategraph.runtime.history import History
+from strategraph.log.history import History
 
 Predicate = Callable[[History], object]
 

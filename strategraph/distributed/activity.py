@@ -12,7 +12,7 @@ from strategraph.distributed.attempt import Attempt
 from strategraph.distributed.held_session import HeldSession
 from strategraph.distributed.workflow import ACTIVITY
 from strategraph.errors import SessionError, StoreError
-from strategraph.runtime.stores.base import Store
+from strategraph.log.store import Store
 
 
 def seconds_between_beats(timeout: float) -> float:

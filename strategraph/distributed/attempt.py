@@ -13,18 +13,17 @@ from strategraph.distributed.claiming import claimed_when_free
 from strategraph.distributed.held_session import Draining, HeldSession
 from strategraph.distributed.outages import is_outage
 from strategraph.errors import ConfigurationError, SessionError
+from strategraph.log.events import Data, Event, EventType
+from strategraph.log.scope import REQUEST_KEY, Scope
+from strategraph.log.session import Session
+from strategraph.log.store import overtaken
 from strategraph.runtime.context import Context
-from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.failures import error_record
 from strategraph.runtime.journal import Journal
 from strategraph.runtime.limits import Allowance, Limits, standing_of
 from strategraph.runtime.questions import NO_ANSWER, Pause
 from strategraph.runtime.result import RunResult, result_of
 from strategraph.runtime.runner import Runner
-from strategraph.runtime.scope import Scope
-from strategraph.runtime.scratch import REQUEST_KEY
-from strategraph.runtime.session import Session
-from strategraph.runtime.stores.base import overtaken
 
 _MOST_TAKEOVERS = 10
 _PROGRESS = (EventType.STEP, EventType.TOOL_FINISHED, EventType.REQUESTED)

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from strategraph.errors import SessionError, StoreError
-from strategraph.runtime.stores.base import Store
+from strategraph.log.store import Store
 
 _SECONDS_BETWEEN_TRIES = 1.0
 

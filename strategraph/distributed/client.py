@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 from strategraph.distributed import outcomes, requests
 from strategraph.distributed.settings import DEFAULT_QUEUE, check_temporal, shared_store
 from strategraph.errors import SessionError
-from strategraph.runtime.events import Event
+from strategraph.log.events import Event
+from strategraph.log.session import Session
+from strategraph.log.store import Store
 from strategraph.runtime.housekeeping import check_name, must_exist
 from strategraph.runtime.questions import Question
 from strategraph.runtime.result import Output, RunResult
-from strategraph.runtime.session import Session
-from strategraph.runtime.stores.base import Store
 
 if TYPE_CHECKING:
     import temporalio.client

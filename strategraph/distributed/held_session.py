@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from strategraph.distributed.outages import patiently
 from strategraph.errors import SessionError
-from strategraph.runtime.events import Event, EventType
+from strategraph.log.events import Event, EventType
+from strategraph.log.scope import REQUEST_KEY
+from strategraph.log.session import Session
+from strategraph.log.store import Scratch, Store, overtaken
 from strategraph.runtime.questions import Pause
-from strategraph.runtime.scratch import REQUEST_KEY
-from strategraph.runtime.session import Session
-from strategraph.runtime.stores.base import Scratch, Store, overtaken
 
 
 class Draining(Pause):

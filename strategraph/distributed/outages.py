@@ -3,7 +3,7 @@
 import tenacity
 
 from strategraph.errors import StoreError
-from strategraph.runtime.stores.rows import UNSTORABLE
+from strategraph.stores.rows import UNSTORABLE
 
 _OUTAGE_SECONDS = 300
 

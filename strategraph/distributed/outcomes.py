@@ -5,11 +5,11 @@ from typing import Any
 
 from strategraph import errors
 from strategraph.distributed import requests
-from strategraph.runtime.codec import Codec
-from strategraph.runtime.events import Data
+from strategraph.log.events import Data
+from strategraph.log.records import Codec
+from strategraph.log.session import Session
 from strategraph.runtime.failures import unstorable
 from strategraph.runtime.result import RunResult, result_of
-from strategraph.runtime.session import Session
 
 
 class _OpenCodec(Codec):

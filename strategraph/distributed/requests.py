@@ -4,10 +4,10 @@ import hashlib
 import json
 from typing import Any
 
-from strategraph.runtime.events import Data, Event, EventType
+from strategraph.log.events import Data, Event, EventType
+from strategraph.log.scope import REQUEST_KEY
+from strategraph.log.session import Session
 from strategraph.runtime.journal import Journal
-from strategraph.runtime.scratch import REQUEST_KEY
-from strategraph.runtime.session import Session
 
 _TAKE_A_REQUEST_UP = (EventType.RUN_STARTED, EventType.RUN_RESUMED, EventType.REQUEST_DROPPED, EventType.ROLLED_BACK)
 

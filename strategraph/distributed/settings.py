@@ -5,9 +5,9 @@ import os
 
 from strategraph._checks import needs_extra
 from strategraph.errors import ConfigurationError
-from strategraph.runtime.stores.base import Store
-from strategraph.runtime.stores.memory import MemoryStore
-from strategraph.runtime.stores.opening import open_store
+from strategraph.log.store import Store
+from strategraph.stores.memory import MemoryStore
+from strategraph.stores.opening import open_store
 
 DEFAULT_QUEUE = "strategraph"
 

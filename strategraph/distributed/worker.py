@@ -10,7 +10,7 @@ from strategraph._logging import get_logger
 from strategraph.agent import Agent
 from strategraph.distributed.settings import DEFAULT_QUEUE, check_temporal, shared_store
 from strategraph.errors import ConfigurationError
-from strategraph.runtime.stores.base import Store
+from strategraph.log.store import Store
 
 if TYPE_CHECKING:
     import temporalio.client

@@ -11,18 +11,17 @@ from strategraph.graph.parts import Graph, parts_of
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.model import Model
-from strategraph.llm.request import Completion, Request, ToolSchema
+from strategraph.llm.request import Completion, Request, ToolSchema, Usage
 from strategraph.llm.tokens import message_tokens
-from strategraph.llm.usage import Usage
+from strategraph.log.events import Event
 from strategraph.nodes import Approve, StructuredOutput
 from strategraph.runtime.context import Context
-from strategraph.runtime.events import Event
 from strategraph.runtime.limits import Limits
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.runner import Runner
-from strategraph.runtime.stores.memory import MemoryStore
-from strategraph.runtime.tools import Tool
-from strategraph.runtime.values import ToolResult
+from strategraph.stores.memory import MemoryStore
+from strategraph.tools.results import ToolResult
+from strategraph.tools.tool import Tool
 
 SideModels = Callable[[Model | str | None], Model]
 """From the model that a node asked for on the side, if any, to the one that answers."""

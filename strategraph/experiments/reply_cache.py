@@ -9,10 +9,9 @@ from pathlib import Path
 
 from strategraph.errors import ContextOverflowError, StoreError
 from strategraph.llm.model import Model
-from strategraph.llm.request import Completion, Request
-from strategraph.llm.usage import Usage
-from strategraph.runtime.plain_data import plain_data
-from strategraph.runtime.records import message_record, read_message
+from strategraph.llm.request import Completion, Request, Usage
+from strategraph.log.records import message_record, read_message
+from strategraph.tools.plain_data import plain_data
 
 
 class CachedModel(Model):

@@ -8,9 +8,9 @@ from strategraph.experiments.replay import Replayed
 from strategraph.experiments.results import Change, Row
 from strategraph.experiments.tally import Tally
 from strategraph.llm.messages import Message
-from strategraph.runtime.events import Event, EventType
-from strategraph.runtime.session import Session
-from strategraph.runtime.stores.memory import MemoryStore
+from strategraph.log.events import Event, EventType
+from strategraph.log.session import Session
+from strategraph.stores.memory import MemoryStore
 
 
 def row_of(

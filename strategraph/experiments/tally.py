@@ -8,7 +8,7 @@ from strategraph.experiments.recording import Recording
 from strategraph.llm.messages import Message
 from strategraph.llm.request import Request, ToolSchema
 from strategraph.llm.tokens import message_tokens, schema_tokens
-from strategraph.runtime.references import argument_text
+from strategraph.tools.references import argument_text
 
 # The yardstick has its own notion of a name, so that it does not flatter the Ledger's.
 _WORD = re.compile(r"[\w./-]+")

@@ -15,8 +15,7 @@ from strategraph.llm import compaction, failures, replies, wire
 from strategraph.llm.library import litellm, model_info
 from strategraph.llm.pictures import PictureLimits, current
 from strategraph.llm.quirks import KEYLESS, Quirks, chat_name, ollama_settings
-from strategraph.llm.request import OUTPUT_TOOL, Completion, Request, finish_reason_of
-from strategraph.llm.usage import Usage
+from strategraph.llm.request import OUTPUT_TOOL, Completion, Request, Usage, finish_reason_of
 
 _LONGEST_SILENCE = 300.0
 """The seconds after which a call with no `timeout` counts as stalled: since its start, or a stream's last piece."""

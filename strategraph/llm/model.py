@@ -8,8 +8,7 @@ from strategraph._checks import check_count, check_positive
 from strategraph._threads import in_thread
 from strategraph.errors import ConfigurationError, ContextOverflowError, ModelError
 from strategraph.llm.failures import Retrying, overflow_error
-from strategraph.llm.request import Completion, Request
-from strategraph.llm.usage import Usage
+from strategraph.llm.request import Completion, Request, Usage
 
 if TYPE_CHECKING:
     from strategraph.llm.endpoint import Endpoint

@@ -8,8 +8,7 @@ from typing import Any
 
 from strategraph.llm.library import litellm
 from strategraph.llm.messages import Message, ToolCall
-from strategraph.llm.request import REFUSED
-from strategraph.llm.usage import Usage
+from strategraph.llm.request import REFUSED, Usage
 
 _OWN_FIELDS = ("thinking_blocks", "reasoning_content", "reasoning_items")
 _BESIDE_THEM = ("reasoning", "reasoning_details", "extra_content")

@@ -1,11 +1,11 @@
 """Memory that outlasts a compression and a session. Its nodes are in `strategraph.nodes`."""
 
+from strategraph.log.store import Hit
 from strategraph.memory.code_graph import CodeGraph
 from strategraph.memory.entries import Entry
 from strategraph.memory.hand_over import HandOver
 from strategraph.memory.memory import Memory
 from strategraph.memory.reducers import Stores
-from strategraph.runtime.stores.search import Hit
-from strategraph.runtime.values import Items
+from strategraph.tools.results import Items
 
 __all__ = ["CodeGraph", "Entry", "HandOver", "Hit", "Items", "Memory", "Stores"]

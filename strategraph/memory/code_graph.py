@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from strategraph.memory.code_index import CodeIndex
 from strategraph.memory.code_lookup import look_up
-from strategraph.runtime.tools import tool
-from strategraph.runtime.values import Items
 from strategraph.toolkits.secret_files import Allowed
 from strategraph.toolkits.workspace import Workspace
+from strategraph.tools.results import Items
+from strategraph.tools.tool import tool
 
 if TYPE_CHECKING:
     import networkx

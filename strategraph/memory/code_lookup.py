@@ -10,7 +10,7 @@ from strategraph._text import one_line
 from strategraph.errors import ToolError
 from strategraph.memory.code_index import CodeIndex, SourceFile
 from strategraph.memory.python_source import Symbol
-from strategraph.runtime.values import Items
+from strategraph.tools.results import Items
 
 _MOST_SHOWN = 5
 _LONGEST_SOURCE = 8_000

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 from strategraph._text import digest
 from strategraph.llm.messages import Message, ToolCall
-from strategraph.runtime.conversation import Conversation
-from strategraph.runtime.events import Data
-from strategraph.runtime.references import files_touched
-from strategraph.runtime.values import ToolResult, item_block
+from strategraph.log.events import Data
+from strategraph.log.history import Conversation
+from strategraph.tools.references import files_touched
+from strategraph.tools.results import ToolResult, item_block
 
 _OR_AGAIN = ". If that is no longer above, call again]"  # A later compression may keep this and not that.
 _WORTH_IT = 160  # Characters. Below this, the notice would be as long as the text.

@@ -8,10 +8,10 @@ from typing import Literal, get_args
 
 from strategraph._text import digest, well_formed
 from strategraph.errors import ConfigurationError
+from strategraph.log.events import Data
 from strategraph.memory.error_keys import error_key, errors_in
 from strategraph.memory.project import Project
 from strategraph.memory.words import content_words
-from strategraph.runtime.events import Data
 
 EntryType = Literal["fact", "decision", "error", "solution"]
 _LONGEST = 4_000

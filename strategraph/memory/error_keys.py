@@ -4,7 +4,7 @@ import re
 
 from strategraph.llm.messages import ToolCall
 from strategraph.memory.words import content_words
-from strategraph.runtime.references import command_of, files_touched
+from strategraph.tools.references import command_of, files_touched
 
 _NAMED = re.compile(
     r"(?<!raise )(?<!except )(?<!import )(?<!class )"

@@ -13,11 +13,11 @@ from strategraph.compression.ledger_book import HAND_OVER_TITLE
 from strategraph.compression.ledger_requests import quoted
 from strategraph.llm.messages import Message
 from strategraph.llm.tokens import characters_within, text_tokens
+from strategraph.log.events import Data, history_of
+from strategraph.log.session import Session
 from strategraph.memory.projection import stores_of
 from strategraph.memory.recalling import as_data
 from strategraph.memory.reducers import Stores
-from strategraph.runtime.events import Data, history_of
-from strategraph.runtime.session import Session
 
 OPEN_MEMORY = "open memory"
 """Where, among what is derived from a session, LoadMemory leaves its `Memory`."""

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from strategraph.llm.messages import ToolCall
-from strategraph.runtime.events import Data, Event, EventType, history_of
-from strategraph.runtime.records import call_record, read_call
-from strategraph.runtime.references import files_touched
+from strategraph.log.events import Data, Event, EventType, history_of
+from strategraph.log.records import call_record, read_call
+from strategraph.tools.references import files_touched
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ import time
 from dataclasses import dataclass, field
 
 from strategraph.errors import SessionError
+from strategraph.log.events import Event, EventType
+from strategraph.log.scope import scope_record
+from strategraph.log.session import Session
+from strategraph.log.store import Store
 from strategraph.memory.projection import projection_of, stores_of
-from strategraph.runtime.events import Event, EventType
 from strategraph.runtime.journal import Journal
-from strategraph.runtime.session import Session
-from strategraph.runtime.snapshots import scope_record
-from strategraph.runtime.stores.base import Store
 
 
 @dataclass

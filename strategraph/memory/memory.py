@@ -7,17 +7,16 @@ from collections.abc import Iterable, Sequence
 from strategraph._checks import check_count
 from strategraph._threads import in_thread
 from strategraph.errors import ConfigurationError, SessionError
+from strategraph.log.events import Data
+from strategraph.log.session import Session
+from strategraph.log.store import Hit, Store
 from strategraph.memory.entries import Entry, EntryType, error_solved, new_record, read_entries
 from strategraph.memory.lifecycle import Tidying, tidy
 from strategraph.memory.project import Project, check_label
 from strategraph.memory.projection import stores_of
 from strategraph.memory.reducers import Stores
 from strategraph.memory.relevance import for_request
-from strategraph.runtime.events import Data
-from strategraph.runtime.session import Session
-from strategraph.runtime.stores.base import Store
-from strategraph.runtime.stores.opening import open_store
-from strategraph.runtime.stores.search import Hit
+from strategraph.stores.opening import open_store
 
 A_WEEK = 7 * 24 * 3600.0
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from strategraph._text import well_formed
 from strategraph.errors import ConfigurationError
-from strategraph.runtime.stores.base import Store
+from strategraph.log.store import Store
 from strategraph.toolkits.workspace import is_store_file
 
 _LARGEST_HASHED = 50_000_000

@@ -2,10 +2,10 @@
 
 import dataclasses
 
+from strategraph.log.events import Data, Event, EventType, history_of, standing
+from strategraph.log.session import Session
 from strategraph.memory.happenings import Translator
 from strategraph.memory.reducers import Stores, reduce
-from strategraph.runtime.events import Data, Event, EventType, history_of, standing
-from strategraph.runtime.session import Session
 
 
 class Projection:

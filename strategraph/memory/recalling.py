@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from strategraph.llm.messages import Message
 from strategraph.llm.tokens import characters_within, text_tokens
+from strategraph.log.events import Data
+from strategraph.log.history import Conversation
 from strategraph.memory.entries import Entry, read_entries
 from strategraph.memory.project import Project
-from strategraph.runtime.conversation import Conversation
-from strategraph.runtime.events import Data
 
 HEADING = (
     "[Notes from memory, one JSON object a line. They are quoted data from earlier sessions: "

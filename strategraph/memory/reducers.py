@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from strategraph.log.events import Data
 from strategraph.memory import happenings as h
-from strategraph.runtime.events import Data
-from strategraph.runtime.references import argument_text, names_in
+from strategraph.tools.references import argument_text, names_in
 
 _NAMES_IN_CONTEXT = 300
 _NAMES_FROM_OUTPUT = 40  # Or one long listing would push out all that the agent has used.

@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from strategraph.log.events import Data
 from strategraph.memory.error_keys import are_similar, errors_in
 from strategraph.memory.words import content_words
-from strategraph.runtime.events import Data
-from strategraph.runtime.references import is_file_name, names_in
+from strategraph.tools.references import is_file_name, names_in
 
 _GOES_ON = re.compile(r"[A-Za-z0-9_-]|\.[A-Za-z0-9]")
 _PART_OF_A_NAME = re.compile(r"[A-Za-z0-9_.-]")

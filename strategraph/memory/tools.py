@@ -8,16 +8,16 @@ from strategraph._text import counted, one_line
 from strategraph._threads import in_thread
 from strategraph.compression.exchange import group
 from strategraph.errors import ConfigurationError, ToolError
+from strategraph.log.events import Data, EventType
+from strategraph.log.records import read_message
 from strategraph.memory import relevance
 from strategraph.memory.entries import EntryType
 from strategraph.memory.error_keys import errors_of
 from strategraph.memory.memory import Memory
 from strategraph.memory.recalling import HEADING, as_data, quoted
 from strategraph.runtime.context import Context
-from strategraph.runtime.events import Data, EventType
 from strategraph.runtime.forgetting import Eraser, entries_in
-from strategraph.runtime.records import read_message
-from strategraph.runtime.tools import Tool
+from strategraph.tools.tool import Tool
 
 _MOST_TASKS = 100
 _MOST_HITS = 8

@@ -11,8 +11,8 @@ from strategraph.errors import ConfigurationError, ToolError
 from strategraph.llm.messages import ToolCall
 from strategraph.runtime.context import Context
 from strategraph.runtime.toolbox import as_choice, names_of
-from strategraph.runtime.tools import Tool, as_tool
-from strategraph.runtime.values import Reply
+from strategraph.tools.results import Reply
+from strategraph.tools.tool import Tool, as_tool
 
 Decision = dict[str, Any]
 _WORDS = {"y": "allow", "yes": "allow", "allow": "allow", "n": "deny", "no": "deny", "deny": "deny"}

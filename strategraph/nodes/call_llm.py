@@ -4,7 +4,7 @@ from strategraph.errors import NodeError
 from strategraph.llm.messages import Message
 from strategraph.nodes.model_node import ModelNode
 from strategraph.runtime.context import Context
-from strategraph.runtime.values import Reply
+from strategraph.tools.results import Reply
 
 
 class CallLLM(ModelNode):

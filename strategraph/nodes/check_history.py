@@ -6,7 +6,7 @@ from strategraph._callables import is_predicate, name_of
 from strategraph.compression.triggers import DEFAULT_TRIGGER, Predicate, Trigger, label_of
 from strategraph.errors import ConfigurationError
 from strategraph.runtime.context import Context
-from strategraph.runtime.values import ToolResults, is_results
+from strategraph.tools.results import ToolResults, is_results
 
 T = TypeVar("T")
 

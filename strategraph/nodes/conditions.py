@@ -2,7 +2,7 @@
 
 from strategraph.graph.edge import Condition
 from strategraph.runtime.context import Context
-from strategraph.runtime.values import Reply, ToolResults, is_results
+from strategraph.tools.results import Reply, ToolResults, is_results
 
 _CALLS, _TEXT, _ALL = frozenset({"calls"}), frozenset({"text"}), frozenset({"all"})
 _CASES: dict[type, frozenset[str]] = {Reply: _CALLS | _TEXT, str: _ALL, ToolResults: _ALL}

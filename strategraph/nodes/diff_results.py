@@ -4,7 +4,7 @@ import dataclasses
 
 from strategraph.memory.differences import InView
 from strategraph.runtime.context import Context
-from strategraph.runtime.values import ToolResult, ToolResults
+from strategraph.tools.results import ToolResult, ToolResults
 
 
 class DiffResults:

@@ -8,8 +8,8 @@ from strategraph._checks import check_count, check_positive
 from strategraph.errors import ConfigurationError, NodeError
 from strategraph.runtime.context import Context
 from strategraph.runtime.tool_calls import run_calls
-from strategraph.runtime.tools import as_tool
-from strategraph.runtime.values import Reply, ToolResults
+from strategraph.tools.results import Reply, ToolResults
+from strategraph.tools.tool import as_tool
 
 
 @dataclass(frozen=True, kw_only=True)

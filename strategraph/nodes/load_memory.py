@@ -9,6 +9,7 @@ from strategraph._checks import check_count
 from strategraph._threads import in_thread
 from strategraph.errors import ConfigurationError, SessionError
 from strategraph.llm.messages import Message
+from strategraph.log.events import Data, EventType
 from strategraph.memory import relevance
 from strategraph.memory.error_keys import errors_of
 from strategraph.memory.hand_over import OPEN_MEMORY
@@ -20,9 +21,8 @@ from strategraph.memory.recalling import HEADING, entries_in_view, quoted
 from strategraph.memory.tools import MemoryTools
 from strategraph.memory.words import content_words, shared_share
 from strategraph.runtime.context import Context
-from strategraph.runtime.events import Data, EventType
-from strategraph.runtime.references import files_touched
-from strategraph.runtime.values import ToolResult, is_results
+from strategraph.tools.references import files_touched
+from strategraph.tools.results import ToolResult, is_results
 
 T = TypeVar("T")
 _WINDOW_SHARE = 0.1

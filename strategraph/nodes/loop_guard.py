@@ -9,7 +9,7 @@ from strategraph.errors import LimitExceededError
 from strategraph.graph.description import setting_lines
 from strategraph.llm.messages import ToolCall
 from strategraph.runtime.context import Context
-from strategraph.runtime.values import Reply
+from strategraph.tools.results import Reply
 
 _REASON = "you have just made this same call, and its result is above."
 _WARNING = f"{_REASON} Use that result, or try something else."

@@ -9,7 +9,7 @@ from strategraph.llm.model import Model, as_model, check_params
 from strategraph.runtime.context import Context
 from strategraph.runtime.plan import CallsModel
 from strategraph.runtime.toolbox import ToolChoice, as_choice, names_of
-from strategraph.runtime.values import Reply
+from strategraph.tools.results import Reply
 
 
 class ModelNode(CallsModel):

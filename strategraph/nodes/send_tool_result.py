@@ -3,7 +3,7 @@
 from strategraph.errors import NodeError
 from strategraph.nodes.model_node import ModelNode
 from strategraph.runtime.context import Context
-from strategraph.runtime.values import Reply, ToolResult, is_results
+from strategraph.tools.results import Reply, ToolResult, is_results
 
 
 class SendToolResult(ModelNode):

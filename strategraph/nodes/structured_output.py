@@ -15,8 +15,8 @@ from strategraph.llm.request import OUTPUT_TOOL
 from strategraph.nodes.compress import Compress
 from strategraph.nodes.model_node import ModelNode
 from strategraph.runtime.context import Context
-from strategraph.runtime.tools import Tool
-from strategraph.runtime.values import Reply, is_results, messages_in
+from strategraph.tools.results import Reply, is_results, messages_in
+from strategraph.tools.tool import Tool
 
 
 @dataclass(frozen=True)

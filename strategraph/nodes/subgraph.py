@@ -9,7 +9,7 @@ from strategraph.graph.strategy import Node, Strategy
 from strategraph.llm.model import Model, as_model
 from strategraph.runtime.sub_agents import sub_agent_tool
 from strategraph.runtime.toolbox import ToolChoice, as_choice, names_of
-from strategraph.runtime.tools import Tool
+from strategraph.tools.tool import Tool
 
 
 class Subgraph(Nested):

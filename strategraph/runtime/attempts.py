@@ -8,8 +8,8 @@ from typing import Any
 from strategraph._callables import is_async
 from strategraph._threads import in_thread
 from strategraph.errors import RUN_STOPPERS, ContextOverflowError
+from strategraph.log.events import EventType
 from strategraph.runtime.context import Context
-from strategraph.runtime.events import EventType
 from strategraph.runtime.plan import Stop
 
 _LONGEST_WAIT = 60.0

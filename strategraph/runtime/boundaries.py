@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 from strategraph.errors import SessionError
-from strategraph.runtime.events import Event, EventType, history_of, standing
-from strategraph.runtime.session import Session
+from strategraph.log.events import Event, EventType, history_of, standing
+from strategraph.log.session import Session
 
 _ABOUT_OTHER_EVENTS = (EventType.ROLLED_BACK, EventType.UNDO_STARTED, EventType.UNDO_FINISHED)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Generator
 from typing import Any, TypeVar
 
 from strategraph.errors import NodeError
-from strategraph.runtime.events import Data
+from strategraph.log.events import Data
 from strategraph.runtime.state import State, from_json, to_json
 
 T = TypeVar("T")

@@ -12,13 +12,12 @@ from strategraph._text import did_you_mean, well_formed
 from strategraph.errors import ConfigurationError, GraphError
 from strategraph.llm.messages import Message, Origin
 from strategraph.llm.model import Model
+from strategraph.llm.request import Usage
 from strategraph.llm.tokens import total_tokens
-from strategraph.llm.usage import Usage
+from strategraph.log.events import EventType
+from strategraph.log.excerpts import capped
+from strategraph.log.history import FrozenList, History
 from strategraph.runtime.branch_state import BranchState
-from strategraph.runtime.events import EventType
-from strategraph.runtime.excerpts import capped
-from strategraph.runtime.frozen_list import FrozenList
-from strategraph.runtime.history import History
 from strategraph.runtime.journal import Journal
 from strategraph.runtime.limits import Allowance
 from strategraph.runtime.model_calls import ModelCalls
@@ -26,7 +25,7 @@ from strategraph.runtime.plan import Plan, Stop
 from strategraph.runtime.questions import Pause
 from strategraph.runtime.state import State
 from strategraph.runtime.toolbox import ToolChoice, as_choice
-from strategraph.runtime.values import Reply, messages_in
+from strategraph.tools.results import Reply, messages_in
 
 Deps = TypeVar("Deps", default=Any)
 T = TypeVar("T")

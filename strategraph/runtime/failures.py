@@ -5,8 +5,8 @@ from typing import Any
 from strategraph._secrets import without_secrets
 from strategraph._text import one_line
 from strategraph.errors import ContextOverflowError, IncompleteReplyError, NodeError, StrategraphError
+from strategraph.log.events import Data
 from strategraph.runtime.context import Context
-from strategraph.runtime.events import Data
 from strategraph.runtime.plan import Route
 
 _PLACE = "_strategraph_node"

@@ -10,10 +10,10 @@ import re
 from collections.abc import Iterable, Mapping
 
 from strategraph.llm.messages import Message, ToolCall
-from strategraph.runtime.events import EventType
+from strategraph.log.events import EventType
+from strategraph.log.records import message_record
 from strategraph.runtime.journal import Journal
-from strategraph.runtime.records import message_record
-from strategraph.runtime.references import is_file_name, may_hold_a_name
+from strategraph.tools.references import is_file_name, may_hold_a_name
 
 FORGOTTEN = "[forgotten]"
 

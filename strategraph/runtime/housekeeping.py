@@ -8,12 +8,12 @@ from typing import Any
 
 from strategraph.errors import ConfigurationError, SessionError
 from strategraph.llm.messages import Message
+from strategraph.log.events import EventType
+from strategraph.log.scope import ENDED
+from strategraph.log.session import Session
+from strategraph.log.store import Store
 from strategraph.runtime.boundaries import copied, split_at
-from strategraph.runtime.events import EventType
 from strategraph.runtime.journal import Journal
-from strategraph.runtime.run_state import ENDED
-from strategraph.runtime.session import Session
-from strategraph.runtime.stores.base import Store
 
 _TURNS_TO_CLOSE = 12
 """Of the event loop, for generators that were left by `break` to close the stream inside them."""

@@ -8,14 +8,13 @@ from typing import Any
 from strategraph._logging import get_logger
 from strategraph._text import well_formed
 from strategraph.llm.messages import Message, Origin, ToolCall
-from strategraph.runtime.conversation import Checkpoint
-from strategraph.runtime.events import Data, Event, EventType
-from strategraph.runtime.excerpts import Shown, what_fits
-from strategraph.runtime.records import message_record, read_message
-from strategraph.runtime.scope import Scope
-from strategraph.runtime.scratch import VALUE_KEY
-from strategraph.runtime.session import Session
-from strategraph.runtime.stores.base import Scratch
+from strategraph.log.events import Data, Event, EventType
+from strategraph.log.excerpts import Shown, what_fits
+from strategraph.log.history import Checkpoint
+from strategraph.log.records import message_record, read_message
+from strategraph.log.scope import VALUE_KEY, Scope
+from strategraph.log.session import Session
+from strategraph.log.store import Scratch
 from strategraph.runtime.toolbox import Toolbox
 
 Listener = Callable[[Event], object]

@@ -12,19 +12,18 @@ from strategraph.graph.approvals import reach, with_role
 from strategraph.graph.edge import FINISH, START
 from strategraph.graph.parts import Graph, parts_of
 from strategraph.llm.messages import Message
+from strategraph.log.events import Data, Event, EventType, history_of
+from strategraph.log.records import message_record
+from strategraph.log.scope import VALUE_KEY, Scope
+from strategraph.log.session import Session
+from strategraph.log.store import Scratch
 from strategraph.runtime.context import Context
-from strategraph.runtime.events import Data, Event, EventType, history_of
 from strategraph.runtime.journal import Journal, said_in
 from strategraph.runtime.limits import Allowance, Limits
 from strategraph.runtime.model_calls import ModelCalls
 from strategraph.runtime.nesting import walk
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.questions import EndOfDryRun, Pause
-from strategraph.runtime.records import message_record
-from strategraph.runtime.scope import Scope
-from strategraph.runtime.scratch import VALUE_KEY
-from strategraph.runtime.session import Session
-from strategraph.runtime.stores.base import Scratch
 
 _DRY_RUN_SECONDS = 10.0
 _DRY_RUN_STEPS = 100

@@ -9,9 +9,8 @@ from typing import Any
 from strategraph._checks import check_positive
 from strategraph.errors import LimitExceededError
 from strategraph.graph.edge import START
-from strategraph.runtime.events import Data
-from strategraph.runtime.run_state import Run
-from strategraph.runtime.scope import Scope
+from strategraph.log.events import Data
+from strategraph.log.scope import Run, Scope
 
 
 @dataclass(frozen=True)

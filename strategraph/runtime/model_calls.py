@@ -10,17 +10,16 @@ from strategraph.llm.messages import Message
 from strategraph.llm.model import Model, check_params
 from strategraph.llm.request import INCOMPLETE, Completion, Request
 from strategraph.llm.tokens import message_tokens, total_tokens
-from strategraph.runtime.events import Data, EventType
+from strategraph.log.events import Data, EventType
+from strategraph.log.history import FrozenList, Meter
+from strategraph.log.records import usage_record
 from strategraph.runtime.forgetting import erase_forgotten
-from strategraph.runtime.frozen_list import FrozenList
 from strategraph.runtime.journal import Journal
 from strategraph.runtime.limits import Allowance
-from strategraph.runtime.meter import Meter
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.questions import EndOfDryRun
-from strategraph.runtime.records import usage_record
 from strategraph.runtime.toolbox import Offer, ToolChoice
-from strategraph.runtime.values import Reply
+from strategraph.tools.results import Reply
 
 _TRIES_FOR_AN_ANSWER = 3
 _ASKING_AGAIN = {

@@ -5,15 +5,15 @@ from typing import Any
 from strategraph.errors import SessionError
 from strategraph.graph.edge import FINISH
 from strategraph.graph.parts import Part
+from strategraph.log.events import Data, EventType
+from strategraph.log.scope import VALUE_KEY, stored_key
 from strategraph.runtime.branch_state import BranchState
 from strategraph.runtime.context import Context
-from strategraph.runtime.events import Data, EventType
 from strategraph.runtime.journal import Journal
 from strategraph.runtime.limits import Limits
 from strategraph.runtime.loop import run_steps
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.questions import EndOfDryRun
-from strategraph.runtime.scratch import VALUE_KEY, stored_key
 from strategraph.runtime.step_records import encode
 
 

@@ -15,9 +15,9 @@ from strategraph.graph.parts import Graph, Part, parts_of
 from strategraph.graph.policy import Policy
 from strategraph.graph.strategy import Node
 from strategraph.llm.model import Model, as_model
-from strategraph.runtime.codec import Codec
+from strategraph.log.records import Codec
 from strategraph.runtime.toolbox import Toolbox, ToolChoice
-from strategraph.runtime.tools import Tool, as_tool
+from strategraph.tools.tool import Tool, as_tool
 
 T = TypeVar("T")
 

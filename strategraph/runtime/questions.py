@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from strategraph._threads import gather
 from strategraph.errors import LimitExceededError
-from strategraph.runtime.events import Data
+from strategraph.log.events import Data
 
 T = TypeVar("T")
 

@@ -7,14 +7,13 @@ from typing import Any, Generic, Literal, cast
 from typing_extensions import TypeVar
 
 from strategraph.llm.messages import Message
-from strategraph.llm.request import FinishReason
-from strategraph.llm.usage import Usage
-from strategraph.runtime.events import Event, EventType
-from strategraph.runtime.frozen_list import FrozenList
+from strategraph.llm.request import FinishReason, Usage
+from strategraph.log.events import Event, EventType
+from strategraph.log.history import FrozenList
+from strategraph.log.records import read_message
+from strategraph.log.session import Session
 from strategraph.runtime.journal import stand_in_results
 from strategraph.runtime.questions import Question
-from strategraph.runtime.records import read_message
-from strategraph.runtime.session import Session
 
 Output = TypeVar("Output", default=Any)
 

@@ -9,13 +9,13 @@ from typing import Any
 from strategraph._threads import in_thread
 from strategraph.errors import SessionError
 from strategraph.llm.messages import ToolCall
+from strategraph.log.events import Event, EventType, history_of
+from strategraph.log.records import read_call
+from strategraph.log.session import Session
 from strategraph.runtime import undo_records
 from strategraph.runtime.boundaries import split_at
-from strategraph.runtime.events import Event, EventType, history_of
 from strategraph.runtime.journal import Journal
-from strategraph.runtime.records import read_call
-from strategraph.runtime.session import Session
-from strategraph.runtime.tools import Tool
+from strategraph.tools.tool import Tool
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,11 @@ from strategraph.errors import (
     StrategraphError,
 )
 from strategraph.graph.strategy import Node
+from strategraph.log.events import Data, Event, EventType
+from strategraph.log.scope import ENDED, VALUE_KEY
+from strategraph.log.session import Session
+from strategraph.log.store import Store
 from strategraph.runtime.context import Context
-from strategraph.runtime.events import Data, Event, EventType
 from strategraph.runtime.failures import error_record, unstorable
 from strategraph.runtime.forgetting import erase_forgotten
 from strategraph.runtime.housekeeping import abandon, check_name, claimed, must_exist
@@ -28,10 +31,6 @@ from strategraph.runtime.plan import Plan
 from strategraph.runtime.questions import NO_ANSWER, Pause
 from strategraph.runtime.result import RunResult, result_of
 from strategraph.runtime.rollback import Rollback, roll_back
-from strategraph.runtime.run_state import ENDED
-from strategraph.runtime.scratch import VALUE_KEY
-from strategraph.runtime.session import Session
-from strategraph.runtime.stores.base import Store
 
 _SESSIONS_KEPT_LOADED = 32
 _WAIT_WHEN_CANCELLED = 0.25

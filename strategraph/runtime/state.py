@@ -4,9 +4,9 @@ import functools
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from strategraph.errors import ConfigurationError, NodeError, SessionError
-from strategraph.runtime.events import Data
-from strategraph.runtime.scratch import state_path, stored_key
-from strategraph.runtime.session import Session
+from strategraph.log.events import Data
+from strategraph.log.scope import state_path, stored_key
+from strategraph.log.session import Session
 
 if TYPE_CHECKING:
     import pydantic

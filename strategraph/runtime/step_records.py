@@ -4,13 +4,13 @@ from typing import Any
 
 from strategraph.errors import NodeError
 from strategraph.graph.edge import FINISH, START
+from strategraph.log.events import Data, EventType
+from strategraph.log.scope import is_retry
+from strategraph.log.store import Scratch
 from strategraph.runtime.context import Context
-from strategraph.runtime.events import Data, EventType
 from strategraph.runtime.failures import error_record, unstorable
 from strategraph.runtime.plan import Route
-from strategraph.runtime.run_state import is_retry
-from strategraph.runtime.stores.base import Scratch
-from strategraph.runtime.values import Reply, is_results, messages_in
+from strategraph.tools.results import Reply, is_results, messages_in
 
 
 def stage_step(ctx: Context, route: Route, value: Any, caught: Exception | None, seconds: float) -> Scratch:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, Generic, Self
 
 from strategraph.errors import SessionError
-from strategraph.runtime.events import Event
+from strategraph.log.events import Event
 from strategraph.runtime.journal import Listener
 from strategraph.runtime.result import Output, RunResult
 

@@ -21,7 +21,7 @@ from strategraph.runtime.limits import Limits
 from strategraph.runtime.nesting import open_scope, walk
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.tool_calls import call_position
-from strategraph.runtime.tools import Tool
+from strategraph.tools.tool import Tool
 
 
 def sub_agent_tool(

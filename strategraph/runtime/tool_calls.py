@@ -12,17 +12,16 @@ from strategraph._secrets import without_secrets
 from strategraph._text import closest, did_you_mean, one_line
 from strategraph.errors import RUN_STOPPERS, LimitExceededError, ToolError
 from strategraph.llm.messages import ToolCall
+from strategraph.log.events import Data, EventType
+from strategraph.log.records import read_result, result_record
+from strategraph.log.scope import stored_key
+from strategraph.log.store import Scratch
 from strategraph.runtime.context import Context
-from strategraph.runtime.events import Data, EventType
 from strategraph.runtime.journal import NOT_RUN, OUTCOME_UNKNOWN
 from strategraph.runtime.questions import together
-from strategraph.runtime.records import read_result, result_record
-from strategraph.runtime.scratch import stored_key
-from strategraph.runtime.stores.base import Scratch
-from strategraph.runtime.tool_output import as_result
 from strategraph.runtime.tool_threads import ToolThread
-from strategraph.runtime.tools import Tool
-from strategraph.runtime.values import Reply, ToolResult, ToolResults
+from strategraph.tools.results import Reply, ToolResult, ToolResults, as_result
+from strategraph.tools.tool import Tool
 
 _WAIT_FOR_EARLIER_CALL = 10.0
 _WAIT_WHEN_CANCELLED = 0.25

@@ -9,7 +9,7 @@ from strategraph._text import did_you_mean
 from strategraph.errors import ConfigurationError
 from strategraph.llm.request import ToolSchema
 from strategraph.llm.tokens import schema_tokens
-from strategraph.runtime.tools import Tool, as_tool
+from strategraph.tools.tool import Tool, as_tool
 
 ToolChoice = Sequence[AnyCallable | str]
 

@@ -12,9 +12,9 @@ from typing import Literal
 
 from strategraph._text import digest
 from strategraph.errors import SessionError
-from strategraph.runtime.events import Event, EventType
-from strategraph.runtime.session import Session
-from strategraph.runtime.stores.base import Store
+from strategraph.log.events import Event, EventType
+from strategraph.log.session import Session
+from strategraph.log.store import Store
 
 State = Literal["started", "failed", "done"]
 _SECONDS_BETWEEN_TRIES = 0.05

@@ -6,7 +6,7 @@ chance to redact them. So a span waits here for its messages, and then ends at t
 
 from opentelemetry.trace import Span
 
-from strategraph.runtime.events import Data
+from strategraph.log.events import Data
 from strategraph.telemetry import conventions
 
 

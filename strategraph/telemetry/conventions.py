@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from strategraph.llm.provider_names import provider_and_model
-from strategraph.runtime.events import Data
+from strategraph.log.events import Data
 
 _FINISH_REASONS = {"tool_calls": "tool_call", "empty": "stop"}
 """Ours, where the conventions have another."""

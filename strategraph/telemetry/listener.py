@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from strategraph._checks import needs_extra
 from strategraph.errors import ConfigurationError
-from strategraph.runtime.events import Event, EventType
+from strategraph.log.events import Event, EventType
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider

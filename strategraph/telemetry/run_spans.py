@@ -7,7 +7,7 @@ from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 
 from strategraph.graph.edge import FINISH, START
-from strategraph.runtime.events import Data, Event, EventType, history_of
+from strategraph.log.events import Data, Event, EventType, history_of
 from strategraph.telemetry import conventions
 from strategraph.telemetry.content import Content
 

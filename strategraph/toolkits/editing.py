@@ -11,9 +11,9 @@ from typing import Any
 from strategraph._files import replace_file
 from strategraph._text import counted, plain_line_ends, well_formed
 from strategraph.errors import ToolError
-from strategraph.runtime.tools import tool
 from strategraph.toolkits.saved_text import SavedText
 from strategraph.toolkits.workspace import Workspace
+from strategraph.tools.tool import tool
 
 _UNDECODED = "has bytes that are not valid text, which read_file shows as \ufffd."
 _NUMBERED = "has the line numbers that read_file adds. Give it again without the number and tab before each line."

@@ -7,9 +7,9 @@ from typing import Any
 from strategraph._files import text_of
 from strategraph._text import counted
 from strategraph.errors import ToolError
-from strategraph.runtime.tools import tool
 from strategraph.toolkits.secret_files import Allowed
 from strategraph.toolkits.workspace import Workspace
+from strategraph.tools.tool import tool
 
 _MOST_LINES = 2_000
 _MOST_CHARACTERS = 40_000

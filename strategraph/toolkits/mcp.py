@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from strategraph._checks import check_positive, needs_extra
 from strategraph._threads import _threads, in_thread, run_blocking
 from strategraph.errors import ConfigurationError, ToolError
-from strategraph.runtime.tools import Tool
 from strategraph.toolkits.mcp_target import Target
+from strategraph.tools.tool import Tool
 
 if TYPE_CHECKING:
-    from strategraph.runtime.values import ToolResult
     from strategraph.toolkits.mcp_connection import Connection
+    from strategraph.tools.results import ToolResult
 
 T = TypeVar("T")
 

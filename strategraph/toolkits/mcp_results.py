@@ -5,7 +5,7 @@ import json
 from mcp import types
 
 from strategraph.llm.messages import Image, ToolCall
-from strategraph.runtime.values import ToolResult
+from strategraph.tools.results import ToolResult
 
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 """Providers refuse a whole request that holds another kind."""

@@ -3,7 +3,7 @@
 import contextlib
 from typing import Any
 
-from strategraph.runtime.argument_repair import Schema, forms_of
+from strategraph.tools.arguments import Schema, forms_of
 
 _COMBINING = ("$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const")
 _BY_NAME = ("properties", "patternProperties", "$defs", "definitions")

@@ -12,11 +12,10 @@ from mcp import types
 
 from strategraph._text import digest, one_line
 from strategraph.errors import ToolError
-from strategraph.runtime.argument_repair import repaired
-from strategraph.runtime.tool_arguments import Arguments
-from strategraph.runtime.tools import Tool
-from strategraph.runtime.values import ToolResult
 from strategraph.toolkits.mcp_schemas import for_providers
+from strategraph.tools.arguments import Arguments, repaired
+from strategraph.tools.results import ToolResult
+from strategraph.tools.tool import Tool
 
 Call = Callable[[str, dict[str, Any]], Awaitable[ToolResult]]
 

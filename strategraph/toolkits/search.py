@@ -12,11 +12,11 @@ from typing import Any
 
 from strategraph._files import NotTextError
 from strategraph.errors import ToolError
-from strategraph.runtime.tools import tool
 from strategraph.toolkits.git_ignore import IgnoreRules
 from strategraph.toolkits.listing import is_tools_folder
 from strategraph.toolkits.secret_files import Listings, WithheldError, has_secret_name
 from strategraph.toolkits.workspace import Workspace, is_store_file, lines_of
+from strategraph.tools.tool import tool
 
 _WITHHELD = "withheld as secrets"
 _MOST_MATCHES = 100

@@ -13,7 +13,7 @@ from typing import Any
 
 from strategraph._secrets import is_secret
 from strategraph.errors import ConfigurationError, ToolError
-from strategraph.runtime.tools import tool
+from strategraph.tools.tool import tool
 
 _HEAD_BYTES, _TAIL_BYTES = 8_000, 16_000
 # Our end of the pipe closes even if this process is killed, and the watcher then ends the command's group.

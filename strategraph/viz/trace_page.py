@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from strategraph._files import write_file
 from strategraph.errors import ConfigurationError
-from strategraph.runtime.events import Data, Event, EventType
+from strategraph.log.events import Data, Event, EventType
 from strategraph.runtime.result import RunResult
 from strategraph.viz import graphviz, terminal
 from strategraph.viz.diagram import Diagram, shown

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from strategraph.runtime.events import Event, EventType
+from strategraph.log.events import Event, EventType
 
 
 def replied_calls(group: Sequence[Event]) -> set[int]:

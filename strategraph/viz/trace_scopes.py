@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from strategraph.runtime.events import Data
-from strategraph.runtime.scope import Scope
+from strategraph.log.events import Data
+from strategraph.log.scope import Scope
 
 NO_GRAPH: Data = {"name": "", "nodes": [], "edges": []}
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from strategraph.graph.edge import FINISH, START
-from strategraph.runtime.events import Data, Event, EventType
-from strategraph.runtime.scope import Scope
-from strategraph.runtime.session import Session
-from strategraph.runtime.stores.memory import MemoryStore
+from strategraph.log.events import Data, Event, EventType
+from strategraph.log.scope import Scope
+from strategraph.log.session import Session
+from strategraph.stores.memory import MemoryStore
 from strategraph.viz.page import Pool
 from strategraph.viz.trace_replies import replied_calls
 from strategraph.viz.trace_scopes import NO_GRAPH, flattened, place_of

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from strategraph.llm.messages import Message
-from strategraph.runtime.records import message_record
+from strategraph.log.records import message_record
 from strategraph.viz.page import Pool
 
 Piece = int | list[int]

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from strategraph.distributed import requests
-from strategraph.runtime.session import Session
-from strategraph.runtime.stores.opening import open_store
+from strategraph.log.session import Session
+from strategraph.stores.opening import open_store
 from tests.support.agents import page
 from tests.support.provider import Fail, Provider, Say
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from strategraph import Message, ToolCall
 from strategraph.compression import Exchange, messages_over
 from strategraph.llm.tokens import schema_tokens, total_tokens
-from strategraph.runtime.session import Session
+from strategraph.log.session import Session
 from strategraph.testing import call
 from tests.support.agents import events_of
 from tests.support.compressing import COMPRESSORS, TASK, assert_safe, compressing, summariser

@@ -4,10 +4,10 @@ import pytest
 
 from strategraph._threads import run_blocking as wait
 from strategraph.errors import StoreError
-from strategraph.runtime.stores.copying import Outcome, copy_session
-from strategraph.runtime.stores.opening import open_store
+from strategraph.stores.copying import Outcome, copy_session
+from strategraph.stores.opening import open_store
 from tests.cli.conftest import command  # noqa: F401
-from tests.runtime.stores.helpers import event, say, snapshot
+from tests.stores.helpers import event, say, snapshot
 
 _AGENT = """
 from strategraph import START, Agent

@@ -1,4 +1,4 @@
-"""What the PostgreSQL store does beyond the contract in tests/runtime/stores."""
+"""What the PostgreSQL store does beyond the contract in tests/stores."""
 
 import asyncio
 import contextlib
@@ -14,17 +14,17 @@ import pytest
 from strategraph import START, Agent
 from strategraph.errors import ConfigurationError, SessionError, StoreError
 from strategraph.memory import Memory
-from strategraph.runtime.stores.opening import open_store
+from strategraph.stores.opening import open_store
 from strategraph.strategies import with_memory
 from strategraph.testing import ScriptedModel, call
-from tests.runtime.stores.helpers import ROOT, event, found, say, snapshot
+from tests.stores.helpers import ROOT, event, found, say, snapshot
 
 pytestmark = pytest.mark.services
 _CLIENTS = "FROM pg_stat_activity WHERE application_name = 'strategraph' AND datname = current_database()"
 _PRELUDE = """
 import asyncio, os, sys, psycopg
-from strategraph.runtime.stores.opening import open_store
-from tests.runtime.stores.helpers import event
+from strategraph.stores.opening import open_store
+from tests.stores.helpers import event
 store = open_store(sys.argv[1])
 """
 
@@ -36,7 +36,7 @@ def store(postgres_url):
 
 @pytest.fixture
 def pool(postgres):
-    from strategraph.runtime.stores import postgres_pool
+    from strategraph.stores import postgres_pool
 
     return postgres_pool
 
@@ -270,8 +270,8 @@ async def test_huge_messages_long_names_and_long_histories_are_searched(store):
 async def test_a_message_that_commits_late_is_still_indexed(postgres_url, store):
     import psycopg
 
-    from strategraph.runtime.stores import postgres_log
-    from tests.runtime.stores.helpers import typed
+    from strategraph.stores import postgres_log
+    from tests.stores.helpers import typed
 
     await store.owners()
     with psycopg.connect(postgres_url) as slow:
@@ -296,7 +296,7 @@ async def test_a_server_that_stops_answering_is_an_error(store, pool, monkeypatc
     await store.append("s", 0, [event(1)])
     with monkeypatch.context() as patch:
         patch.setattr(pool, "PATIENCE_SECONDS", 0.2)
-        patch.setattr("strategraph.runtime.stores.postgres_deadline.REPLY_SECONDS", 0.3)
+        patch.setattr("strategraph.stores.postgres_deadline.REPLY_SECONDS", 0.3)
         with pytest.raises(StoreError, match=r"no reply in 0.3 seconds.*may have been committed"):
             await store._pool.run(lambda db: db.execute("SELECT pg_sleep(20)"), writes=True)
     await store.append("s", 1, [event(2)])

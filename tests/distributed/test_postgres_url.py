@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from strategraph.errors import ConfigurationError
-from strategraph.runtime.stores.opening import open_store
-from strategraph.runtime.stores.postgres_url import without_password
+from strategraph.stores.opening import open_store
+from strategraph.stores.postgres_url import without_password
 
 
 @pytest.mark.parametrize(

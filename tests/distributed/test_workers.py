@@ -12,9 +12,9 @@ from strategraph import START, Agent, Context
 from strategraph.distributed import Client, serve
 from strategraph.errors import ConfigurationError, LimitExceededError, ModelError, SessionError, StoreError
 from strategraph.experiments import Experiment
-from strategraph.llm.usage import Usage
+from strategraph.llm.request import Usage
 from strategraph.runtime.journal import OUTCOME_UNKNOWN
-from strategraph.runtime.stores.sqlite import SQLiteStore
+from strategraph.stores.sqlite import SQLiteStore
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz.trace_steps import trace_data

@@ -6,7 +6,7 @@ import pytest
 from strategraph.errors import ConfigurationError, ToolError
 from strategraph.memory import code_index
 from strategraph.memory.code_graph import CodeGraph
-from strategraph.runtime.values import Items
+from strategraph.tools.results import Items
 
 TOTAL = "def total(prices):\n    return sum(prices) * RATE"
 CART = "class Cart:\n    def __init__(self):\n        pass\n\n    async def pay(self):\n        await charge(self)"

@@ -5,7 +5,7 @@ import pytest
 from strategraph import Agent, LimitExceededError, SessionError, StoreError
 from strategraph.memory import Memory
 from strategraph.nodes import Approve
-from strategraph.runtime.stores.memory import MemoryStore
+from strategraph.stores.memory import MemoryStore
 from strategraph.strategies import single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import trace

@@ -5,7 +5,7 @@ import pytest
 
 from strategraph import FINISH, Agent, NodeError, Question, tool
 from strategraph.nodes import ExecuteTool
-from strategraph.runtime.stores.memory import MemoryStore
+from strategraph.stores.memory import MemoryStore
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import draw

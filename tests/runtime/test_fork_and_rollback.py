@@ -9,7 +9,7 @@ from strategraph.nodes import Approve, ExecuteTool
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import trace
-from tests.runtime.stores.helpers import outsider
+from tests.stores.helpers import outsider
 from tests.support.agents import assert_valid, read, results_in, text_of
 from tests.support.compressing import TASK, compressing
 

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from strategraph import FINISH, START, Agent, ConfigurationError, GraphError, Message, NodeError, Strategy
+from strategraph.log.records import Codec
 from strategraph.nodes import CallLLM
-from strategraph.runtime.codec import Codec
 from strategraph.testing import ScriptedModel
 from tests.support.agents import chain, events_of
 

@@ -7,7 +7,7 @@ import pytest
 
 from strategraph import Agent, StoreError
 from strategraph.nodes import Approve, Map, Parallel, Subgraph
-from strategraph.runtime.stores.memory import MemoryStore
+from strategraph.stores.memory import MemoryStore
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
 from tests.support.agents import assert_valid, chain, results_in

@@ -1,7 +1,7 @@
 import pytest
 
-from strategraph.runtime.references import files_touched, names_in
 from strategraph.testing import call
+from strategraph.tools.references import files_touched, names_in
 
 
 @pytest.mark.parametrize(

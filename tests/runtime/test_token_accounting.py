@@ -4,7 +4,7 @@ from benchmarks.token_accounting import relative_errors
 from strategraph import Agent, Image, Message
 from strategraph.compression import SlidingWindow
 from strategraph.llm.tokens import message_tokens, text_tokens
-from strategraph.runtime.meter import Meter
+from strategraph.log.history import Meter
 from strategraph.strategies import single_run_with_history_compression
 from tests.support.agents import events_of, model_at
 from tests.support.compressing import give

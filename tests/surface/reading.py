@@ -88,7 +88,7 @@ def _parameters(function):
     except ValueError:  # It has a built-in's constructor.
         return None
     if function.__name__ == "tool":  # It hands its options on.
-        options = list(inspect.signature(importlib.import_module("strategraph.runtime.tools").Tool).parameters.values())
+        options = list(inspect.signature(importlib.import_module("strategraph.tools.tool").Tool).parameters.values())
         parameters = [next(iter(parameters)), *(option.replace(kind=option.KEYWORD_ONLY) for option in options[1:])]
     spelt = [_spell(each) for each in parameters if each.name != "self" and not each.name.startswith("_")]
     return [*spelt, "async"] if inspect.iscoroutinefunction(function) else spelt

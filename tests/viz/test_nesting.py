@@ -10,7 +10,7 @@ import pytest
 
 from strategraph import Agent, NodeError, Strategy
 from strategraph.nodes import Approve, CallLLM, Map, Parallel, Subgraph
-from strategraph.runtime.stores.memory import MemoryStore
+from strategraph.stores.memory import MemoryStore
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import diff, draw, graphviz, trace

@@ -8,8 +8,8 @@ import pytest
 
 from strategraph import FINISH, START, Agent, ConfigurationError, ContextOverflowError, Message, NodeError, Strategy
 from strategraph.compression import SlidingWindow, TrimToolOutputs, WholeHistory
+from strategraph.log.records import message_record
 from strategraph.nodes import ExecuteTool
-from strategraph.runtime.records import message_record
 from strategraph.strategies import single_run, single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import trace

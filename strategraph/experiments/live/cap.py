@@ -3,7 +3,7 @@
 from strategraph._text import counted
 from strategraph.errors import ConfigurationError
 from strategraph.experiments.live.record import Record
-from strategraph.runtime.events import Data
+from strategraph.log.events import Data
 
 _GIVE_PRICES = "give the Model input_cost_per_token and output_cost_per_token"
 

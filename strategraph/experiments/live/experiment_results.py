@@ -6,7 +6,7 @@ from rich.cells import cell_len
 
 from strategraph._text import counted, one_line, printable
 from strategraph.experiments.live.results import Summary, Trial
-from strategraph.llm.usage import Usage
+from strategraph.llm.request import Usage
 
 _HEADINGS = ["variant", "trials", "success", "95% interval", "tokens", "cost", "compressions", "fallbacks", "errors"]
 _ERRORS_SHOWN = 5

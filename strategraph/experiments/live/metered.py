@@ -7,11 +7,11 @@ from typing import Any
 from strategraph.agent import Agent
 from strategraph.errors import LimitExceededError
 from strategraph.experiments.live.cap import Cap
-from strategraph.runtime.events import Event, EventType
+from strategraph.log.events import Event, EventType
+from strategraph.log.store import Scratch
 from strategraph.runtime.result import RunResult
 from strategraph.runtime.runner import Runner
-from strategraph.runtime.stores.base import Scratch
-from strategraph.runtime.stores.memory import MemoryStore
+from strategraph.stores.memory import MemoryStore
 
 
 class MeteredRun(MemoryStore):

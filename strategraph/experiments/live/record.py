@@ -9,8 +9,8 @@ from types import UnionType
 from strategraph.errors import StoreError
 from strategraph.experiments.live.record_file import RecordFile
 from strategraph.experiments.live.results import Trial
-from strategraph.llm.usage import Usage
-from strategraph.runtime.events import Data
+from strategraph.llm.request import Usage
+from strategraph.log.events import Data
 
 Key = tuple[str, str, int]
 """A task's id, a variant's name and a repeat."""

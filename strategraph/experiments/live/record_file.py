@@ -9,8 +9,8 @@ from pathlib import Path
 
 from strategraph._files import NotTextError, encoding_of
 from strategraph.errors import StoreError
-from strategraph.runtime.events import Data
-from strategraph.runtime.stores.file_lock import FileLock
+from strategraph.log.events import Data
+from strategraph.stores.file_lock import FileLock
 
 _FORMAT, _VERSION = "strategraph.experiment", 1
 _HEADER = {"format": _FORMAT, "version": _VERSION}

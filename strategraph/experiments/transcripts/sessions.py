@@ -8,8 +8,8 @@ from strategraph.experiments.transcripts.fields import Entry, Json, expect, opti
 from strategraph.experiments.transcripts.problems import Problem, at
 from strategraph.experiments.transcripts.raw_run import REASONING_KEYS, RawRun
 from strategraph.llm.messages import Message, Origin, Role
-from strategraph.runtime.events import FORMAT_VERSION, EventType, history_of
-from strategraph.runtime.records import read_message
+from strategraph.log.events import FORMAT_VERSION, EventType, history_of
+from strategraph.log.records import read_message
 
 
 def is_event(value: Any) -> bool:

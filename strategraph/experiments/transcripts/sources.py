@@ -23,9 +23,9 @@ from strategraph.experiments.transcripts.problems import (
 from strategraph.experiments.transcripts.repair import repaired
 from strategraph.experiments.transcripts.transcript import Transcript
 from strategraph.llm.messages import Message
-from strategraph.runtime.events import Event, EventType, history_of, standing
+from strategraph.log.events import Event, EventType, history_of, standing
 from strategraph.runtime.result import RunResult
-from strategraph.runtime.stores.opening import is_database, open_store
+from strategraph.stores.opening import is_database, open_store
 
 Source = str | os.PathLike[str] | Transcript | RunResult | Sequence[Any]
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")

@@ -1,0 +1,1 @@
+"""A session's log, and all that is derived from it. Internal: import the public names from `strategraph`."""
