@@ -13,10 +13,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from strategraph import Agent
-from strategraph.errors import ModelError
-from strategraph.llm.messages import ToolCall
-from strategraph.log.store import Store
+from strategraph import Agent, ModelError, Store, ToolCall
 from strategraph.stores.memory import MemoryStore
 from strategraph.stores.sqlite import SQLiteStore
 from strategraph.testing import Request, ScriptedModel

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from strategraph.experiments import load_transcripts
-from strategraph.llm.tokens import message_tokens
 from strategraph.log.history import Meter
 
 
@@ -24,7 +23,7 @@ def relative_errors(folder: Path) -> Iterator[float]:
                 reported = next(counts)
                 yield abs(meter.tokens(raw) / reported - 1)
                 meter.observe("model", reported, raw)
-            raw += message_tokens(message)
+            raw += message.tokens
 
 
 if __name__ == "__main__":

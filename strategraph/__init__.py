@@ -1,7 +1,5 @@
 """Agent loops as graphs that you can rewire, with history compression that never kills a run."""
 
-from strategraph import _notebooks  # noqa: F401
-from strategraph.agent import Agent
 from strategraph.errors import (
     CompressionError,
     ConfigurationError,
@@ -17,25 +15,29 @@ from strategraph.errors import (
     ToolError,
 )
 from strategraph.graph.edge import FINISH, START, Edge
-from strategraph.graph.strategy import Strategy
+from strategraph.graph.spec import Spec
+from strategraph.graph.strategy import InnerGraph, Strategy
 from strategraph.llm.messages import Image, Message, ToolCall
 from strategraph.llm.model import Model
-from strategraph.llm.request import Usage
-from strategraph.log.events import Event
+from strategraph.llm.request import Completion, Reply, Request, Usage
+from strategraph.log.events import Event, Question
 from strategraph.log.history import History
-from strategraph.log.store import Store
+from strategraph.log.rewinding import Rollback
+from strategraph.log.store import IndexedStore, Store
 from strategraph.runtime.context import Context
-from strategraph.runtime.questions import Question
-from strategraph.runtime.result import RunResult
-from strategraph.runtime.rollback import Rollback
-from strategraph.runtime.stream import RunStream
-from strategraph.tools.results import Reply, ToolResult, ToolResults
+from strategraph.runtime.result import RunResult, RunStream
+from strategraph.tools.results import ToolResult, ToolResults, is_results
 from strategraph.tools.tool import Tool, tool
+
+# isort: split
+# The built-in nodes import the names above from here, as a user's would.
+from strategraph.agent import Agent
 
 __all__ = [
     "FINISH",
     "START",
     "Agent",
+    "Completion",
     "CompressionError",
     "ConfigurationError",
     "Context",
@@ -46,6 +48,8 @@ __all__ = [
     "History",
     "Image",
     "IncompleteReplyError",
+    "IndexedStore",
+    "InnerGraph",
     "LimitExceededError",
     "Message",
     "Model",
@@ -53,10 +57,12 @@ __all__ = [
     "NodeError",
     "Question",
     "Reply",
+    "Request",
     "Rollback",
     "RunResult",
     "RunStream",
     "SessionError",
+    "Spec",
     "Store",
     "StoreError",
     "StrategraphError",
@@ -67,5 +73,6 @@ __all__ = [
     "ToolResult",
     "ToolResults",
     "Usage",
+    "is_results",
     "tool",
 ]

@@ -2,6 +2,8 @@
 
 import ast
 import copy
+import dataclasses
+import datetime
 import functools
 import inspect
 import linecache
@@ -129,3 +131,23 @@ def readable_name(function: object, with_strings: bool = True) -> str:
         if isinstance(node, ast.Constant) and isinstance(node.value, str | bytes):
             node.value = "…"
     return ast.unparse(body)
+
+
+def spell(value: Any, brief: bool = False) -> str:
+    """A setting, such as a compressor, as the Python that builds it, without what was left at its default.
+
+    `brief` is for pictures. An object with a `spell` method says for itself.
+    """
+    if hasattr(type(value), "spell"):
+        return str(value.spell(brief))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        given = (field for field in dataclasses.fields(value) if field.init and field.repr)
+        changed = [f"{f.name}={spell(getattr(value, f.name))}" for f in given if getattr(value, f.name) != f.default]
+        return f"{type(value).__name__}({', '.join(changed)})"
+    if isinstance(value, datetime.datetime):
+        return repr(value.timestamp())
+    if not callable(value):
+        return repr(value)
+    if brief and lambda_source(value):
+        return readable_name(value)
+    return name_of(value) if hasattr(value, "__name__") else f"{name_of(value)}(...)"

@@ -1,4 +1,4 @@
-"""A user's files: reading their bytes as text, and writing them whole or not at all."""
+"""A user's files: reading their bytes as text, writing them whole or not at all, and the folder for cached ones."""
 
 import contextlib
 import errno
@@ -7,8 +7,12 @@ import os
 import re
 import secrets
 import stat
+import sys
 import tokenize
 from pathlib import Path
+
+import platformdirs
+from charset_normalizer import from_bytes
 
 from strategraph._text import plain_line_ends, well_formed
 from strategraph.errors import ConfigurationError
@@ -49,8 +53,6 @@ def encoding_of(data: bytes) -> str:
 
 
 def _guess(sample: bytes, candidates: list[str], otherwise: str) -> str:
-    from charset_normalizer import from_bytes
-
     sample *= 1 + 256 // len(sample)  # It tells no language from a few letters.
     best, second, *_ = *from_bytes(sample, cp_isolation=candidates, preemptive_behaviour=False), None, None
     if not best or (second and best.coherence - second.coherence < 0.05 and second.chaos - best.chaos < 0.05):
@@ -136,3 +138,12 @@ def _overwrite(file: Path, data: bytes) -> None:
         with contextlib.suppress(OSError):
             put(old)
         raise
+
+
+def cache_dir() -> Path:
+    """Where downloads and cached replies are kept."""
+    if chosen := os.environ.get("STRATEGRAPH_CACHE"):
+        return Path(os.path.expanduser(chosen)).absolute()
+    if sys.platform == "darwin":  # platformdirs would follow XDG_CACHE_HOME, away from the downloaded models.
+        return Path.home() / "Library" / "Caches" / "strategraph"
+    return platformdirs.user_cache_path("strategraph", appauthor=False, opinion=False)

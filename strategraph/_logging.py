@@ -1,23 +1,18 @@
 """structlog, without its habit of printing to standard output when nobody has configured it."""
 
 import logging
-import sys
 from typing import Any
+
+import structlog
 
 _standard = logging.getLogger("strategraph")
 
 
-def _configured() -> bool:
-    return "structlog" in sys.modules and sys.modules["structlog"].is_configured()
-
-
 def get_logger(silent: bool = False, **fields: Any) -> Any:
     """The application's structlog logger, or else one that feeds the standard `logging` module."""
-    import structlog
-
     if silent:
         return structlog.wrap_logger(structlog.ReturnLogger(), [])
-    if _configured():
+    if structlog.is_configured():
         return structlog.get_logger("strategraph").bind(**fields)
     render = structlog.processors.LogfmtRenderer(key_order=["event"])
     return structlog.wrap_logger(
@@ -27,4 +22,4 @@ def get_logger(silent: bool = False, **fields: Any) -> Any:
 
 def listening(level: int) -> bool:
     """False if a line of this level would surely be dropped, so that hot paths can skip it."""
-    return _configured() or _standard.isEnabledFor(level)
+    return structlog.is_configured() or _standard.isEnabledFor(level)

@@ -1,5 +1,6 @@
 """Agent: a model, tools, a strategy and a store, put together."""
 
+import json
 import os
 from collections.abc import Callable, Iterable
 from types import UnionType
@@ -7,24 +8,23 @@ from typing import Any, Generic, _SpecialForm
 
 from strategraph._callables import AnyCallable, is_async, name_of
 from strategraph._threads import run_blocking
-from strategraph.errors import ConfigurationError
+from strategraph.errors import ConfigurationError, ContextOverflowError
+from strategraph.graph.edge import FINISH
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.model import Model, as_model
-from strategraph.log.events import Event
+from strategraph.llm.request import Reply
+from strategraph.log.events import Event, Question
+from strategraph.log.rewinding import Rollback, fork
 from strategraph.log.store import Store
-from strategraph.nodes import Compress
-from strategraph.nodes.structured_output import ending_in
-from strategraph.runtime import housekeeping
+from strategraph.nodes import Compress, StructuredOutput
+from strategraph.runtime.context import Context
 from strategraph.runtime.limits import Limits
-from strategraph.runtime.plan import Plan
-from strategraph.runtime.questions import NO_ANSWER, Question
-from strategraph.runtime.result import Output, RunResult
-from strategraph.runtime.rollback import Rollback
+from strategraph.runtime.pauses import NO_ANSWER
+from strategraph.runtime.plan import Plan, SubAgent
+from strategraph.runtime.result import Output, RunResult, RunStream
 from strategraph.runtime.runner import Runner
-from strategraph.runtime.stream import RunStream
-from strategraph.runtime.sub_agents import sub_agent_tool
 from strategraph.stores.opening import open_store
-from strategraph.strategies import single_run_with_history_compression
+from strategraph.strategies.single_run_with_history_compression import single_run_with_history_compression
 from strategraph.tools.tool import Tool
 
 
@@ -75,12 +75,13 @@ class Agent(Generic[Output]):
         observers = list(on_event) if isinstance(on_event, Iterable) else [on_event]
         if not all(callable(observer) and not is_async(observer) for observer in observers):
             raise ConfigurationError("on_event= takes plain functions of an Event. For async code, use stream().")
-        self._strategy = strategy.copy() if output is None else ending_in(strategy, output)
+        self._strategy = strategy.copy() if output is None else _ending_in(strategy, output)
         self._system_prompt = system_prompt
-        self._deps = deps
-        self._tools = list(tools)
-        plan = Plan(self._strategy, as_model(model), self._tools, system_prompt or "")
-        self._runner = Runner(plan, open_store(store), Limits(max_steps, max_tokens, max_cost, max_seconds), observers)
+        self.tools = tuple(tools)
+        """The tools that it was given, without those that its nodes bring."""
+        plan = Plan(self._strategy, as_model(model), self.tools, system_prompt or "")
+        limits = Limits(max_steps, max_tokens, max_cost, max_seconds)
+        self._runner = Runner(plan, open_store(store), limits, observers, deps)
 
     @property
     def model(self) -> Model:
@@ -99,7 +100,7 @@ class Agent(Generic[Output]):
 
     async def run(self, task: Any = None, *, session: str | None = None, deps: Any = None) -> RunResult[Output]:
         """Run the strategy on `task`. The same `session` again continues the conversation."""
-        return await self._runner.start(task, session, None, self._deps_or(deps))
+        return await self._runner.start(task, session, None, deps)
 
     def run_sync(self, task: Any = None, *, session: str | None = None, deps: Any = None) -> RunResult[Output]:
         """`run` for code that is not async. It also works in a notebook."""
@@ -107,7 +108,7 @@ class Agent(Generic[Output]):
 
     def stream(self, task: Any = None, *, session: str | None = None, deps: Any = None) -> RunStream[Output]:
         """`run`, giving each event as it happens and the model's text piece by piece."""
-        return RunStream(lambda listener: self._runner.start(task, session, listener, self._deps_or(deps)))
+        return RunStream(lambda listener: self._runner.start(task, session, listener, deps))
 
     async def resume(
         self,
@@ -123,8 +124,7 @@ class Agent(Generic[Output]):
         A finished run just gives its result, and so does a paused one that gets no answer. With
         `question`, the one that was seen or its id, an answer sent twice cannot go to the next.
         """
-        seen = question.id if isinstance(question, Question) else question
-        return await self._runner.resume(session, answer, seen, allow_changed_graph, None, self._deps_or(deps))
+        return await self._runner.resume(session, answer, question, allow_changed_graph, None, deps)
 
     def resume_sync(
         self,
@@ -140,6 +140,25 @@ class Agent(Generic[Output]):
             self.resume(session, answer, question=question, allow_changed_graph=allow_changed_graph, deps=deps)
         )
 
+    def stream_resume(
+        self,
+        session: str,
+        answer: Any = NO_ANSWER,
+        *,
+        question: Question | int | None = None,
+        allow_changed_graph: bool = False,
+        deps: Any = None,
+    ) -> RunStream[Output]:
+        """`resume`, giving each event as it happens and the model's text piece by piece."""
+        return RunStream(
+            lambda listener: self._runner.resume(session, answer, question, allow_changed_graph, listener, deps)
+        )
+
+    async def compress(self, session: str) -> list[Event]:
+        """Compress a session's history between two runs, as this agent's graph would. Gives the events written."""
+        own = (self._strategy.node(path) for path in self._strategy.find("compress"))
+        return await self._runner.between_runs(session, next(own, None) or Compress())
+
     async def abandon(self, session: str) -> None:
         """Give up an unfinished run. The conversation stays, and none of your own nodes is run."""
         await self._runner.abandon(session)
@@ -149,7 +168,7 @@ class Agent(Generic[Output]):
 
         Any agent on the same store can continue the copy, with `resume` or with `run`.
         """
-        return await housekeeping.fork(self.store, session, at, name)
+        return await fork(self.store, session, at, name)
 
     async def roll_back(self, session: str, to: str | int) -> Rollback:
         """Take a session back to the exchange with the message `to`, undoing later calls where tools say how."""
@@ -160,24 +179,36 @@ class Agent(Generic[Output]):
 
         It runs inside the caller's session, on the caller's limits as well as its own.
         """
-        return sub_agent_tool(name, description, self._runner.plan, self._runner.limits, self._deps)
+        own = self._runner
+        return Tool.from_graph(SubAgent(own.plan, own.limits, own.deps), name=name, description=description)
 
-    def _deps_or(self, given: Any) -> Any:
-        return self._deps if given is None else given
+    def replace(self, **changes: Any) -> "Agent":
+        """An agent like this one, on the same store, but for the arguments that are given."""
+        own = self._runner
+        same = {"model": self.model, "tools": self.tools, "strategy": self._strategy, "store": self.store}
+        same |= {"system_prompt": self._system_prompt, "deps": own.deps, "on_event": own.observers}
+        return Agent(**{**same, **own.limits.settings, **changes})
 
-    def _resume_stream(
-        self, session: str, answer: Any = NO_ANSWER, question: int | None = None, allow_changed_graph: bool = False
-    ) -> RunStream[Output]:
-        return RunStream(
-            lambda listener: self._runner.resume(session, answer, question, allow_changed_graph, listener, self._deps)
-        )
 
-    async def _compress_now(self, session: str) -> list[Event]:
-        own = (node for node in self._strategy._paths().values() if isinstance(node, Compress))
-        return await self._runner.between_runs(session, next(own, None) or Compress())
+def runner_of(agent: Agent[Any]) -> Runner:
+    """For workers and experiments, which run an agent's plan under limits and on a store of their own."""
+    return agent._runner  # noqa: SLF001
 
-    def _changed(self, **changes: Any) -> "Agent":
-        """An agent like this one, but for the given arguments."""
-        same = {"model": self.model, "tools": self._tools, "strategy": self._strategy, "store": self.store}
-        same |= {"system_prompt": self._system_prompt, "deps": self._deps, "on_event": self._runner.observers}
-        return Agent(**{**same, **self._runner.limits.settings, **changes})
+
+def _ending_in(strategy: Strategy, kind: Any) -> Strategy:
+    """A copy whose output has this type. The model is told so at the start, which often saves the last call."""
+
+    def as_reply(ctx: Context, value: Any) -> Any:
+        """A subgraph's answer is text, which Compress would take for more input although it is in the history."""
+        said = ctx.history.messages[-1:]
+        return Reply(value) if said and said[0].role == "assistant" and said[0].content == value else value
+
+    ending, node = strategy.copy(), StructuredOutput(kind, from_text=True)
+    told = f"Give your final answer as JSON alone, in this schema: {json.dumps(node.schema, ensure_ascii=False)}"
+    ending.instructions = f"{ending.instructions}\n\n{told}".strip()
+    ending.insert(node, before=FINISH, name="output")
+    for path in strategy.find("compress")[:1]:
+        compress = ending.add(strategy.node(path), "compress_for_output")
+        ending.edge("output", compress, on_error=ContextOverflowError, transform=as_reply)
+        ending.edge(compress, "output")
+    return ending

@@ -48,7 +48,7 @@ class ToolError(StrategraphError):
 class ModelError(StrategraphError):
     """A model could not be loaded or called."""
 
-    _rejected = ""
+    rejected = ""
     """What the provider refused, and so would refuse again: the "request", or its "content" by a filter."""
 
 
@@ -68,7 +68,8 @@ class ContextOverflowError(ModelError):
     before it reached the provider.
     """
 
-    _model = _detail = ""
+    model = detail = ""
+    """The name of the model that refused, and what its provider said."""
 
     def __init__(self, message: str, window: int | None = None, sent: bool = True) -> None:
         super().__init__(message)
@@ -83,7 +84,8 @@ class CompressionError(StrategraphError):
 class LimitExceededError(StrategraphError):
     """A run reached a limit. `limit` is the name of the setting, such as "max_steps"."""
 
-    _allowance: object = None
+    raised_by: object = None
+    """Tells a sub-agent's own limit from its caller's."""
 
     def __init__(self, message: str, limit: str = "") -> None:
         super().__init__(message)

@@ -7,12 +7,13 @@ from typing import Any
 
 from strategraph._callables import must_await
 from strategraph.errors import ConfigurationError, ModelError
+from strategraph.graph.edge import FINISH, START
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.model import Model
-from strategraph.llm.request import Completion, Request, Usage, finish_reason_of
+from strategraph.llm.request import Completion, Reply, Request
 from strategraph.runtime.result import RunResult
-from strategraph.tools.results import Reply
+from strategraph.stores.contract import check_store
 
 __all__ = [
     "Request",
@@ -22,10 +23,10 @@ __all__ = [
     "assert_path",
     "assert_visited",
     "call",
+    "check_store",
 ]
 
 Answer = str | ToolCall | Sequence[str | ToolCall] | Message | Reply | Exception
-_UNCOUNTED = Usage(calls=1)
 
 
 def call(name: str, /, **arguments: Any) -> ToolCall:
@@ -56,11 +57,11 @@ class ScriptedModel(Model):
             raise ConfigurationError(f"A script is a list of answers or a function, not {script!r}.")
         self._script = script if callable(script) else iter(script)
         self._call_numbers = itertools.count(1)
-        self._ready = True
         self.requests: list[Request] = []
         """Every request that it was sent."""
 
-    async def _send(self, request: Request) -> Completion:
+    async def send(self, request: Request) -> Completion:
+        """Give the next answer of the script."""
         self.requests.append(Request(request.messages, request.tools, request.params))
         if callable(self._script):
             answer: Any = self._script(request)
@@ -69,15 +70,15 @@ class ScriptedModel(Model):
             raise ModelError(f"The script has no answer for request {len(self.requests)}. Add one to it.")
         if isinstance(answer, Exception):
             raise answer
-        reported = None
+        reported: Any = "stop"
         if isinstance(answer, Reply):
             answer, reported = [answer.text, *answer.tool_calls], answer.finish_reason
-        message = answer._copy(None) if isinstance(answer, Message) else self._message(answer)
-        if request._on_token and message.content:
+        message = answer if isinstance(answer, Message) else self._message(answer)
+        if request.on_token and message.content:
             first, *rest = message.content.split(" ")
             for piece in (first, *(f" {word}" for word in rest)):
-                request._on_token("text", piece)
-        return Completion(message, self.name, _UNCOUNTED, finish_reason_of(message, reported, request), free=True)
+                request.on_token("text", piece)
+        return Completion(message, finish_reason=reported, free=True)
 
     def _message(self, answer: Answer) -> Message:
         text, calls = "", []
@@ -129,5 +130,6 @@ def assert_visited(result: RunResult, node: str, times: int | None = None) -> No
 
 
 def _has_edge(strategy: Strategy, source: str, target: str, label: str | None) -> bool:
-    strategy._check_ends(source, target)
+    for name in {source, target} - {START, FINISH}:
+        strategy.node(name)  # It refuses an unknown name.
     return any((e.source, e.target) == (source, target) and label in (None, e.label) for e in strategy.edges)

@@ -59,10 +59,10 @@ def files_for(page):
 )
 async def test_code_blocks_run(page, tmp_path, monkeypatch):
     async def prepared(self):
-        self._ready = True
+        pass
 
-    monkeypatch.setattr(Model, "_prepare", prepared)
-    monkeypatch.setattr(Model, "_send", ScriptedModel(lambda request: "An answer.")._send)
+    monkeypatch.setattr(Model, "prepare", prepared)
+    monkeypatch.setattr(Model, "send", ScriptedModel(lambda request: "An answer.").send)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     monkeypatch.chdir(tmp_path)
     files_for(page)

@@ -11,6 +11,7 @@ EXPECTED = {
     "mcp_tools": ["shop_stock", "12 of rope in stock."],
     "memory": ["Only set deleted_at", "Every endpoint needs a test."],
     "branches": ["FOR: A.TXT; B.TXT; C.TXT (3 words)"],
+    "own_store": ["passes the checks", "Hello, Ann.", "Your name is Ann."],
     "prebuilts": [f"{name}: Take a coat." for name in ("react", "reflect", "plan_and_execute")] + ["city? Take a"],
     "sub_agent": ["tool: The disk filled at 03:12.", "4 model calls"],
     "subgraphs": ["research/call_llm -> research/execute_tool -> research/send_tool_result -> research", "1932!"],

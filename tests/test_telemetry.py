@@ -7,9 +7,8 @@ from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from strategraph import FINISH, START, Agent, Strategy
+from strategraph import FINISH, START, Agent, ConfigurationError, ModelError, NodeError, StoreError, Strategy
 from strategraph.compression import SlidingWindow
-from strategraph.errors import ConfigurationError, ModelError, NodeError, StoreError
 from strategraph.nodes import Approve, CallLLM, ExecuteTool, Map, SendToolResult
 from strategraph.strategies import single_run, single_run_with_history_compression
 from strategraph.telemetry import OpenTelemetry
@@ -167,7 +166,7 @@ async def test_a_store_that_fails_leaves_no_span_open(traces, monkeypatch):
         raise StoreError("The disk is full.")
 
     def fill() -> None:
-        monkeypatch.setattr(type(agent._runner.store), "append", full)
+        monkeypatch.setattr(type(agent.store), "append", full)
 
     agent = traces.agent([call("fill")], [fill])
     task = asyncio.create_task(agent.run("Go."))

@@ -1,38 +1,23 @@
-"""The `strategraph` command. One file a command."""
+"""The `strategraph` command. Each file holds one command, a family of them, or what they share."""
 
 import sys
 
 import typer
 
-from strategraph.cli import (
-    chat,
-    check,
-    client,
-    compare,
-    diff,
-    draw,
-    eject,
-    fork,
-    memory,
-    resume,
-    run,
-    sessions,
-    trace,
-    worker,
-)
-from strategraph.cli.terminal import say
+from strategraph.cli import chat, client, compare, draw, eject, memory, run, sessions, worker
+from strategraph.cli.output import say
 from strategraph.errors import StrategraphError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     run.run,
     chat.chat,
-    resume.resume,
-    fork.fork,
-    trace.trace,
+    run.resume,
+    sessions.fork,
+    sessions.trace,
     draw.draw,
-    diff.diff,
-    check.check,
+    draw.diff,
+    draw.check,
     eject.eject,
     worker.worker,
 ):

@@ -1,50 +1,28 @@
-"""strategraph chat"""
+"""strategraph chat: one session, a run for each line that is typed."""
 
 import contextlib
 import secrets
 import sys
 
-import typer
-
 from strategraph._threads import run_blocking
 from strategraph.agent import Agent
 from strategraph.cli import options
-from strategraph.cli.driving import as_text, drive
-from strategraph.cli.progress import Progress
+from strategraph.cli.driving import Progress, as_text, drive
+from strategraph.cli.output import answer, say
 from strategraph.cli.setup import Setup
-from strategraph.cli.terminal import answer, say
 from strategraph.errors import SessionError, StrategraphError
 from strategraph.log.events import EventType
+from strategraph.runtime.result import RunStream
 from strategraph.runtime.runner import UnfinishedRunError
-from strategraph.runtime.stream import RunStream
 
 _HELP = "/compress shortens the history now. /resume and /abandon deal with an unfinished run. /exit or Ctrl-D ends."
 
 
-def chat(
-    context: typer.Context,
-    model: options.Model = None,
-    api_base: options.ApiBase = None,
-    strategy: options.Strategy = None,
-    agent: options.OwnAgent = None,
-    context_window: options.ContextWindow = None,
-    max_steps: options.MaxSteps = None,
-    max_cost: options.MaxCost = None,
-    session: options.Session = None,
-    store: options.Store = None,
-    no_store: options.NoStore = False,
-    memory: options.Memory = False,
-    user: options.User = None,
-    yes: options.Yes = False,
-    retrieval_model: options.RetrievalModel = None,
-    mcp: options.Mcp = None,
-    allow_secret: options.AllowSecret = None,
-    env: options.Env = None,
-) -> None:
+@options.group(Setup)
+def chat(setup: Setup, session: options.Session = None) -> None:
     """Talk to the agent of `run`, turn by turn. Ctrl-C stops a turn and keeps the chat."""
-    setup = Setup.of(context.params)
     with setup.opened(session) as built:
-        _converse(built, session or secrets.token_hex(6), yes)
+        _converse(built, session or secrets.token_hex(6), setup.yes)
 
 
 def _converse(agent: Agent, name: str, yes: bool) -> None:
@@ -57,7 +35,7 @@ def _converse(agent: Agent, name: str, yes: bool) -> None:
             if line in ("/exit", "/quit"):
                 return
             if line:
-                _obey(agent, name, line, yes)
+                _handle_line(agent, name, line, yes)
         except EOFError:
             return
         except KeyboardInterrupt:
@@ -68,11 +46,11 @@ def _converse(agent: Agent, name: str, yes: bool) -> None:
                 say("Here, type /resume or /abandon.")
 
 
-def _obey(agent: Agent, session: str, line: str, yes: bool) -> None:
+def _handle_line(agent: Agent, session: str, line: str, yes: bool) -> None:
     if line == "/compress":
         _compress(agent, session)
     elif line == "/resume":
-        _turn(agent, agent._resume_stream(session), yes)
+        _turn(agent, agent.stream_resume(session), yes)
     elif line == "/abandon":
         run_blocking(agent.abandon(session))
     elif line.startswith("/") and line[1:].isalpha():  # A path such as /tmp/x is a message.
@@ -91,7 +69,7 @@ def _turn(agent: Agent, stream: RunStream, yes: bool) -> None:
 
 def _compress(agent: Agent, session: str) -> None:
     try:
-        events = run_blocking(agent._compress_now(session))
+        events = run_blocking(agent.compress(session))
     except SessionError:
         if run_blocking(agent.store.read(session, limit=1)):
             raise

@@ -1,4 +1,4 @@
-"""strategraph client"""
+"""strategraph client submit | watch | result | answer | resume | cancel"""
 
 import dataclasses
 import json
@@ -10,49 +10,45 @@ from typing import Annotated
 import typer
 
 from strategraph._threads import run_blocking
-from strategraph.cli import temporal_options as options
-from strategraph.cli.driving import PAUSED_EXIT_CODE, as_text, parsed_answer
-from strategraph.cli.options import Session, SessionName
-from strategraph.cli.progress import Progress
-from strategraph.cli.storage import load_session
-from strategraph.cli.terminal import answer as show
-from strategraph.cli.terminal import say
+from strategraph.cli import options
+from strategraph.cli.driving import PAUSED_EXIT_CODE, Progress, as_text, parsed_answer
+from strategraph.cli.options import Servers, Session, SessionName
+from strategraph.cli.output import answer as show
+from strategraph.cli.output import say
+from strategraph.cli.targets import load_session
 from strategraph.distributed import Client, requests
-from strategraph.distributed.settings import DEFAULT_QUEUE, shared_store
+from strategraph.distributed.shared import shared_store
 from strategraph.errors import SessionError, StrategraphError
-from strategraph.runtime.questions import Question
-from strategraph.stores.postgres_url import without_password
+from strategraph.log.events import Question
+from strategraph.stores.opening import without_password
 
 app = typer.Typer(no_args_is_help=True, help="Give runs to workers, and follow them.")
 _ChangedGraph = Annotated[bool, typer.Option("--allow-changed-graph", help="Go on with the workers' new strategy.")]
 
 
 @app.command()
+@options.group(Servers)
 def submit(
+    servers: Servers,
     task: Annotated[str, typer.Argument(metavar="TASK", help="Or - to read it from standard input.")],
     session: Session = None,
     key: Annotated[str | None, typer.Option(help="Makes a repeat count once, even after the run has ended.")] = None,
-    store: options.Store = None,
-    temporal: options.Temporal = None,
-    namespace: options.Namespace = None,
-    task_queue: options.TaskQueue = DEFAULT_QUEUE,
 ) -> None:
     """Queue a run and print its session. A repeat of the task still under way gives no second run."""
-    client = _client(store, temporal, namespace, task_queue)
+    client = _client(servers)
     show(run_blocking(client.submit(sys.stdin.read() if task == "-" else task, session=session, key=key)))
 
 
 @app.command()
+@options.group(Servers, without="task_queue")
 def watch(
+    servers: Servers,
     session: SessionName,
     after: Annotated[int, typer.Option(min=0, metavar="SEQ", help="Leave out events up to this one.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print each event as a line of JSON, and no result.")] = False,
-    store: options.Store = None,
-    temporal: options.Temporal = None,
-    namespace: options.Namespace = None,
 ) -> None:
     """Show a session's progress until its run ends or pauses, then its result."""
-    client, progress = _client(store, temporal, namespace), Progress()
+    client, progress = _client(servers), Progress()
 
     async def follow() -> None:
         async for event in client.watch(session, after=after):
@@ -63,34 +59,28 @@ def watch(
 
     run_blocking(follow())
     if not as_json:
-        _show_result(client, session, _as_options(store, temporal, namespace))
+        _show_result(client, session, servers)
 
 
 @app.command()
-def result(
-    session: SessionName,
-    store: options.Store = None,
-    temporal: options.Temporal = None,
-    namespace: options.Namespace = None,
-) -> None:
+@options.group(Servers, without="task_queue")
+def result(servers: Servers, session: SessionName) -> None:
     """Wait for a session's run, and print its answer."""
-    _show_result(_client(store, temporal, namespace), session, _as_options(store, temporal, namespace))
+    _show_result(_client(servers), session, servers)
 
 
 @app.command()
+@options.group(Servers)
 def answer(
+    servers: Servers,
     session: SessionName,
     text: Annotated[str, typer.Argument(metavar="ANSWER", help="Text; for an approval, yes or 'no: REASON'.")],
     question: Annotated[int, typer.Option(metavar="ID", help="As watch and result show it.")],
     allow_changed_graph: _ChangedGraph = False,
-    store: options.Store = None,
-    temporal: options.Temporal = None,
-    namespace: options.Namespace = None,
-    task_queue: options.TaskQueue = DEFAULT_QUEUE,
 ) -> None:
     """Answer a paused run's question. The task queue counts only for a run that no worker has had."""
-    client = _client(store, temporal, namespace, task_queue)
-    state = load_session(client._store, session)
+    client = _client(servers)
+    state = load_session(shared_store(servers.store), session)
     # The log has it for an answer that is sent again, and the run if the log was trimmed.
     asked = next((event.data for event in state.events if event.seq == question), {})
     asked = state.run.question if question == state.run.question_id else asked
@@ -99,54 +89,46 @@ def answer(
 
 
 @app.command()
-def resume(
-    session: SessionName,
-    allow_changed_graph: _ChangedGraph = False,
-    store: options.Store = None,
-    temporal: options.Temporal = None,
-    namespace: options.Namespace = None,
-    task_queue: options.TaskQueue = DEFAULT_QUEUE,
-) -> None:
+@options.group(Servers)
+def resume(servers: Servers, session: SessionName, allow_changed_graph: _ChangedGraph = False) -> None:
     """Queue the rest of a run that failed, reached a limit or was cancelled."""
-    client = _client(store, temporal, namespace, task_queue)
-    run_blocking(client.resume(session, allow_changed_graph=allow_changed_graph))
+    run_blocking(_client(servers).resume(session, allow_changed_graph=allow_changed_graph))
 
 
 @app.command()
-def cancel(
-    session: SessionName,
-    store: options.Store = None,
-    temporal: options.Temporal = None,
-    namespace: options.Namespace = None,
-) -> None:
+@options.group(Servers, without="task_queue")
+def cancel(servers: Servers, session: SessionName) -> None:
     """Stop a run that is queued, running or paused."""
-    run_blocking(_client(store, temporal, namespace).cancel(session))
+    run_blocking(_client(servers).cancel(session))
 
 
-def _client(store: str | None, temporal: str | None, namespace: str | None, queue: str = DEFAULT_QUEUE) -> Client:
-    return Client(shared_store(store), temporal=temporal, namespace=namespace, task_queue=queue)
+def _client(servers: Servers) -> Client:
+    store = shared_store(servers.store)
+    return Client(store, temporal=servers.temporal, namespace=servers.namespace, task_queue=servers.task_queue)
 
 
-def _as_options(store: str | None, temporal: str | None, namespace: str | None) -> list[str]:
+def _as_options(servers: Servers) -> list[str]:
     """What a suggested command needs in order to reach the same servers."""
+    store = servers.store
     store = without_password(store) if store and store != os.environ.get("STRATEGRAPH_STORE") else None
-    given = {"--store": store, "--temporal": temporal, "--namespace": namespace}
+    given = {"--store": store, "--temporal": servers.temporal, "--namespace": servers.namespace}
     return [word for option, value in given.items() if value for word in (option, value)]
 
 
-def _show_result(client: Client, session: str, reach: list[str]) -> None:
+def _show_result(client: Client, session: str, servers: Servers) -> None:
+    flags = _as_options(servers)
     try:
         ended = run_blocking(client.result(session))
     except StrategraphError as error:
         if error.result and error.result.question:
-            _show_question(session, error.result.question, reach)
+            _show_question(session, error.result.question, flags)
         elif error.result and error.result.run:
-            queue = requests.queue_of(load_session(client._store, session))
-            words = [session, *reach, *(["--task-queue", queue] if queue else [])]
+            queue = requests.queue_of(load_session(shared_store(servers.store), session))
+            words = [session, *flags, *(["--task-queue", queue] if queue else [])]
             say(f"To go on: strategraph client resume {shlex.join(words)}", "dim")
         raise
     if ended.question:
-        _show_question(session, ended.question, reach)
+        _show_question(session, ended.question, flags)
         raise typer.Exit(PAUSED_EXIT_CODE)
     if ended.status != "finished":
         raise SessionError(
@@ -156,6 +138,6 @@ def _show_result(client: Client, session: str, reach: list[str]) -> None:
     show(as_text(ended.output))
 
 
-def _show_question(session: str, question: Question, reach: list[str]) -> None:
+def _show_question(session: str, question: Question, flags: list[str]) -> None:
     say(f"Paused: {question.text}", "bold")
-    say(f"To answer: strategraph client answer {shlex.join([session, 'TEXT', *reach])} --question {question.id}")
+    say(f"To answer: strategraph client answer {shlex.join([session, 'TEXT', *flags])} --question {question.id}")

@@ -1,4 +1,4 @@
-"""strategraph compare"""
+"""strategraph compare: `experiments.compare`, with its results as a table or in files."""
 
 import ast
 import contextlib
@@ -7,16 +7,72 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich.progress import Progress
 from typer.core import TyperCommand
 
+from strategraph import experiments
 from strategraph._files import NotTextError, text_of
-from strategraph.cli.outputs import STANDARD_OUTPUT, check_writable, may_overwrite, write
-from strategraph.cli.targets import load_object, printing_aside
-from strategraph.cli.terminal import errors, say
+from strategraph.cli.output import STANDARD_OUTPUT, check_writable, errors, may_overwrite, prints_to_stderr, say, write
+from strategraph.cli.targets import load_object
 from strategraph.errors import ConfigurationError
 from strategraph.llm.model import Model
 
 _LARGEST_FACTS_FILE = 1_000_000
+
+
+def compare(
+    files: Annotated[list[Path], typer.Argument(metavar="FILES", help="Transcripts, or folders of them.")],
+    window: Annotated[
+        int, typer.Option("--window", "--context-window", help="The context window to replay at, in tokens.")
+    ],
+    variant: Annotated[
+        list[str] | None, typer.Option(help="A name or file.py:name. Repeat it. By default, the built-in ones.")
+    ] = None,
+    sweep: Annotated[
+        list[str] | None, typer.Option(help="Such as threshold=0.5,0.8 or keep_last=1,5. Repeat it.")
+    ] = None,
+    retrieval_model: Annotated[str | None, typer.Option(help="The model for compressors that need one.")] = None,
+    api_base: Annotated[str | None, typer.Option(help="The URL of that model's server.")] = None,
+    fact: Annotated[list[str] | None, typer.Option(help="Text that should survive to the end. Repeat it.")] = None,
+    facts: Annotated[Path | None, typer.Option(help="A file of such facts, one a line.")] = None,
+    prices: Annotated[
+        str | None, typer.Option(help="A model's name, or dollars a million tokens as IN or IN,OUT.")
+    ] = None,
+    json: Annotated[Path | None, typer.Option(metavar="[FILE]", help="JSON, to standard output or a file.")] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="[FILE]", help="CSV, to standard output or a file.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report.")] = None,
+) -> None:
+    """Replay recorded runs through each compressor, and show what it would have cost and lost."""
+    outputs = [path.resolve() for path in (json, csv, html) if path]
+    if len(set(outputs)) < len(outputs):
+        raise ConfigurationError("Only one of --json, --csv and --html can go to one place. Name a file for each.")
+    for path in (json, csv, html):
+        check_writable(path)
+    swept: dict[str, list[Any]] = {}
+    for setting, values in map(_parse_sweep, sweep or ()):
+        swept.setdefault(setting, []).extend(values)
+    if api_base and not retrieval_model:
+        raise ConfigurationError("--api-base needs --retrieval-model too.")
+    with prints_to_stderr(), _progress_bar() as advance:
+        comparison = experiments.compare(
+            *files,
+            window=window,
+            variants={name: load_object(name) if _is_target(name) else name for name in variant} if variant else None,
+            sweep=swept,
+            retrieval_model=retrieval_model and Model(retrieval_model, api_base=api_base),
+            facts=[*(fact or ()), *(_read_facts(facts) if facts else ())],
+            prices=prices and _parse_prices(prices),
+            on_progress=advance,
+        )
+    for warning in comparison.warnings:
+        say(f"Warning: {warning}", "yellow")
+    if STANDARD_OUTPUT not in (json, csv, html):
+        print(comparison)
+    # Excel reads a CSV file as UTF-8 only if it starts with the mark.
+    for path, render in ((json, comparison.to_json), (csv, comparison.to_csv), (html, comparison.to_html)):
+        if path:
+            content = render()
+            write(path, content, "utf-8-sig" if path is csv and not content.isascii() else "utf-8")
 
 
 class CompareCommand(TyperCommand):
@@ -44,63 +100,6 @@ class CompareCommand(TyperCommand):
 
 def _is_output(name: str) -> bool:
     return not name.startswith("-") and not Path(name).is_dir() and may_overwrite(Path(name))
-
-
-def compare(
-    files: Annotated[list[Path], typer.Argument(metavar="FILES", help="Transcripts, or folders of them.")],
-    window: Annotated[
-        int, typer.Option("--window", "--context-window", help="The context window to replay at, in tokens.")
-    ],
-    variant: Annotated[
-        list[str] | None, typer.Option(help="A name or file.py:name. Repeat it. By default, the built-in ones.")
-    ] = None,
-    sweep: Annotated[
-        list[str] | None, typer.Option(help="Such as threshold=0.5,0.8 or keep_last=1,5. Repeat it.")
-    ] = None,
-    retrieval_model: Annotated[str | None, typer.Option(help="The model for compressors that need one.")] = None,
-    api_base: Annotated[str | None, typer.Option(help="The URL of that model's server.")] = None,
-    fact: Annotated[list[str] | None, typer.Option(help="Text that should survive to the end. Repeat it.")] = None,
-    facts: Annotated[Path | None, typer.Option(help="A file of such facts, one a line.")] = None,
-    prices: Annotated[
-        str | None, typer.Option(help="A model's name, or dollars a million tokens as IN or IN,OUT.")
-    ] = None,
-    json: Annotated[Path | None, typer.Option(metavar="[FILE]", help="JSON, to standard output or a file.")] = None,
-    csv: Annotated[Path | None, typer.Option(metavar="[FILE]", help="CSV, to standard output or a file.")] = None,
-    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report.")] = None,
-) -> None:
-    """Replay recorded runs through each compressor, and show what it would have cost and lost."""
-    from strategraph import experiments
-
-    outputs = [path.resolve() for path in (json, csv, html) if path]
-    if len(set(outputs)) < len(outputs):
-        raise ConfigurationError("Only one of --json, --csv and --html can go to one place. Name a file for each.")
-    for path in (json, csv, html):
-        check_writable(path)
-    swept: dict[str, list[Any]] = {}
-    for setting, values in map(_parse_sweep, sweep or ()):
-        swept.setdefault(setting, []).extend(values)
-    if api_base and not retrieval_model:
-        raise ConfigurationError("--api-base needs --retrieval-model too.")
-    with printing_aside(), _progress_bar() as advance:
-        comparison = experiments.compare(
-            *files,
-            window=window,
-            variants={name: load_object(name) if _is_target(name) else name for name in variant} if variant else None,
-            sweep=swept,
-            retrieval_model=retrieval_model and Model(retrieval_model, api_base=api_base),
-            facts=[*(fact or ()), *(_read_facts(facts) if facts else ())],
-            prices=prices and _parse_prices(prices),
-            on_progress=advance,
-        )
-    for warning in comparison.warnings:
-        say(f"Warning: {warning}", "yellow")
-    if STANDARD_OUTPUT not in (json, csv, html):
-        print(comparison)
-    # Excel reads a CSV file as UTF-8 only if it starts with the mark.
-    for path, render in ((json, comparison.to_json), (csv, comparison.to_csv), (html, comparison.to_html)):
-        if path:
-            content = render()
-            write(path, content, "utf-8-sig" if path is csv and not content.isascii() else "utf-8")
 
 
 def _is_target(name: str) -> bool:
@@ -139,8 +138,6 @@ def _read_facts(path: Path) -> list[str]:
 
 @contextlib.contextmanager
 def _progress_bar() -> Iterator[Callable[[int, int], None]]:
-    from rich.progress import Progress
-
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
         task = bar.add_task("Replaying", total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

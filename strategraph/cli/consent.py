@@ -5,10 +5,11 @@ from collections.abc import Collection
 from typing import Any
 
 from strategraph.cli.graphs import changed_throughout
+from strategraph.graph.spec import Spec, spec_of, with_role
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import ToolCall
-from strategraph.nodes import Approve, ExecuteTool
-from strategraph.tools.results import Reply
+from strategraph.llm.request import Reply
+from strategraph.nodes import Approve
 from strategraph.tools.tool import Tool
 
 _NOBODY = (
@@ -20,18 +21,19 @@ _NOBODY = (
 class Consent(Approve):
     """Takes the place of an `Approve`, so that the graph has the same shape however a session is resumed."""
 
-    def __init__(self, rule: Approve, yes: bool, mcp_tools: Collection[str]) -> None:
-        super().__init__(rule._guarded, when=rule._when)
-        self._functions = rule._functions
+    def __init__(self, rule: Any, yes: bool, mcp_tools: Collection[str]) -> None:
+        super().__init__(spec_of(rule).guards, when=getattr(rule, "when", None))
         self._yes, self._mcp_tools = yes, mcp_tools
 
-    def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
-        if self._yes or self._guarded == []:
-            return "guard", ["allows all: --yes" if self._yes else "asks about the tools of --mcp"]
-        return super()._describe(agent_model)
+    def spec(self) -> Spec:
+        if not (self._yes or self.guards == ()):
+            return super().spec()
+        return Spec(
+            "approval", ["allows all: --yes" if self._yes else "asks about the tools of --mcp"], guards=self.guards
+        )
 
-    def _guards(self, reply: Reply, call: ToolCall, tool: Tool[..., Any]) -> bool:
-        if self._yes or not (tool.name in self._mcp_tools or super()._guards(reply, call, tool)):
+    def needs_approval(self, reply: Reply, call: ToolCall, called: Tool[..., Any]) -> bool:
+        if self._yes or not (called.name in self._mcp_tools or super().needs_approval(reply, call, called)):
             return False
         if not at_a_terminal():
             reply.deny(call, _NOBODY)
@@ -50,13 +52,12 @@ def with_consent(strategy: Strategy, *, built_in: bool, yes: bool, mcp_tools: Co
     """A copy in which MCP tools need approval. Without --yes, a user's own `Approve` is left to pause."""
 
     def change(s: Strategy) -> None:
-        approvals = {name: node for name, node in s.nodes.items() if isinstance(node, Approve)}
+        approvals = {name: s.nodes[name] for name in with_role(s, "approval")}
         if built_in or yes:
             for name, node in approvals.items():
                 s.replace(name, Consent(node, yes, mcp_tools or ()))
         if mcp_tools is not None and not (built_in and approvals):
-            for name, executor in list(s.nodes.items()):
-                if isinstance(executor, ExecuteTool):
-                    s.insert(Consent(Approve([]), yes, mcp_tools), before=name, name=f"approve_mcp_before_{name}")
+            for name in with_role(s, "tools"):
+                s.insert(Consent(Approve([]), yes, mcp_tools), before=name, name=f"approve_mcp_before_{name}")
 
     return changed_throughout(strategy, change)

@@ -1,35 +1,83 @@
-"""Watching a run from the terminal, and putting its questions to whoever is there."""
+"""Following a run from the terminal: showing its events, and putting its questions to whoever is there."""
 
 import json
 import sys
-from pathlib import Path
 from typing import Any
 
-import typer
-
+from strategraph._text import counted, one_line
 from strategraph._threads import run_blocking
 from strategraph.agent import Agent
-from strategraph.cli.consent import at_a_terminal
-from strategraph.cli.outputs import write
-from strategraph.cli.progress import Progress
-from strategraph.cli.setup import Setup
-from strategraph.cli.targets import printing_aside
-from strategraph.cli.terminal import answer, say
-from strategraph.errors import ConfigurationError, StrategraphError
+from strategraph.cli.consent import was_denied_unasked
+from strategraph.cli.output import prints_to_stderr, say
+from strategraph.errors import ConfigurationError
+from strategraph.log.events import Event, EventType, Question
 from strategraph.nodes import Approve
-from strategraph.runtime.questions import Question
-from strategraph.runtime.result import RunResult
-from strategraph.runtime.runner import UnfinishedRunError
-from strategraph.runtime.stream import RunStream
-from strategraph.stores.memory import MemoryStore
+from strategraph.runtime.result import RunResult, RunStream
 from strategraph.tools.plain_data import json_text
 
 PAUSED_EXIT_CODE = 3
 
 
+class Progress:
+    """Shows a run's events on standard error as they happen."""
+
+    def __init__(self, token_style: str = "dim") -> None:
+        self.session = ""
+        self.has_progressed = False
+        self.last_text = ""
+        """The latest reply, if it was shown as it streamed."""
+        self._token_style = token_style
+        self._mid_line = False
+
+    async def follow(self, stream: RunStream) -> RunResult:
+        async with stream:
+            async for event in stream:
+                self.show(event)
+        return stream.result
+
+    def show(self, event: Event) -> None:
+        data, self.session = event.data, event.session
+        self.has_progressed |= event.type in (EventType.MODEL_CALL, EventType.RUN_RESUMED)
+        indent = "  " * event.scope.count("]")  # A sub-agent's or a branch's calls.
+        match event.type:
+            case EventType.TOKEN if sys.stderr.isatty():  # In a log file it would only repeat the answer.
+                say(data["text"], self._token_style if data["kind"] == "text" else "dim", end="")
+                self._mid_line = True
+            case EventType.MESSAGE if data["role"] == "tool" and was_denied_unasked(data["content"]):
+                self.line("  denied: there is no terminal to ask. Pass --yes to allow such calls.", "yellow")
+            case EventType.MESSAGE:
+                self.last_text = data["content"] if self._mid_line else ""
+                for call in data.get("tool_calls", ()):
+                    self.line(f"{indent}> {one_line(call['name'], 60)} {one_line(call['arguments'], 120)}", "cyan")
+            case EventType.TOOL_FINISHED if data["is_error"]:
+                self.line(f"  {data['name']} failed, and the model is told why", "yellow")
+            case EventType.COMPRESSION:
+                sizes = f"{data['before']['tokens']:,} to {data['after']['tokens']:,}"
+                self.line(f"~ compressed the history from {sizes} tokens", "magenta")
+            case EventType.RETRY:
+                self.line(f"! {data['error']}; trying {data['model']} in {data['wait']:.1f} s", "yellow")
+            case EventType.RUN_ENDED:
+                self._end_line()
+
+    def summarise(self, result: RunResult, stored: bool) -> None:
+        usage = result.usage
+        where = f"; session {result.session}" if stored else ""
+        cost = "" if usage.cost is None else f", ${usage.cost:.4f}"
+        self.line(f"{counted(usage.calls, 'model call')}, {counted(usage.total_tokens, 'token')}{cost}{where}", "dim")
+
+    def line(self, text: str, style: str = "") -> None:
+        self._end_line()
+        say(text, style)
+
+    def _end_line(self) -> None:
+        if self._mid_line:
+            say("")
+        self._mid_line = False
+
+
 def drive(agent: Agent, stream: RunStream, progress: Progress, interactive: bool, yes: bool) -> RunResult:
     """To the end, or to a question that nobody is there to answer."""
-    with printing_aside():
+    with prints_to_stderr():
         result = run_blocking(progress.follow(stream))
         while result.question:
             # Asked before --yes was given, or by a sub-agent, whose graph is out of reach.
@@ -42,38 +90,15 @@ def drive(agent: Agent, stream: RunStream, progress: Progress, interactive: bool
             except EOFError:
                 break
             try:
-                result = run_blocking(progress.follow(agent._resume_stream(result.session, given, result.question.id)))
+                result = run_blocking(
+                    progress.follow(agent.stream_resume(result.session, given, question=result.question))
+                )
             except ConfigurationError as error:
                 if allowed or not (error.result and error.result.question):
                     raise
                 say(str(error), "yellow")
                 result = error.result
     return result
-
-
-def drive_command(agent: Agent, stream: RunStream, trace: Path | None, setup: Setup) -> None:
-    """What `run` and `resume` do once they have a run."""
-    progress, stored = Progress(), not isinstance(agent.store, MemoryStore)
-    try:
-        result = drive(agent, stream, progress, interactive=at_a_terminal(), yes=setup.yes)
-    except (StrategraphError, KeyboardInterrupt) as error:
-        if isinstance(error, UnfinishedRunError):
-            say(f"To go on: {setup.resume_command(error.session)}. Add --abandon to give the run up.", "dim")
-        elif stored and progress.has_progressed:
-            say(f"To go on: {setup.resume_command(progress.session)}", "dim")
-        raise
-    finally:
-        if trace and progress.session:
-            from strategraph import viz
-
-            write(trace, viz.trace(run_blocking(agent.store.read(progress.session))))
-    if result.question:
-        say(f"Paused: {result.question.text}", "bold")
-        how = f"{setup.resume_command(result.session)} --question {result.question.id} --answer TEXT"
-        say(f"To answer: {how}" if stored else "With --no-store it cannot be resumed.")
-        raise typer.Exit(PAUSED_EXIT_CODE)
-    progress.summarise(result, stored)
-    answer(as_text(result.output))
 
 
 def as_text(output: Any) -> str:

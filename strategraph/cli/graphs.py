@@ -2,17 +2,15 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import cast
+from typing import Any
 
 from strategraph import strategies
-from strategraph.cli.terminal import say
-from strategraph.graph.parts import Graph, Nested, parts_of
-from strategraph.graph.strategy import Strategy
+from strategraph.cli.output import say
+from strategraph.graph.spec import inner_graphs, names_of, spec_of, with_role
+from strategraph.graph.strategy import Strategy, with_own_graphs
 from strategraph.llm.model import Model
 from strategraph.memory import HandOver
 from strategraph.nodes import Compress, LoadMemory, LoopGuard
-from strategraph.tools.tool import as_tool
 
 
 def default_strategy(tiny_model: bool, for_memory: bool = False) -> Strategy:
@@ -36,7 +34,7 @@ def built_in_graphs(tiny_model: bool, load: Callable[[str], Strategy]) -> Iterat
 
 
 def remembering(strategy: Strategy, user: str | None) -> Strategy:
-    if strategy.find(LoadMemory):
+    if "memory_write" in tools_anywhere(strategy):
         return strategy
     return strategies.with_memory(strategy, LoadMemory(user=user))
 
@@ -45,12 +43,11 @@ def with_retrieval_model(strategy: Strategy, model: Model) -> Strategy:
     uses: list[bool] = []
 
     def change(s: Strategy) -> None:
-        for name, node in list(s.nodes.items()):
-            if isinstance(node, Compress):
-                changed = copy.copy(node)
-                changed.retrieval_model = model
-                s.replace(name, changed)
-                uses.append(getattr(node.compression_strategy, "_needs_model", True))
+        for name in with_role(s, "compress"):
+            changed: Any = copy.copy(s.nodes[name])
+            changed.retrieval_model = model
+            s.replace(name, changed)
+            uses.append(getattr(getattr(changed, "compression_strategy", None), "needs_model", True))
 
     strategy = changed_throughout(strategy, change)
     if not any(uses):
@@ -60,23 +57,29 @@ def with_retrieval_model(strategy: Strategy, model: Model) -> Strategy:
 
 def changed_throughout(strategy: Strategy, change: Callable[[Strategy], None]) -> Strategy:
     """A copy with `change` made to it and to every graph inside it."""
-    s = strategy.copy()
-    for name, node in list(s.nodes.items()):
-        if isinstance(node, Nested):
-            nested = copy.copy(node)
-            graphs = [changed_throughout(cast(Strategy, part.graph), change) for part in node._parts]
-            nested._parts = tuple(replace(part, graph=graph) for part, graph in zip(node._parts, graphs, strict=True))
-            s.replace(name, nested)
-    change(s)
-    return s
+
+    def visit(s: Strategy) -> Strategy:
+        for name, node in list(s.nodes.items()):
+            if spec_of(node).graphs:
+                s.replace(name, with_own_graphs(node))
+        for inner in inner_graphs(s):
+            visit(inner.strategy)
+        change(s)
+        return s
+
+    return visit(strategy.copy())
 
 
-def tools_brought_by(strategy: Graph) -> set[str]:
-    return {as_tool(each).name for node in strategy.nodes.values() for each in getattr(node, "tools", None) or ()}
+def tools_brought_by(strategy: Strategy) -> set[str]:
+    return {name for node in strategy.nodes.values() for name in names_of(spec_of(node).tools)}
 
 
-def has_own_role(graph: Graph) -> bool:
+def tools_anywhere(strategy: Strategy) -> set[str]:
+    return tools_brought_by(strategy).union(*(tools_anywhere(inner.strategy) for inner in inner_graphs(strategy)))
+
+
+def has_own_role(graph: Strategy) -> bool:
     """With instructions and file tools of its own, at any depth, it does more than answer questions."""
     if graph.instructions and {"list_directory", "read_file"} <= tools_brought_by(graph):
         return True
-    return any(has_own_role(part.graph) for node in graph.nodes.values() for part in parts_of(node))
+    return any(has_own_role(inner.strategy) for inner in inner_graphs(graph))

@@ -3,15 +3,18 @@
 import contextlib
 import os
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from typer import Option
 
 from strategraph import strategies
 from strategraph._callables import AnyCallable
 from strategraph._text import one_line
 from strategraph._threads import run_blocking
 from strategraph.agent import Agent
+from strategraph.cli import options
 from strategraph.cli.consent import with_consent
 from strategraph.cli.graphs import (
     built_in_graphs,
@@ -21,10 +24,8 @@ from strategraph.cli.graphs import (
     tools_brought_by,
     with_retrieval_model,
 )
-from strategraph.cli.servers import mcp_tools
-from strategraph.cli.storage import existing_store, store_for_writing
-from strategraph.cli.targets import load_graph, load_strategy
-from strategraph.cli.terminal import say
+from strategraph.cli.output import say
+from strategraph.cli.targets import existing_store, load_graph, load_strategy, store_for_writing
 from strategraph.errors import ConfigurationError
 from strategraph.graph.strategy import Strategy
 from strategraph.llm import local
@@ -33,8 +34,8 @@ from strategraph.log.events import Data, EventType
 from strategraph.log.store import Store
 from strategraph.runtime.plan import fingerprint_of
 from strategraph.stores.memory import MemoryStore
-from strategraph.stores.postgres_url import without_password
-from strategraph.toolkits import read_only_file_tools
+from strategraph.stores.opening import without_password
+from strategraph.toolkits import MCPServer, read_only_file_tools
 from strategraph.tools.tool import as_tool
 
 SYSTEM_PROMPT = (
@@ -49,37 +50,51 @@ _SMOLLM_PROMPT = (
 _NAME_THE_TOOLS = (EventType.TOOLS, EventType.SNAPSHOT)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Setup:
-    model: str | None
-    api_base: str | None
-    strategy: str | None
-    agent: str | None
-    context_window: int | None
-    max_steps: int | None
-    max_cost: float | None
-    store: str | None
-    no_store: bool = False
-    memory: bool
-    user: str | None
-    yes: bool
-    retrieval_model: str | None
-    mcp: Sequence[str]
-    allow_secret: Sequence[str] = ()
-    env: Sequence[str] = ()
+    """The options of `run`, `chat` and `resume` that make the agent."""
 
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Setup":
-        """From a command's parameters, of which it takes those that it has fields for."""
-        own = {field.name: given[field.name] for field in fields(cls) if field.name in given}
-        for repeated in ("mcp", "allow_secret", "env"):
-            own[repeated] = own.get(repeated) or ()
-        return cls(**own)
+    model: Annotated[
+        str | None,
+        Option(help="A litellm name or local/...; else the session's, STRATEGRAPH_MODEL, or a small local one."),
+    ] = None
+    api_base: Annotated[str | None, Option(help="The URL of the model's server.")] = None
+    strategy: Annotated[
+        str | None, Option(help="A prebuilt's name or file.py:name; by default compression with a loop guard.")
+    ] = None
+    agent: Annotated[
+        str | None, Option("--agent", metavar="TARGET", help="Your own Agent, as file.py:name, with its own tools.")
+    ] = None
+    context_window: Annotated[int | None, Option(min=1, help="In tokens, if litellm does not know the model's.")] = None
+    max_steps: Annotated[int | None, Option(min=1, help="Stop after this many nodes; by default 2,500.")] = None
+    max_cost: Annotated[float | None, Option(help="Stop after this many US dollars.")] = None
+    store: options.Store = None
+    no_store: Annotated[bool, Option("--no-store", help="Keep the session in memory only.")] = False
+    memory: Annotated[bool, Option("--memory", help="Load AGENTS.md, and remember things from session to session.")] = (
+        False
+    )
+    user: options.User = None
+    yes: Annotated[bool, Option("--yes", help="Allow writes, shell commands and MCP calls without asking.")] = False
+    retrieval_model: Annotated[
+        str | None, Option(metavar="NAME", help="The model that compresses the history; by default the agent's.")
+    ] = None
+    mcp: Annotated[
+        list[str], Option(metavar="COMMAND", help="Add an MCP server's tools: its command or URL. Repeat it.")
+    ] = field(default_factory=list)
+    allow_secret: Annotated[
+        list[str], Option(metavar="PATH", help="Let the file tools use this file of secrets. Repeat it.")
+    ] = field(default_factory=list)
+    env: Annotated[
+        list[str], Option(metavar="NAME", help="Pass this secret variable to the agent's shell. Repeat it.")
+    ] = field(default_factory=list)
 
     @contextlib.contextmanager
     def opened(self, session: str | None, resuming: bool = False) -> Iterator[Agent]:
         """The agent, for as long as its MCP servers run."""
-        with mcp_tools(self.mcp) as served:
+        with contextlib.ExitStack() as running:
+            served: list[AnyCallable] = []
+            for server in dict.fromkeys(self.mcp):
+                served += running.enter_context(MCPServer(server)).tools
             yield (
                 self._own_agent(self.agent, served, resuming) if self.agent else self._agent(session, served, resuming)
             )
@@ -129,7 +144,7 @@ class Setup:
         self._check_secrets_reach(self.strategy == "coding_agent", our_readers=False)
         graph = remembering(graph, self.user) if self.memory else graph
         graph = self._adjusted(graph, self.strategy in strategies.__all__, model, served)
-        return own._changed(model=model, tools=[*own._tools, *served], strategy=graph, store=store, **self._limits)
+        return own.replace(model=model, tools=[*own.tools, *served], strategy=graph, store=store, **self._limits)
 
     def _agent(self, session: str | None, served: list[AnyCallable], resuming: bool) -> Agent:
         """A stored session supplies its model and its prebuilt. It never names a file, a command or a URL."""

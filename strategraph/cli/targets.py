@@ -1,22 +1,27 @@
-"""Finding what a command-line argument names: a prebuilt, file.py:name or module:name."""
+"""Finding what an argument names: a prebuilt, file.py:name or module:name; a store; a session."""
 
-import contextlib
 import importlib
 import importlib.util
 import os
 import sys
 import traceback
-from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from strategraph import strategies
 from strategraph._callables import accepts
-from strategraph._text import did_you_mean
+from strategraph._text import closest, did_you_mean
+from strategraph._threads import run_blocking
 from strategraph.agent import Agent
-from strategraph.errors import ConfigurationError
+from strategraph.cli.output import prints_to_stderr
+from strategraph.errors import ConfigurationError, SessionError, StoreError
 from strategraph.graph.strategy import Strategy
+from strategraph.log.session import Session
+from strategraph.log.store import Store
+from strategraph.stores.opening import open_store
+
+DEFAULT_STORE = Path(".strategraph", "sessions.db")
 
 
 def load_strategy(target: str) -> Strategy:
@@ -24,14 +29,7 @@ def load_strategy(target: str) -> Strategy:
     return found.strategy if isinstance(found, Agent) else found
 
 
-@contextlib.contextmanager
-def printing_aside() -> Iterator[None]:
-    """What a user's code prints goes to standard error, so that standard output holds the result alone."""
-    with contextlib.redirect_stdout(sys.stderr):
-        yield
-
-
-@printing_aside()
+@prints_to_stderr()
 def load_graph(target: str) -> Strategy | Agent:
     """The target may be a Strategy, an Agent, or a function that returns either."""
     found = load_object(target)
@@ -62,6 +60,39 @@ def load_object(target: str) -> Any:
         hint = did_you_mean(name, (known for known in vars(module) if not known.startswith("_")))
         raise ConfigurationError(f"{place} has no {name!r}. {hint}")
     return getattr(module, name)
+
+
+def store_for_writing(where: str | None) -> Store:
+    if where is None:
+        try:
+            DEFAULT_STORE.parent.mkdir(mode=0o700, exist_ok=True)
+            if not (ignore := DEFAULT_STORE.with_name(".gitignore")).exists():
+                ignore.write_text("*\n")
+        except OSError as error:
+            raise StoreError(
+                f"Cannot keep sessions in {DEFAULT_STORE.parent} ({error.strerror}). Pass --store PATH or --no-store."
+            ) from error
+    return open_store(where or DEFAULT_STORE)
+
+
+def existing_store(where: str | None) -> Store:
+    if where is None and not DEFAULT_STORE.exists():
+        raise SessionError("No sessions are stored in this folder. Go to where they were run, or pass --store PATH.")
+    return open_store(where or DEFAULT_STORE, create=False)
+
+
+def load_session(store: Store, name: str) -> Session:
+    check_exists(store, name)
+    return run_blocking(Session(name, store).refreshed())
+
+
+def check_exists(store: Store, name: str) -> None:
+    if not run_blocking(store.read(name, limit=1)):
+        known = [event.session for event in run_blocking(store.last_events())]
+        hint = did_you_mean(name, known)
+        raise SessionError(
+            f"There is no session {name!r}. {hint if closest(name, known) else 'See `strategraph sessions list`.'}"
+        )
 
 
 def _import(place: str) -> ModuleType:

@@ -1,4 +1,4 @@
-"""strategraph worker"""
+"""strategraph worker: `distributed.serve`, until a signal drains it."""
 
 import asyncio
 import logging
@@ -8,21 +8,18 @@ from typing import Annotated
 import typer
 
 from strategraph.agent import Agent
-from strategraph.cli import temporal_options as options
+from strategraph.cli import options
 from strategraph.cli.targets import load_graph
 from strategraph.distributed import serve
-from strategraph.distributed.settings import DEFAULT_QUEUE
 from strategraph.errors import ConfigurationError
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
+@options.group(options.Servers)
 def worker(
     target: Annotated[str, typer.Argument(metavar="AGENT", help="An Agent, as module:name or file.py:name.")],
-    store: options.Store = None,
-    temporal: options.Temporal = None,
-    namespace: options.Namespace = None,
-    task_queue: options.TaskQueue = DEFAULT_QUEUE,
+    servers: options.Servers,
     concurrency: Annotated[int, typer.Option(min=1, help="The most sessions at once.")] = 50,
     heartbeat_timeout: Annotated[
         float, typer.Option(min=1, metavar="SECONDS", help="A worker that is silent this long loses its sessions.")
@@ -51,10 +48,7 @@ def worker(
             signal.signal(number, drain)
         await serve(
             agent,
-            store=store,
-            temporal=temporal,
-            namespace=namespace,
-            task_queue=task_queue,
+            **vars(servers),
             concurrency=concurrency,
             heartbeat_timeout=heartbeat_timeout,
             grace_period=grace_period,

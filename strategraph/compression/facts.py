@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+import pydantic
+
 from strategraph._checks import check_count
 from strategraph._text import one_line
-from strategraph.compression.context import CompressionContext
-from strategraph.compression.exchange import NOTE_HEADING, Exchange
-from strategraph.compression.reader import ask_all, transcript_of
 from strategraph.errors import CompressionError, ConfigurationError, ContextOverflowError, ModelError
 from strategraph.llm.messages import Message
 from strategraph.llm.tokens import characters_within, text_tokens
+from strategraph.log.exchanges import NOTE_HEADING, Exchange
+from strategraph.runtime.compression import CompressionContext
+from strategraph.runtime.reading import ask_all
 
 _TITLE = "Facts so far"
 _QUESTION_TOKENS = 110
@@ -51,7 +53,7 @@ class RetrieveFactsFromHistory:
 
     concepts: tuple[Concept, ...]
     max_tokens: int
-    _needs_model = True
+    needs_model = True
 
     def __init__(self, *concepts: Concept, max_tokens: int = 3_000) -> None:
         if not concepts or not all(isinstance(concept, Concept) for concept in concepts):
@@ -62,22 +64,32 @@ class RetrieveFactsFromHistory:
         object.__setattr__(self, "concepts", concepts)
         object.__setattr__(self, "max_tokens", max_tokens)
 
+    def spell(self, brief: bool) -> str:
+        """The code that builds it; for a picture, with each concept as its keyword."""
+        whole = (
+            f"Concept({c.keyword!r}, {c.description!r}, FactType.{FactType(c.fact_type).name})" for c in self.concepts
+        )
+        concepts = [c.keyword for c in self.concepts] if brief else list(whole)
+        concepts = ["*CODING_CONCEPTS"] if self.concepts == CODING_CONCEPTS else concepts
+        settings = [] if self == RetrieveFactsFromHistory(*self.concepts) else [f"max_tokens={self.max_tokens}"]
+        return f"RetrieveFactsFromHistory({', '.join([*concepts, *settings])})"
+
     async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> list[str]:
         earlier = _latest_facts(ctx.originals)
-        whole = min(self.max_tokens, (ctx._budget.room or self.max_tokens) * 3 // 4)
+        whole = min(self.max_tokens, (ctx.room or self.max_tokens) * 3 // 4)
         share = max(whole // len(self.concepts), 20)
         longest = max(text_tokens(concept.description) for concept in self.concepts)
 
         def room_for_known(capacity: int | None) -> int:
             return share if capacity is None else min(share, capacity // 4)
 
-        async def read(parts: list[str]) -> list[tuple[Facts, str | None]]:
-            known_tokens = room_for_known(await ctx._reader.capacity())
+        async def read(parts: list[str], capacity: int | None) -> list[tuple[Facts, str | None]]:
+            known_tokens = room_for_known(capacity)
             asked = (_retrieve(ctx, c, earlier.get(c.keyword, []), parts, known_tokens) for c in self.concepts)
             return await ask_all(asked)
 
-        answers = await ctx._reader.in_parts(
-            transcript_of(exchanges), lambda capacity: _QUESTION_TOKENS + longest + room_for_known(capacity), read
+        answers = await ctx.in_parts(
+            exchanges, read, lambda capacity: _QUESTION_TOKENS + longest + room_for_known(capacity)
         )
         if all(failure for _, failure in answers):
             raise CompressionError(f"no concept could be retrieved: {answers[0][1]}")
@@ -94,12 +106,10 @@ async def _retrieve(
     ctx: CompressionContext, concept: Concept, facts: Facts, parts: list[str], known_tokens: int
 ) -> tuple[Facts, str | None]:
     """The concept's facts, and what went wrong if anything did."""
-    from strategraph.compression.fact_answers import parse_answer  # It imports pydantic.
-
     for part in parts:
         listed = _newest(facts, known_tokens)
         try:
-            answer = parse_answer(await ctx._reader.ask(part, _question(concept, listed)))
+            answer = parse_answer(await ctx.ask(part, _question(concept, listed)))
         except ContextOverflowError:
             raise
         except (CompressionError, ModelError) as error:
@@ -143,3 +153,69 @@ def _latest_facts(originals: Sequence[Message]) -> dict[str, Facts]:
     notes = (m.content for m in reversed(originals) if m.origin == "summary")
     text = next((note for note in notes if note.startswith(f"{NOTE_HEADING}{_TITLE}\n")), "")
     return {section.partition("\n")[0]: re.findall(r"\n- (.*)", section) for section in text.split("\n## ")[1:]}
+
+
+class Answer(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(coerce_numbers_to_str=True)
+
+    facts: list[str] = pydantic.Field(validation_alias=pydantic.AliasChoices("facts", "fact"))
+    outdated: list[int] = []
+
+    @pydantic.field_validator("facts", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, value: object) -> object:
+        return [] if value is None else [value] if isinstance(value, str) else value
+
+
+def parse_answer(text: str) -> Answer:
+    """JSON, with or without a fence or a preamble. Small models answer in plain lines, which count too."""
+    fenced = re.search(r"```(?:json)?\s*([\[{].*[\]}])\s*```", text, re.DOTALL)
+    embedded = re.search(r"\{\s*\"facts?\".*\}", text, re.DOTALL)
+    body = fenced[1] if fenced else embedded[0] if embedded else text
+    if re.match(r"\[\s*[\"\]{]", body):
+        body = f'{{"facts": {body}}}'
+    try:
+        if body.startswith("{") or '"facts"' in body:
+            return Answer.model_validate_json(body)
+        return Answer(facts=[re.sub(r"^\s*([-*•]|\d+[.)])\s+", "", line) for line in text.splitlines()])
+    except pydantic.ValidationError as error:
+        raise CompressionError(f"the answer is not in the form asked for ({error.errors()[0]['msg']})") from None
+
+
+CODING_CONCEPTS = (
+    Concept(
+        "project-structure",
+        "Which folders, files and modules matter here, and what is each for? Give exact paths.",
+    ),
+    Concept(
+        "dependencies",
+        "Which languages, libraries, versions and services does the project need, and how is it built and tested?",
+    ),
+    Concept(
+        "achievements",
+        "What has the agent completed? For each change, name the file and say whether it was checked.",
+    ),
+    Concept(
+        "goal",
+        "What does the user want in the end, with every constraint that they have set?",
+        FactType.SINGLE,
+    ),
+    Concept(
+        "tool-interactions",
+        "Which commands and tool calls are worth repeating or avoiding? Give each exactly, with how it ended.",
+    ),
+    Concept(
+        "key-findings",
+        "What has been learnt about the code and the problem: causes, ruled-out ideas, errors and symbols?",
+    ),
+    Concept(
+        "current-status",
+        "Where does the work stand now? Say what the agent was in the middle of, and what passes or fails.",
+        FactType.SINGLE,
+    ),
+    Concept(
+        "pending-tasks",
+        "What is still to be done before the goal is met?",
+    ),
+)
+"""Eight concepts for coding agents: `RetrieveFactsFromHistory(*CODING_CONCEPTS)`."""

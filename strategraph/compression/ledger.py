@@ -1,18 +1,18 @@
 """Ledger: old exchanges become one readable record, with no model needed."""
 
-import weakref
+import operator
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from strategraph._checks import check_count
-from strategraph.compression.context import CompressionContext
-from strategraph.compression.exchange import NOTE_HEADING, Exchange, message_text, size_of, split_tail
 from strategraph.compression.ledger_book import TITLE, Book
 from strategraph.compression.ledger_note import DECISIONS, REQUEST_SHARE, REQUESTS, out_of_view, write_note
 from strategraph.compression.ledger_requests import tokens_for
+from strategraph.compression.recalling import trimmed_through
 from strategraph.errors import CompressionError, ModelError
 from strategraph.llm.tokens import MESSAGE_TOKENS, text_tokens
-from strategraph.log.history import Conversation
+from strategraph.log.exchanges import NOTE_HEADING, Exchange, message_text, size_of, split_tail
+from strategraph.runtime.compression import CompressionContext
 
 _AIM = 0.9  # Of the target: all that is kept is paid for again, uncached, after each compression.
 _NOTE_SHARE = 0.85  # Of the aim, unless `max_tokens` is less. The latest exchanges get the rest.
@@ -21,8 +21,6 @@ _DECISIONS_QUESTION = (
     "List the decisions made in this transcript and the reason for each, in a few short lines. "
     "Keep those from any earlier notes that still hold."
 )
-# Only a cache, so that a long session is not read again from its start at each compression.
-_books: weakref.WeakKeyDictionary[Conversation, Book] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,19 +41,19 @@ class Ledger:
         check_count(100, max_tokens=self.max_tokens)
 
     @property
-    def _needs_model(self) -> bool:
+    def needs_model(self) -> bool:
         """Whether it calls the retrieval model."""
         return self.decisions
 
     async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> list[Exchange | str]:
-        return await self._within(ctx, exchanges, ctx.target)
+        return await self.within(ctx, exchanges, ctx.target)
 
-    async def _within(
+    async def within(
         self, ctx: CompressionContext, exchanges: list[Exchange], target: int, quoted_ids: Collection[int] = ()
     ) -> list[Exchange | str]:
-        """`quoted_ids` are the requests that another note has whole."""
+        """The same for a smaller target. `quoted_ids` are the requests that another note has whole."""
         book, aim = _book(ctx), int(target * _AIM)
-        kept = [message for exchange in ctx._layout.kept for message in exchange.messages]
+        kept = [message for exchange in ctx.kept for message in exchange.messages]
         words = tokens_for(REQUESTS, out_of_view(book.requests, {*quoted_ids, *(message.id for message in kept)}))
         if words and words + _SMALLEST_NOTE <= target:
             aim = max(aim, words + _SMALLEST_NOTE)
@@ -66,7 +64,7 @@ class Ledger:
         if not size_of(older):
             return list(exchanges)
         heading = text_tokens(NOTE_HEADING) + MESSAGE_TOKENS
-        least = min(_SMALLEST_NOTE, ctx._budget.room or _SMALLEST_NOTE)
+        least = min(_SMALLEST_NOTE, ctx.room or _SMALLEST_NOTE)
         tokens, cap = min(max(aim - size_of(tail), least), size_of(older)) - heading, self.max_tokens - heading
         shown = [*kept, *(message for exchange in tail for message in exchange.messages)]
         decisions = await _decisions(ctx, older, min(tokens, cap) // 4) if self.decisions else ""
@@ -75,18 +73,15 @@ class Ledger:
 
 
 def _book(ctx: CompressionContext) -> Book:
-    conversation = ctx._run._scope.conversation
-    trimmed_through = ctx._run._session.snapshot.get("conversation", {}).get("last_id", 0)
-    book = _books.get(conversation)
-    taken_back = book and book.last and conversation.originals.get(book.last.id) is not book.last
-    if book is None or taken_back or book.source is not conversation.originals:
-        book = _books[conversation] = Book()
-        book.source = conversation.originals
-    for message_id in range(book.last.id + 1 if book.last else 1, conversation.last_id + 1):
-        if message := conversation.originals.get(message_id):
-            book.enter(message)
-            if message.origin == "summary" and message.role == "user" and message_id <= trimmed_through:
-                book.summary = message  # All that is left of what it was written from.
+    """Cached, so that a long session is not read again from its start at each compression."""
+    originals, book = ctx.originals, ctx.context.cache.get(Book)
+    if book is None or len(book.entered) > len(originals) or not all(map(operator.is_, book.entered, originals)):
+        book = ctx.context.cache[Book] = Book()  # Some were taken back or rewritten.
+    trimmed = trimmed_through(ctx.context)
+    for message in originals[len(book.entered) :]:
+        book.enter(message)
+        if message.origin == "summary" and message.role == "user" and message.id <= trimmed:
+            book.summary = message  # All that is left of what it was written from.
     return book
 
 

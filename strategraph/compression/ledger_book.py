@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from strategraph._text import one_line
-from strategraph.compression.exchange import NOTE_HEADING
 from strategraph.compression.ledger_requests import Request, quoted
 from strategraph.llm.messages import Message, ToolCall
+from strategraph.log.exchanges import NOTE_HEADING
 from strategraph.tools.references import argument_text, command_of, files_touched, names_in, outline_of
 
 T = TypeVar("T")
@@ -59,9 +59,7 @@ class Mention:
 
 class Book:
     def __init__(self) -> None:
-        self.last: Message | None = None
-        self.source: object = None
-        """The messages that it was read from, which are replaced whole when some are rewritten."""
+        self.entered: list[Message] = []
         self.turn = 0
         self.requests: list[Request] = []
         self.from_nodes: deque[Request] = deque(maxlen=_MOST_ENTRIES)
@@ -77,7 +75,9 @@ class Book:
         self._asked: Message | None = None
 
     def enter(self, message: Message) -> None:
-        self.last = message
+        self.entered.append(message)
+        if message.lifetime == "next_request" or message.key is not None:  # It must not outlive itself in a note.
+            return
         text = message.content
         if len(text) > 2 * _SCANNED:
             text = f"{text[:_SCANNED]}\n{text[-_SCANNED:]}"

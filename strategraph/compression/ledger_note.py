@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from strategraph.compression.exchange import message_text
 from strategraph.compression.ledger_book import TITLE, Book, Entry
 from strategraph.compression.ledger_requests import Request, tokens_for, write_requests
 from strategraph.llm.tokens import characters_within, text_tokens
+from strategraph.log.exchanges import message_text
 from strategraph.tools.references import may_hold_a_name
 
 DECISIONS = "## Decisions"

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from strategraph.compression.context import AnyCompressor, CompressionContext, check_compressor
-from strategraph.compression.exchange import Exchange
+from strategraph._callables import spell
 from strategraph.errors import CompressionError, ConfigurationError
+from strategraph.log.exchanges import Exchange
+from strategraph.runtime.compression import AnyCompressor, CompressionContext, check_compressor
 
 
 @dataclass(frozen=True, init=False)
@@ -24,17 +25,22 @@ class Tiered:
         object.__setattr__(self, "tiers", tiers)
 
     @property
-    def _needs_model(self) -> bool:
+    def needs_model(self) -> bool:
         """Whether any tier calls the retrieval model."""
-        return any(getattr(tier, "_needs_model", False) for tier in self.tiers)
+        return any(getattr(tier, "needs_model", False) for tier in self.tiers)
+
+    def spell(self, brief: bool) -> str:
+        """The code that builds it."""
+        return f"Tiered({', '.join(spell(tier, brief) for tier in self.tiers)})"
 
     async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> list[Exchange]:
-        accepted = None
-        for tier in self.tiers:
-            accepted = await ctx._attempt(tier, exchanges)
-            exchanges = exchanges if accepted is None else accepted
-            if accepted is not None and ctx._meets_target(exchanges):
-                break
-        if accepted is None:
-            raise CompressionError(f"its last tier failed: {ctx._steps[-1]['error']}")
+        for number, tier in enumerate(self.tiers, 1):
+            try:
+                exchanges = await ctx.attempt(tier, exchanges)
+            except CompressionError as error:
+                if number == len(self.tiers):
+                    raise CompressionError(f"its last tier failed: {error}") from None
+            else:
+                if ctx.is_enough(exchanges):
+                    break
         return exchanges

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from strategraph._callables import lambda_source, name_of, readable_name
+from strategraph._callables import is_predicate, lambda_source, name_of, readable_name
 from strategraph._checks import check_count
 from strategraph.errors import ConfigurationError
 from strategraph.log.history import History
@@ -20,42 +20,44 @@ class Trigger:
     test: Predicate = field(repr=False, compare=False)
     code: str = field(default="", compare=False)
 
+    @classmethod
+    def of(cls, test: Predicate) -> "Trigger":
+        """Any function of the `History` as a trigger. It refuses one that could not give a verdict."""
+        if getattr(test, "__annotations__", {}).get("return") is Trigger:
+            raise ConfigurationError(f"Call it to get a trigger, as in {name_of(test)}(...).")
+        if not is_predicate(test):
+            raise ConfigurationError(
+                "is_history_too_big takes a function of the history that is not async, such as tokens_over(50_000), "
+                f"not {test!r}."
+            )
+        if isinstance(test, Trigger):
+            return test
+        source = lambda_source(test)
+        return cls(readable_name(test), test, f"({ast.unparse(source)})" if source else name_of(test))
+
     def __repr__(self) -> str:
         return self.code or self.label
 
     def __call__(self, history: History) -> bool:
         return bool(self.test(history))
 
-    def __or__(self, other: Predicate) -> "Trigger":
-        label, code = f"{self.label} or {label_of(other)}", f"({self!r} | {code_of(other)})"
-        return Trigger(label, lambda history: self(history) or other(history), code)
+    def __or__(self, test: Predicate) -> "Trigger":
+        other = Trigger.of(test)
+        return Trigger(f"{self.label} or {other.label}", lambda h: self(h) or other(h), f"({self!r} | {other!r})")
 
-    def __and__(self, other: Predicate) -> "Trigger":
-        labels = (f"({label})" if " or " in label else label for label in (self.label, label_of(other)))
-        return Trigger(
-            " and ".join(labels), lambda history: self(history) and other(history), f"{self!r} & {code_of(other)}"
-        )
+    def __and__(self, test: Predicate) -> "Trigger":
+        other = Trigger.of(test)
+        labels = (f"({label})" if " or " in label else label for label in (self.label, other.label))
+        return Trigger(" and ".join(labels), lambda h: self(h) and other(h), f"{self!r} & {other!r}")
 
-    def __ror__(self, other: Predicate) -> "Trigger":
-        return Trigger(label_of(other), other, code_of(other)) | self
+    def __ror__(self, test: Predicate) -> "Trigger":
+        return Trigger.of(test) | self
 
-    def __rand__(self, other: Predicate) -> "Trigger":
-        return Trigger(label_of(other), other, code_of(other)) & self
+    def __rand__(self, test: Predicate) -> "Trigger":
+        return Trigger.of(test) & self
 
     def __bool__(self) -> bool:
         raise ConfigurationError("Combine triggers with | and &, not with `or` and `and`.")
-
-
-def label_of(predicate: Predicate) -> str:
-    if not callable(predicate):
-        raise ConfigurationError(f"A trigger is a function of the history, not {predicate!r}.")
-    return predicate.label if isinstance(predicate, Trigger) else readable_name(predicate)
-
-
-def code_of(predicate: Predicate) -> str:
-    if source := lambda_source(predicate):
-        return f"({ast.unparse(source)})"
-    return repr(predicate) if isinstance(predicate, Trigger) else name_of(predicate)
 
 
 def messages_over(count: int) -> Trigger:
@@ -87,8 +89,3 @@ def window_share_over(share: float) -> Trigger:
         return bool(history.window and history.tokens > min(share * history.window, history.capacity or history.window))
 
     return Trigger(f"over {share:.0%} of the window", test, f"window_share_over({share})")
-
-
-_WITH_WINDOW = window_share_over(0.8)
-_WITHOUT_WINDOW = messages_over(200) | characters_over(200_000)
-DEFAULT_TRIGGER = Trigger(_WITH_WINDOW.label, lambda h: (_WITH_WINDOW if h.window else _WITHOUT_WINDOW).test(h))

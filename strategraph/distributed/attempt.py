@@ -7,21 +7,20 @@ import time
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
-from strategraph.agent import Agent
+from strategraph.agent import Agent, runner_of
 from strategraph.distributed import requests
-from strategraph.distributed.claiming import claimed_when_free
 from strategraph.distributed.held_session import Draining, HeldSession
-from strategraph.distributed.outages import is_outage
+from strategraph.distributed.shared import claimed_when_free, is_outage
 from strategraph.errors import ConfigurationError, SessionError
 from strategraph.log.events import Data, Event, EventType
-from strategraph.log.scope import REQUEST_KEY, Scope
-from strategraph.log.session import Session
+from strategraph.log.journal import Journal
+from strategraph.log.records import error_record
+from strategraph.log.scope import Scope
+from strategraph.log.session import REQUEST_KEY, Session
 from strategraph.log.store import overtaken
-from strategraph.runtime.context import Context
-from strategraph.runtime.failures import error_record
-from strategraph.runtime.journal import Journal
-from strategraph.runtime.limits import Allowance, Limits, standing_of
-from strategraph.runtime.questions import NO_ANSWER, Pause
+from strategraph.runtime.frame import Frame
+from strategraph.runtime.limits import Limits, LimitTracker, totals_of
+from strategraph.runtime.pauses import NO_ANSWER, Pause
 from strategraph.runtime.result import RunResult, result_of
 from strategraph.runtime.runner import Runner
 
@@ -32,10 +31,9 @@ _PROGRESS = (EventType.STEP, EventType.TOOL_FINISHED, EventType.REQUESTED)
 class Attempt(Runner):
     def __init__(self, agent: Agent[Any], session: HeldSession, queue: str, lease: float) -> None:
         """`lease` is when Temporal gave this worker the session, by the server's clock."""
-        own = agent._runner
-        super().__init__(own.plan, session.store, own.limits, own.observers)
+        own = runner_of(agent)
+        super().__init__(own.plan, session.store, own.limits, own.observers, own.deps)
         self._session = session
-        self._deps = agent._deps
         self._queue = queue
         self._lease = lease
         self._counted_from: Data = {"time": time.time()}
@@ -83,49 +81,48 @@ class Attempt(Runner):
                     f"{run.node!r}. See their logs for a crash, a blocked event loop or a store's error, then resume."
                 )
             self._counted_from = run.about["counted_from"]
-            await self.resume(session.name, NO_ANSWER, None, False, deps=self._deps)
+            await self.resume(session.name)
             return
-        asked, value = request.data, self.plan.codec.decode(session.scratch.at("")[REQUEST_KEY]["value"])
+        asked, value = request.data, self.plan.codec.decode(session.scratch_at("")[REQUEST_KEY]["value"])
         if asked["kind"] == "task":
-            await self.start(value, session.name, deps=self._deps)
+            await self.start(value, session.name)
             return
         if run.status != "cut":  # A fork goes on as a new run.
-            agents = {scope.path: standing_of(scope.run) for scope in session.descendants() if scope.agent is scope}
-            self._counted_from = standing_of(run) | {"agents": agents}
+            agents = {scope.path: totals_of(scope) for scope in run.descendants() if scope.agent is scope}
+            self._counted_from = totals_of(run) | {"agents": agents}
         answer = value if asked["kind"] == "answer" else NO_ANSWER
-        await self.resume(session.name, answer, asked.get("question"), asked["allow_changed_graph"], deps=self._deps)
+        await self.resume(session.name, answer, asked.get("question"), asked["allow_changed_graph"])
         if not session.taken:
             raise SessionError(f"The session {session.name!r} has nothing to resume. Submit a task.")
 
     @contextlib.asynccontextmanager
-    async def _open(self, name: str, existing: bool = False) -> AsyncIterator[Session]:
-        self._session.listeners = [self._observe] if self.observers else []
+    async def open(self, name: str, existing: bool = False) -> AsyncIterator[Session]:
+        self._session.listeners = [self.observe] if self.observers else []
         yield self._session
 
-    def _about(self, deps: Any) -> Data:
-        return super()._about(deps) | {"queue": self._queue, "lease": self._lease, "counted_from": self._counted_from}
+    def about(self, deps: Any) -> Data:
+        return super().about(deps) | {"queue": self._queue, "lease": self._lease, "counted_from": self._counted_from}
 
-    def _allowance(self, session: Session) -> Allowance:
-        return _CarriedAllowance(self.limits, self._session, None, self._counted_from, self._session.draining)
+    def tracker(self, session: Session) -> LimitTracker:
+        return _CarriedLimits(self.limits, session.run, None, self._counted_from, self._session.draining)
 
-    async def _pause(self, journal: Journal, pause: Pause) -> RunResult:
+    async def pause(self, journal: Journal, pause: Pause) -> RunResult:
         if isinstance(pause, Draining):
             raise pause
         if pause.refusal is None:
-            return await super()._pause(journal, pause)
+            return await super().pause(journal, pause)
         # Whoever answered is elsewhere, and can only learn from the log why the question is back.
         error = ConfigurationError(f"That answer will not do: {pause.refusal}. The run is still paused.")
-        journal.roll_back()
         journal.stage(EventType.QUESTION, pause.question)
         journal.stage(EventType.RUN_ENDED, {"status": "paused", "error": error_record(error)})
         await journal.commit()
         return result_of(journal.session)
 
-    async def _stop(self, ctx: Context, error: BaseException) -> None:
+    async def stop(self, frame: Frame, error: BaseException) -> None:
         """Only the run's own failure ends it. After anything else, the log is the next attempt's to write."""
         task = asyncio.current_task()
         if not (is_outage(error) or (task and task.cancelling())):
-            await super()._stop(ctx, error)
+            await super().stop(frame, error)
 
 
 def _takeovers(session: Session) -> int:
@@ -134,25 +131,30 @@ def _takeovers(session: Session) -> int:
     return sum(event.type == EventType.RUN_RESUMED for event in since)
 
 
-class _CarriedAllowance(Allowance):
+class _CarriedLimits(LimitTracker):
     """Counts from the client's request and not from this attempt, or each retry would lift the limits."""
 
     def __init__(
-        self, limits: Limits, scope: Scope, caller: Allowance | None, counted_from: Data, draining: Callable[[], bool]
+        self,
+        limits: Limits,
+        scope: Scope,
+        caller: LimitTracker | None,
+        counted_from: Data,
+        draining: Callable[[], bool],
     ) -> None:
         start = counted_from
         if caller:
             start = counted_from.get("agents", {}).get(scope.path)
             if start is None or start["time"] < scope.opened_at:  # The sub-agent began after the request.
                 start = {"time": scope.opened_at or time.time()}
-        super().__init__(limits, scope.run, caller, start)
+        super().__init__(limits, scope, caller, start)
         self._counted_from = counted_from
         self._draining = draining
 
-    def for_sub_agent(self, limits: Limits, scope: Scope) -> Allowance:
-        return _CarriedAllowance(limits, scope, self, self._counted_from, self._draining)
+    def for_sub_agent(self, limits: Limits, scope: Scope) -> LimitTracker:
+        return _CarriedLimits(limits, scope, self, self._counted_from, self._draining)
 
-    def begin_step(self, ctx: Any) -> None:
-        super().begin_step(ctx)
+    def begin_step(self, frame: Frame) -> None:
+        super().begin_step(frame)
         if self._draining():
             raise Draining

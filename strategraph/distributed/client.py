@@ -2,24 +2,30 @@
 
 import asyncio
 import os
+import re
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
-from strategraph.distributed import outcomes, requests
-from strategraph.distributed.settings import DEFAULT_QUEUE, check_temporal, shared_store
-from strategraph.errors import SessionError
-from strategraph.log.events import Event
-from strategraph.log.session import Session
+from strategraph import errors
+from strategraph.distributed import requests
+from strategraph.distributed.shared import DEFAULT_QUEUE, check_temporal, patiently, shared_store
+from strategraph.errors import (
+    ConfigurationError,
+    IncompleteReplyError,
+    LimitExceededError,
+    SessionError,
+    StrategraphError,
+)
+from strategraph.log.events import Data, Event, Question
+from strategraph.log.records import Codec, unstorable
+from strategraph.log.session import Session, check_name, must_exist
 from strategraph.log.store import Store
-from strategraph.runtime.housekeeping import check_name, must_exist
-from strategraph.runtime.questions import Question
-from strategraph.runtime.result import Output, RunResult
+from strategraph.runtime.result import Output, RunResult, result_of
 
 if TYPE_CHECKING:
     import temporalio.client
-
 _SHORTEST_POLL, _LONGEST_POLL = 0.05, 0.5
 _SECONDS_BETWEEN_CHECKS = 5.0
 
@@ -46,7 +52,8 @@ class Client:
         namespace: str | None = None,
         task_queue: str = DEFAULT_QUEUE,
     ) -> None:
-        self._store = shared_store(store)
+        self.store = shared_store(store)
+        """Where the sessions are kept."""
         check_temporal(task_queue)
         self._temporal = temporal
         self._namespace = namespace
@@ -64,7 +71,7 @@ class Client:
         With a `key`, a repeat changes nothing even after the run has ended.
         """
         name = secrets.token_hex(6) if session is None else session
-        stored = outcomes.encode(task, "The run's input")
+        stored = _encode(task, "The run's input")
         content = requests.digest(name, stored)
         identity = content if key is None else requests.digest(name, {"$": "key", "value": str(key)})
 
@@ -90,7 +97,7 @@ class Client:
     ) -> None:
         """Give a paused run the answer to this question, or the one with this id. Sent twice, it counts once."""
         question = question.id if isinstance(question, Question) else question
-        stored = outcomes.encode(answer, "The answer")
+        stored = _encode(answer, "The answer")
         content = requests.digest(session, stored)
 
         async def change(state: Session) -> None:
@@ -158,11 +165,9 @@ class Client:
         state = must_exist(await self._load(session))
         async for _ in self._follow(state):
             pass
-        return outcomes.result_in(state, output)
+        return _result_in(state, output)
 
     async def _follow(self, state: Session) -> AsyncIterator[Event]:
-        from strategraph.distributed.outages import patiently
-
         wait, checked = _SHORTEST_POLL, time.monotonic()
         while requests.is_under_way(state):
             await asyncio.sleep(wait)
@@ -170,18 +175,18 @@ class Client:
             if time.monotonic() - checked > _SECONDS_BETWEEN_CHECKS:
                 # Before the read, so that a workflow that ended well has its last event in it.
                 ended, checked = await self._workflow_outcome(state), time.monotonic()
-            events: list[Event] = await patiently()(self._store.read, state.name, state.seq)
+            events: list[Event] = await patiently()(self.store.read, state.name, state.seq)
             state.replay(events)
             for event in events:
                 yield event
             if events:
                 wait, checked = _SHORTEST_POLL, time.monotonic()
             elif ended:
-                await self._revive(state, ended)
+                await self._restart(state, ended)
             else:
                 wait = min(wait * 1.5, _LONGEST_POLL)
 
-    async def _revive(self, state: Session, ended: str) -> None:
+    async def _restart(self, state: Session, ended: str) -> None:
         """The log says that a run is under way, and Temporal that nothing is running it."""
         must_exist(await self._load(state.name))
         if ended == "missing":
@@ -192,7 +197,7 @@ class Client:
 
     async def _load(self, name: str) -> Session:
         check_name(name)
-        return await Session(name, self._store).refreshed()
+        return await Session(name, self.store).refreshed()
 
     async def _change(self, name: str, change: Callable[[Session], Awaitable[None]]) -> Session:
         """Decide from the log and write, again if someone else wrote in between."""
@@ -218,20 +223,69 @@ class Client:
             await self._notify(state, None)
 
     async def _notify(self, state: Session, signal: str | None, *arguments: int) -> None:
-        from strategraph.distributed.connection import notify
+        from strategraph.distributed.workflow import notify
 
         await notify(await self._connected(), self._queue_of(state), state.name, signal, *arguments)
 
     async def _workflow_outcome(self, state: Session) -> str | None:
-        from strategraph.distributed.connection import outcome
+        from strategraph.distributed.workflow import outcome
 
         if not (requests.waiting(state) or requests.is_leased(state)):
             return None
         return await outcome(await self._connected(), self._queue_of(state), state.name)
 
     async def _connected(self) -> "temporalio.client.Client":
-        from strategraph.distributed.connection import connect
+        from strategraph.distributed.workflow import connect
 
         async with self._connecting:
             self._temporal = await connect(self._temporal, self._namespace)
             return self._temporal
+
+
+class _OpenCodec(Codec):
+    """With no strategy to name classes, it writes whichever it is given, and reads unknown ones as their JSON."""
+
+    def encode(self, value: Any) -> Any:
+        self.learn([type(value)])
+        return super().encode(value)
+
+    def decode(self, data: Any) -> Any:
+        unknown = isinstance(data, dict) and "$" in data and data["$"] not in self._readers
+        return data["value"] if unknown else super().decode(data)
+
+
+def _encode(value: Any, what: str) -> Any:
+    try:
+        return _OpenCodec().encode(value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ConfigurationError(f"{what} is {unstorable(error)}") from None
+
+
+def _result_in(session: Session, output: type[Any] | None) -> RunResult:
+    """The result as the log alone tells it. Raises what `Agent.run` would have."""
+    ending, dropped = session.run.ending, requests.just_dropped(session)
+    if dropped:
+        status = "paused" if session.run.status == "paused" else "failed" if "error" in dropped.data else "cancelled"
+        result, ending = result_of(session, status=status), dropped.data
+    elif "output_message" in ending:
+        result = result_of(session, session.conversation.originals[ending["output_message"]].content)
+    else:
+        result = result_of(session, _OpenCodec([output]).decode(ending.get("output")))
+    if "error" in ending and result.status != "cancelled":
+        error = _error(ending["error"])
+        error.result = result
+        raise error
+    return result
+
+
+def _error(record: Data) -> StrategraphError:
+    kind, message = record["type"], record["message"]
+    if kind == LimitExceededError.__name__:
+        limit = re.search(r"max_\w+", message)
+        return LimitExceededError(message, limit[0] if limit else "")
+    if kind == IncompleteReplyError.__name__:
+        return IncompleteReplyError(message, record["finish_reason"], record["text"])
+    if kind in errors.__all__:
+        error: StrategraphError = getattr(errors, kind)(message)
+        return error
+    return StrategraphError(f"{kind}: {message}")

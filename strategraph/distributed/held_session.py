@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 
-from strategraph.distributed.outages import patiently
+from strategraph.distributed.shared import patiently
 from strategraph.errors import SessionError
 from strategraph.log.events import Event, EventType
-from strategraph.log.scope import REQUEST_KEY
-from strategraph.log.session import Session
+from strategraph.log.session import REQUEST_KEY, Session
 from strategraph.log.store import Scratch, Store, overtaken
-from strategraph.runtime.questions import Pause
+from strategraph.runtime.pauses import Pause
 
 
 class Draining(Pause):
@@ -31,16 +30,16 @@ class HeldSession(Session):
         await super().write(events, {**(scratch or {}), REQUEST_KEY: None} if takes else scratch)
         self.taken |= takes
 
-    async def _append(self, last: int, events: list[Event], scratch: Scratch | None) -> None:
+    async def append(self, last: int, events: list[Event], scratch: Scratch | None) -> None:
         if self.lost:
             raise overtaken(self.name)
         # Here and not by Temporal's retry, which would forget the result of a tool that has just run.
         async for attempt in patiently():
             with attempt:
                 try:
-                    await super()._append(last, events, scratch)
+                    await super().append(last, events, scratch)
                 except SessionError:
                     # An earlier try may have been committed just before its connection broke.
-                    if attempt.retry_state.attempt_number == 1 or not await self._landed(last, events):
+                    if attempt.retry_state.attempt_number == 1 or not await self.landed(last, events):
                         self.lost = True
                         raise

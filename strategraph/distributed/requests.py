@@ -5,9 +5,8 @@ import json
 from typing import Any
 
 from strategraph.log.events import Data, Event, EventType
-from strategraph.log.scope import REQUEST_KEY
-from strategraph.log.session import Session
-from strategraph.runtime.journal import Journal
+from strategraph.log.journal import Journal
+from strategraph.log.session import REQUEST_KEY, Session
 
 _TAKE_A_REQUEST_UP = (EventType.RUN_STARTED, EventType.RUN_RESUMED, EventType.REQUEST_DROPPED, EventType.ROLLED_BACK)
 
@@ -90,12 +89,12 @@ def just_dropped(session: Session) -> Event | None:
 
 
 async def add(session: Session, about: Data, value: Any = None) -> None:
-    await Journal.continuing(session).write_now(EventType.REQUESTED, about, {REQUEST_KEY: {"value": value}})
+    await Journal(session).write_now(EventType.REQUESTED, about, {REQUEST_KEY: {"value": value}})
 
 
 async def refuse(session: Session, error: Data) -> None:
     """End what is under way without changing where its run stands, so that the right worker can still go on."""
-    journal = Journal.continuing(session)
+    journal = Journal(session)
     if request := waiting(session):
         journal.stage(EventType.REQUEST_DROPPED, {"request": request.seq, "error": error})
         _repeat_ending(journal)
@@ -105,14 +104,14 @@ async def refuse(session: Session, error: Data) -> None:
 
 
 async def cancel(session: Session) -> None:
-    journal = Journal.continuing(session)
+    journal = Journal(session)
     if request := waiting(session):
         journal.stage(EventType.REQUEST_DROPPED, {"request": request.seq})
     if session.run.status in ("running", "paused"):
         journal.stage(EventType.RUN_ENDED, {"status": "cancelled"})
     elif request:
         _repeat_ending(journal)
-    if journal.has_staged:
+    if journal.staged:
         await journal.commit({REQUEST_KEY: None})
 
 

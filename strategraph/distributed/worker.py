@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from strategraph._checks import check_count, check_positive
 from strategraph._logging import get_logger
 from strategraph.agent import Agent
-from strategraph.distributed.settings import DEFAULT_QUEUE, check_temporal, shared_store
+from strategraph.distributed.shared import DEFAULT_QUEUE, check_temporal, shared_store
 from strategraph.errors import ConfigurationError
 from strategraph.log.store import Store
 
@@ -49,21 +49,21 @@ async def serve(
     check_temporal(task_queue)
     from temporalio.worker import Worker
 
-    from strategraph.distributed import activity, connection, workflow
+    from strategraph.distributed import workflow
 
     await opened.read("-", limit=1)  # A wrong URL should stop the worker now, not fail each session for ever.
-    client = await connection.connect(temporal, namespace)
+    client = await workflow.connect(temporal, namespace)
     stop = stop or asyncio.Event()
     workflow.heartbeat_timeouts[task_queue] = timedelta(seconds=heartbeat_timeout)
     worker = Worker(
         client,
         task_queue=task_queue,
         workflows=[workflow.SessionWorkflow],
-        activities=[activity.Advance(agent, opened, stop).advance],
+        activities=[workflow.activity_for(agent, opened, stop)],
         max_concurrent_activities=concurrency,
         max_cached_workflows=0,  # Histories are short, and so no session is ever tied to a worker that has gone.
         disable_eager_activity_execution=True,
-        max_heartbeat_throttle_interval=timedelta(seconds=activity.seconds_between_beats(heartbeat_timeout)),
+        max_heartbeat_throttle_interval=timedelta(seconds=workflow.heartbeat_interval(heartbeat_timeout)),
         graceful_shutdown_timeout=timedelta(seconds=grace_period),
     )
     log = get_logger(task_queue=task_queue)
@@ -80,7 +80,7 @@ async def serve(
             draining.cancel()
     if error := running.exception():
         raise ConfigurationError(
-            f"The worker stopped: {connection.without_key(error.__cause__ or error, client.api_key)}. Check "
+            f"The worker stopped: {workflow.without_key(error.__cause__ or error, client.api_key)}. Check "
             "Temporal's namespace and key."
         ) from None
     log.info("worker stopped")

@@ -1,26 +1,25 @@
-"""compare: what each variant would have done to runs that were already recorded."""
+"""compare: what each variant, in each combination of swept settings, would have done to runs that were recorded."""
 
 import dataclasses
+import itertools
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from strategraph._cache import cache_dir
 from strategraph._checks import check_count
+from strategraph._files import cache_dir
+from strategraph._text import did_you_mean
 from strategraph._threads import run_blocking
+from strategraph.compression import RetrieveFactsFromHistory, Tiered, tokens_over, window_share_over
 from strategraph.errors import ConfigurationError
 from strategraph.experiments.comparison import Comparison
-from strategraph.experiments.prices import Prices
 from strategraph.experiments.recommendation import best_of, code_for, frontier
 from strategraph.experiments.recording import Recording
 from strategraph.experiments.replay import ModelNeeded, replay
 from strategraph.experiments.reply_cache import CachedModel
-from strategraph.experiments.results import Row
-from strategraph.experiments.scoring import row_of, total_of
-from strategraph.experiments.sweeps import swept
-from strategraph.experiments.tally import Needs, Tally
-from strategraph.experiments.transcripts import load_transcripts
+from strategraph.experiments.scoring import Needs, Prices, Row, Tally, row_of, total_of
+from strategraph.experiments.transcripts.sources import load_transcripts
 from strategraph.experiments.variants import (
     MODEL_FREE,
     UNCOMPRESSED,
@@ -28,11 +27,15 @@ from strategraph.experiments.variants import (
     Variants,
     compress_nodes,
     named_strategies,
+    node_with,
 )
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.model import Model, as_model
+from strategraph.nodes import CheckHistory
 
 _NEEDS_A_MODEL = "it needs a retrieval model"
+_THRESHOLD = "threshold"
+_MAX_VARIANTS = 200
 
 
 def compare(
@@ -66,41 +69,43 @@ def compare(
         raise ConfigurationError("Each fact is a piece of text to look for, and none may be empty.")
     # In a sweep, "default" would only repeat each of the Ledger's rows.
     usual = [name for name in (*MODEL_FREE, *USUALLY_WRITTEN_BY_A_MODEL) if not (sweep and name == "default")]
-    strategies = swept(named_strategies(usual if variants is None else variants), sweep or {})
+    strategies = _swept(named_strategies(usual if variants is None else variants), sweep or {})
     if not strategies or not transcripts:
         raise ConfigurationError("compare needs at least one transcript and one variant.")
     for strategy in strategies.values():
         strategy.validate()
-    bench = _Bench(window, retrieval_model, None if prices is None else Prices.of(prices), cache)
+    replayer = _Replayer(window, retrieval_model, None if prices is None else Prices.of(prices), cache)
     loaded = load_transcripts(*transcripts)
-    rows = run_blocking(bench.play([Recording(each) for each in loaded], strategies, wanted, on_progress))
+    rows = run_blocking(replayer.play([Recording(each) for each in loaded], strategies, wanted, on_progress))
 
-    totals = [total_of(each, bench.baseline, len(bench.facts_met)) for each in rows.values()]
+    totals = [total_of(each, replayer.baseline, len(replayer.facts_met)) for each in rows.values()]
     undominated = frontier(totals)
     best = best_of(undominated)
     unmet = [
         f"The fact {fact!r} was in no request, even without compression."
         for fact in wanted
-        if fact not in bench.facts_met
+        if fact not in replayer.facts_met
     ]
     return Comparison(
         window,
         [dataclasses.replace(row, on_frontier=row in undominated) for row in totals],
         [row for each in rows.values() for row in each],
-        bench.skipped,
+        replayer.skipped,
         {each.name: dict(each.repairs) for each in loaded if each.repairs},
         [*(warning for each in loaded for warning in each.warnings), *unmet],
         best.variant if best else None,
-        code_for(strategies[best.variant], best.variant, getattr(bench.model, "name", None)) if best else None,
+        code_for(strategies[best.variant], best.variant, getattr(replayer.model, "name", None)) if best else None,
     )
 
 
 class _NoModel(Model):
-    async def _prepare(self) -> None:
+    async def prepare(self) -> None:
         raise ModelNeeded(_NEEDS_A_MODEL)
 
 
-class _Bench:
+class _Replayer:
+    """Replays each recording through each variant, with one cache of the retrieval model's replies."""
+
     def __init__(
         self, window: int, model: Model | str | None, prices: Prices | None, cache: str | os.PathLike[str] | None
     ) -> None:
@@ -146,9 +151,9 @@ class _Bench:
     async def _check_models(self, name: str, strategy: Strategy) -> None:
         """A missing key should stop everything now, and not show up as a column of fallbacks."""
         for node in compress_nodes(strategy).values():
-            if getattr(node.compression_strategy, "_needs_model", False):
+            if getattr(node.compression_strategy, "needs_model", False):
                 try:
-                    await self._side_model(node.retrieval_model)._prepare()
+                    await self._side_model(node.retrieval_model).prepare()
                 except ModelNeeded:
                     self.skipped[name] = _NEEDS_A_MODEL
 
@@ -157,13 +162,69 @@ class _Bench:
     ) -> Row:
         tally = Tally(needs)
         replayed = await replay(recording, strategy, self._window, self._side_model, tally)
-        return row_of(name, recording.name, tally, replayed, baseline, self._prices)
+        return row_of(name, recording.name, tally, replayed.events, replayed.error, baseline, self._prices)
 
     def _side_model(self, asked: Model | str | None) -> Model:
-        if isinstance(asked, CachedModel | _NoModel):
-            return asked
         if (model := asked or self.model) is None:
             return _NoModel("none")
         if model not in self._cached:
             self._cached[model] = CachedModel(as_model(model), self._cache)
         return self._cached[model]
+
+
+def _swept(variants: Mapping[str, Strategy], sweep: Mapping[str, Iterable[Any]]) -> dict[str, Strategy]:
+    """Each variant is varied in those settings that it has."""
+    values: dict[str, Sequence[Any]] = {}
+    known = {setting for strategy in variants.values() for setting in _settings(strategy)}
+    for setting, options in sweep.items():
+        if setting not in known:
+            raise ConfigurationError(f"No variant has the setting {setting!r}. {did_you_mean(setting, sorted(known))}")
+        if isinstance(options, str) or not isinstance(options, Iterable) or not (listed := list(options)):
+            raise ConfigurationError(f"The sweep of {setting} needs a list of values, not {options!r}.")
+        values[setting] = listed
+    result = {}
+    for name, strategy in variants.items():
+        own = [setting for setting in values if setting in _settings(strategy)]
+        for combination in itertools.product(*(values[setting] for setting in own)):
+            chosen = dict(zip(own, combination, strict=True))
+            result[" ".join([name, *(f"{k}={v}" for k, v in chosen.items())])] = _configured(strategy, chosen)
+            if len(result) > _MAX_VARIANTS:
+                raise ConfigurationError(f"The sweep makes over {_MAX_VARIANTS} variants. Try fewer values.")
+    return result
+
+
+def _settings(strategy: Strategy) -> set[str]:
+    found = {name for node in compress_nodes(strategy).values() for name in _fields(node.compression_strategy)}
+    return found | {_THRESHOLD for _ in strategy.find(CheckHistory)}
+
+
+def _fields(compressor: Any) -> set[str]:
+    if isinstance(compressor, Tiered):
+        return {name for tier in compressor.tiers for name in _fields(tier)}
+    fields = dataclasses.fields(compressor) if dataclasses.is_dataclass(compressor) else ()
+    return {field.name for field in fields if field.init} - {"concepts"}
+
+
+def _configured(strategy: Strategy, settings: Mapping[str, Any]) -> Strategy:
+    if not settings:
+        return strategy
+    changed = strategy.copy()
+    if _THRESHOLD in settings:
+        value = settings[_THRESHOLD]
+        is_count = isinstance(value, int) and value > 100  # Nobody means 80 tokens by 80.
+        for path in strategy.find(CheckHistory):
+            changed.replace(path, CheckHistory(tokens_over(value) if is_count else window_share_over(value)))
+    for path, node in compress_nodes(strategy).items():
+        changed.replace(path, node_with(node, _with(node.compression_strategy, settings)))
+    return changed
+
+
+def _with(compressor: Any, settings: Mapping[str, Any]) -> Any:
+    own = {name: value for name, value in settings.items() if name in _fields(compressor)}
+    if not own:
+        return compressor
+    if isinstance(compressor, Tiered):
+        return Tiered(*(_with(tier, own) for tier in compressor.tiers))
+    if isinstance(compressor, RetrieveFactsFromHistory):
+        return RetrieveFactsFromHistory(*compressor.concepts, **own)
+    return dataclasses.replace(compressor, **own)

@@ -5,9 +5,8 @@ import builtins
 from collections.abc import Sequence
 
 from strategraph import compression
-from strategraph.compression.spelling import spell
-from strategraph.compression.triggers import DEFAULT_TRIGGER, code_of
-from strategraph.experiments.results import Row
+from strategraph._callables import spell
+from strategraph.experiments.scoring import Row
 from strategraph.graph.strategy import Strategy
 from strategraph.nodes import CheckHistory, Compress
 from strategraph.strategies import single_run, single_run_with_history_compression
@@ -37,7 +36,7 @@ def code_for(strategy: Strategy, name: str, retrieval_model: str | None) -> str:
     """A prebuilt's call where that says it all, or else the edits to make to the user's own graph."""
     if _shape(strategy) == _shape(single_run()):
         return "from strategraph.strategies import single_run\n\nstrategy = single_run()"
-    nodes = strategy._paths()
+    nodes = {path: strategy.node(path) for kind in (CheckHistory, Compress) for path in strategy.find(kind)}
     calls = {path: _arguments(node, retrieval_model) for path, node in nodes.items()}
     given = {key: value for arguments in calls.values() for key, value in arguments.items()}
     prebuilt = single_run_with_history_compression
@@ -73,14 +72,14 @@ def _shape(strategy: Strategy) -> object:
 
 def _arguments(node: object, retrieval_model: str | None) -> dict[str, str]:
     arguments = {}
-    if isinstance(node, CheckHistory) and (trigger := node.is_history_too_big) is not DEFAULT_TRIGGER:
-        arguments["is_history_too_big"] = code_of(trigger)
+    if isinstance(node, CheckHistory) and (trigger := node.is_history_too_big) is not CheckHistory().is_history_too_big:
+        arguments["is_history_too_big"] = repr(trigger)
     if isinstance(node, Compress):
         usual = Compress()
         if node.compression_strategy is not usual.compression_strategy:
             arguments["compression_strategy"] = spell(node.compression_strategy)
         model = node.retrieval_model.name if node.retrieval_model else retrieval_model
-        if model and getattr(node.compression_strategy, "_needs_model", node.retrieval_model is not None):
+        if model and getattr(node.compression_strategy, "needs_model", node.retrieval_model is not None):
             arguments["retrieval_model"] = repr(model)
         if node.fallback != usual.fallback:
             arguments["fallback"] = spell(node.fallback)

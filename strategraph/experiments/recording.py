@@ -4,7 +4,7 @@ import dataclasses
 import re
 from dataclasses import dataclass
 
-from strategraph.experiments.transcripts import Transcript
+from strategraph.experiments.transcripts.transcript import Transcript
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.request import ToolSchema
 

@@ -6,18 +6,17 @@ from typing import Any
 
 from strategraph.errors import ContextOverflowError, LimitExceededError, ModelError, StoreError, StrategraphError
 from strategraph.experiments.recording import Recording
-from strategraph.experiments.tally import Tally
-from strategraph.graph.parts import Graph, parts_of
+from strategraph.experiments.scoring import Tally
+from strategraph.graph.spec import inner_graphs
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.model import Model
 from strategraph.llm.request import Completion, Request, ToolSchema, Usage
-from strategraph.llm.tokens import message_tokens
 from strategraph.log.events import Event
 from strategraph.nodes import Approve, StructuredOutput
 from strategraph.runtime.context import Context
 from strategraph.runtime.limits import Limits
-from strategraph.runtime.plan import Plan
+from strategraph.runtime.plan import Plan, StandIns
 from strategraph.runtime.runner import Runner
 from strategraph.stores.memory import MemoryStore
 from strategraph.tools.results import ToolResult
@@ -45,7 +44,6 @@ class _Player(Model):
 
     def __init__(self, recording: Recording, window: int, tally: Tally, recovers: bool) -> None:
         super().__init__("recorded", context_window=window)
-        self._ready = True
         self._turns = recording.turns
         self._tally = tally
         self._recovers = recovers
@@ -53,7 +51,10 @@ class _Player(Model):
         self.run_began_at = 0
         self._unsaid: list[Message] = []
 
-    async def _complete(self, request: Request) -> Completion:
+    async def prepare(self) -> None:
+        pass
+
+    async def complete(self, request: Request) -> Completion:
         if self.played == len(self._turns):
             raise _EndOfRecording("")
         turn = self._turns[self.played]
@@ -67,14 +68,14 @@ class _Player(Model):
         self._tally.accept(request, tokens, self.played)
         self.played += 1
         self._unsaid = list(turn.interjections)
-        return Completion(turn.reply._copy(None), self.name, Usage(tokens, message_tokens(turn.reply), calls=1))
+        return Completion(turn.reply, self.name, Usage(tokens, turn.reply.tokens, calls=1))
 
     async def play(self, ctx: Context, call: ToolCall) -> ToolResult:
         if self.played == len(self._turns):
             raise _EndOfRecording("")
         turn = self._turns[self.played - 1]
         while self._unsaid:
-            ctx._journal.add_message(self._unsaid.pop(0))
+            ctx.add_message(self._unsaid.pop(0))
         for recorded, result in turn.results:
             if (recorded.id, recorded.name) == (call.id, call.name):
                 return ToolResult(call, result.content, result.is_error, result.images)
@@ -88,27 +89,24 @@ class _PlayedTool(Tool[..., Any]):
         super().__init__(player.play, schema["name"])
         self.schema = schema
 
-    def _bind(self, call: ToolCall, ctx: object) -> tuple[list[Any], dict[str, Any]]:
+    def bind(self, call: ToolCall, ctx: object) -> tuple[list[Any], dict[str, Any]]:
         return [ctx, call], {}
 
 
-class _ReplayPlan(Plan):
+class _Recorded(StandIns):
     silent = True  # What a live run would warn of is counted in the results.
 
-    def __init__(self, strategy: Strategy, recording: Recording, player: _Player, side_models: SideModels) -> None:
+    def __init__(self, recording: Recording, player: _Player, side_models: SideModels) -> None:
         self._side_models = side_models
         self._player = player
-        self._played = {name: _PlayedTool(player, schema) for name, schema in recording.schemas.items()}
-        super().__init__(strategy, player, self._played.values(), recording.system_prompt)
+        self.tools = {name: _PlayedTool(player, schema) for name, schema in recording.schemas.items()}
 
-    def tool_for(self, tool: Tool[..., Any]) -> Tool[..., Any]:
+    def tool(self, tool: Tool[..., Any]) -> Tool[..., Any]:
         """A tool that comes with the graph must not really run, even if only a node asks for it."""
-        if tool._reads_removed:
-            return tool
-        return self._played.get(tool.name) or _PlayedTool(self._player, tool.schema)
+        return tool if tool.reads_history else self.tools.get(tool.name) or _PlayedTool(self._player, tool.schema)
 
-    def model_for(self, asked: Model | str | None, aside: bool) -> Model:
-        return self._side_models(None if asked is self.model else asked) if aside else self.model
+    def model(self, model: Model, on_the_side: bool) -> Model:
+        return self._side_models(None if model is self._player else model) if on_the_side else self._player
 
 
 @dataclasses.dataclass
@@ -123,7 +121,8 @@ async def replay(
     """A strategy with no edge for an overflow is played to the end all the same, with its overflows counted."""
     player, store, error = _Player(recording, window, tally, _recovers(strategy)), MemoryStore(), None
     try:
-        plan = _ReplayPlan(_without_approvals(strategy), recording, player, side_models)
+        recorded = _Recorded(recording, player, side_models)
+        plan = Plan(_without_approvals(strategy), player, recorded.tools.values(), recording.system_prompt, recorded)
         runner = Runner(plan, store, Limits(_STEPS_A_TURN * len(recording.turns), None, None, None))
         while player.played < len(recording.turns):
             asked = recording.turns[player.played].asked
@@ -147,14 +146,14 @@ async def replay(
     return Replayed(await store.read("replay"), error)
 
 
-def _recovers(graph: Graph) -> bool:
-    inner = (part.graph for node in graph.nodes.values() for part in parts_of(node))
+def _recovers(graph: Strategy) -> bool:
+    inner = (each.strategy for each in inner_graphs(graph))
     return any(issubclass(ContextOverflowError, edge.on_error) for edge in graph.edges) or any(map(_recovers, inner))
 
 
 def _without_approvals(strategy: Strategy) -> Strategy:
     """The recording says what came of each call, a denial included."""
     changed = strategy.copy()
-    for path in strategy.find(Approve):
-        changed.replace(path, lambda ctx, reply: reply)
+    for path in strategy.find("approval"):
+        changed.replace(path, Approve([]))
     return changed

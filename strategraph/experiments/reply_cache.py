@@ -21,15 +21,14 @@ class CachedModel(Model):
         super().__init__(inner.name, context_window=inner.context_window)
         self._inner = inner
         self._folder = folder
-        self._settings = {name: value for name, value in inner._settings.items() if name != "api_key"}
+        self.settings = inner.settings
 
-    async def _prepare(self) -> None:
-        if not self._inner._ready:
-            await self._inner._prepare()
-        self.context_window, self._ready = self._inner.context_window, True
+    async def prepare(self) -> None:
+        await self._inner.prepare()
+        self.context_window = self._inner.context_window
 
-    async def _complete(self, request: Request) -> Completion:
-        asked = [self.name, self._settings, dict(request.params), [(m.role, m.content) for m in request.messages]]
+    async def complete(self, request: Request) -> Completion:
+        asked = [self.name, self.settings, dict(request.params), [(m.role, m.content) for m in request.messages]]
         key = json.dumps(asked, sort_keys=True, default=plain_data)
         path = self._folder / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
         try:
@@ -40,7 +39,7 @@ class CachedModel(Model):
         except (OSError, ValueError, LookupError, TypeError):
             pass  # Missing or damaged: ask again.
         try:
-            completion = await self._inner._complete(request)
+            completion = await self._inner.complete(request)
         except ContextOverflowError as error:
             self._keep(path, {"overflow": [str(error), error.window, error.sent]})
             raise

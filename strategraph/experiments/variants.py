@@ -5,15 +5,14 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from strategraph import compression as c
-from strategraph._callables import accepts, name_of
+from strategraph._callables import accepts, name_of, spell
 from strategraph._text import did_you_mean
 from strategraph.agent import Agent
-from strategraph.compression.context import AnyCompressor, check_compressor
-from strategraph.compression.spelling import spell
 from strategraph.errors import ConfigurationError
 from strategraph.graph.strategy import Strategy
 from strategraph.memory import HandOver
 from strategraph.nodes import Compress
+from strategraph.runtime.compression import AnyCompressor, check_compressor
 from strategraph.strategies import single_run, single_run_with_history_compression
 
 Variant = str | Strategy | Agent | Callable[..., Any]
@@ -101,8 +100,9 @@ def node_with(node: Compress, compressor: AnyCompressor) -> Compress:
     return other
 
 
-def compress_nodes(strategy: Strategy) -> dict[str, Compress]:
-    return {name: node for name, node in strategy._paths().items() if isinstance(node, Compress)}
+def compress_nodes(strategy: Strategy) -> dict[str, Any]:
+    nodes = ((path, strategy.node(path)) for path in strategy.find("compress"))
+    return {path: node for path, node in nodes if hasattr(node, "compression_strategy")}
 
 
 def _folded(name: str) -> str:

@@ -1,48 +1,58 @@
-"""Which `Approve` nodes cover the calls that a node runs."""
+"""Which approvals cover the calls that a node runs."""
 
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from strategraph.graph.parts import Graph, parts_of
+from strategraph.graph.edge import Condition, Edge
+from strategraph.graph.spec import ASKS_THE_MODEL, inner_graphs, spec_of, with_role
+
+if TYPE_CHECKING:
+    from strategraph.graph.strategy import Node, Strategy
 
 
-def with_role(graph: Graph, role: str) -> list[str]:
-    return [name for name, node in graph.nodes.items() if getattr(node, "_role", None) == role]
-
-
-def approvals_of(graph: Graph, tools: Iterable[object] = ()) -> tuple[Any, ...]:
+def approvals_of(graph: "Strategy", tools: Iterable[object] = ()) -> tuple["Node", ...]:
     """Those that cover this graph and all inside it: its own, and any further in that names its tools."""
-    inner = [part.graph for node in graph.nodes.values() for part in parts_of(node)]
-    further_in = [each for found in inner for each in approvals_of(found)]
-    further_in += [each for agent in sub_agents(graph, tools) for each in agent._approvals]
-    own = (graph.nodes[name] for name in with_role(graph, "approves"))
-    return (*own, *(approval for approval in further_in if approval._guarded is not None))
+    further_in = [each for inner in inner_graphs(graph) for each in approvals_of(inner.strategy)]
+    for agent in sub_agents(graph, tools):
+        further_in += approvals_of(agent.graph.strategy, agent.graph.tools)
+    own = (graph.nodes[name] for name in with_role(graph, "approval"))
+    return (*own, *(approval for approval in further_in if spec_of(approval).guards is not None))
 
 
-def sub_agents(graph: Graph, tools: Iterable[object]) -> list[Any]:
+def sub_agents(graph: "Strategy", tools: Iterable[object]) -> list[Any]:
     """Among these tools and those that the graph's nodes bring."""
-    brought = (tool for node in graph.nodes.values() for tool in getattr(node, "tools", ()))
-    return list(dict.fromkeys(tool for tool in (*tools, *brought) if getattr(tool, "_approvals", None) is not None))
+    brought = (tool for node in graph.nodes.values() for tool in spec_of(node).tools)
+    return list(dict.fromkeys(t for t in (*tools, *brought) if hasattr(getattr(t, "graph", None), "strategy")))
 
 
-def routed_to(graph: Graph, executor: str) -> tuple[Any, ...]:
-    """The approvals that every reply can pass on its way to this node. A route around one is then a choice."""
-    if executor not in with_role(graph, "runs tools"):
+def routed_to(graph: "Strategy", executor: str, asker: str | None = None) -> tuple["Node", ...]:
+    """The approvals that every reply can pass on its way to this node. A route around one is then a choice.
+
+    `asker` is the node that really called the model, which may not have said that it does.
+    """
+    approvals = with_role(graph, "approval")
+    if not approvals or executor not in with_role(graph, "tools"):
         return ()
-    askers = [reached for name in with_role(graph, "asks the model") if executor in (reached := reach(graph, name))]
+    ways = [way for name in with_role(graph, *ASKS_THE_MODEL) if executor in (way := reach_of_calls(graph, name))]
+    ways += [reach_of_calls(graph, asker)] if asker else []
     return tuple(
         graph.nodes[name]
-        for name in with_role(graph, "approves")
-        if executor in reach(graph, name) and all(name in reached for reached in askers)
+        for name in approvals
+        if executor in reach_of_calls(graph, name) and all(name in way for way in ways)
     )
 
 
-def reach(graph: Graph, source: str, ends: Collection[str] = (), errors: bool = True) -> set[str]:
-    """The nodes that a value can get to from this one, up to `ends`: by default, those that use a reply up."""
-    ends = ends or {*with_role(graph, "asks the model"), *with_role(graph, "runs tools")}
-    edges = [edge for edge in graph.edges if errors or not edge.on_error]
-    reached: set[str] = set()
-    leaving = {source}
+def reach_of_calls(graph: "Strategy", source: str) -> set[str]:
+    """The nodes that a reply with calls can get to from this one, up to those that use it up."""
+    edges = (
+        e for e in graph.edges if not isinstance(e.when, Condition) or e.when.label not in ("text", "tool results")
+    )
+    return reach(edges, source, with_role(graph, *ASKS_THE_MODEL, "tools"))
+
+
+def reach(edges: Iterable[Edge], source: str, ends: Collection[str]) -> set[str]:
+    """The nodes that these edges lead to from this one, up to `ends`."""
+    edges, reached, leaving = list(edges), set[str](), {source}
     while leaving:
         new = {edge.target for edge in edges if edge.source in leaving} - reached
         reached, leaving = reached | new, new.difference(ends)

@@ -1,39 +1,46 @@
 """A strategy as plain data, with the words that a picture shows. The log stores it, for traces."""
 
 import dataclasses
+import inspect
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from strategraph._callables import name_of, readable_name, snake_case
+from strategraph._callables import name_of, readable_name, snake_case, spell
 from strategraph._text import well_formed
-from strategraph.graph.approvals import approvals_of, routed_to, sub_agents, with_role
+from strategraph.graph.approvals import approvals_of, routed_to, sub_agents
 from strategraph.graph.edge import FINISH, START, Condition, Edge, default_label
-from strategraph.graph.parts import Graph, parts_of
+from strategraph.graph.spec import ASKS_THE_MODEL, Spec, names_of, spec_of
+from strategraph.graph.strategy import Node, Strategy
+from strategraph.llm.model import Model
 
+_KINDS = {"send": "model", "approval": "guard"}
 _SECRET = re.compile(r"(?i)key|secret|password|credential|auth|token$|url|base$|dsn")
 
 
 def describe(
-    graph: Graph, model: str | None, tools: Iterable[object] = (), approvals: Sequence[Any] = ()
+    graph: Strategy, model: str | None, tools: Iterable[object] = (), approvals: Sequence[Node] = ()
 ) -> dict[str, Any]:
     """`model` and `tools` are the agent's, if there is one, and `approvals` those of the graphs around this one."""
-    nodes, edges = graph.nodes, graph.edges
-    tools = list(tools)
+    edges, tools = graph.edges, list(tools)
     approvals, agents = (*approvals, *approvals_of(graph, tools)), [tool.name for tool in sub_agents(graph, tools)]
-    described = [{"name": each, **_describe_node(each, nodes.get(each), model)} for each in (START, *nodes, FINISH)]
-    for entry in described:
-        if policy := graph._policies.get(entry["name"]):
-            entry["settings"] += [f"retries: {policy.retries}"] * bool(policy.retries)
-            entry["settings"] += [f"time-out: {policy.seconds:g} s"] if policy.seconds else []
-        if entry["name"] in with_role(graph, "runs tools"):
-            routed = routed_to(graph, entry["name"])
-            rules = (", ".join(each._describe(model)[1]) for each in approvals if each not in routed)
-            entry["settings"] += [f"first {rule}" for rule in dict.fromkeys(rules)]
-        elif agents and entry["name"] in with_role(graph, "approves"):
-            entry["settings"].append(f"also inside {', '.join(agents)}")
-        if parts := parts_of(nodes.get(entry["name"])):
-            entry["parts"] = [describe(p.graph, p.model.name if p.model else model, (), approvals) for p in parts]
+    described: list[dict[str, Any]] = [{"name": START, "kind": "end", "settings": []}]
+    for name, node in graph.nodes.items():
+        spec = spec_of(node)
+        settings = [*_made_from(name, node), *_settings(node, spec, model)]
+        if policy := graph.policies.get(name):
+            settings += [f"retries: {policy.retries}"] * bool(policy.retries)
+            settings += [f"time-out: {policy.seconds:g} s"] if policy.seconds else []
+        if spec.role == "tools":
+            routed = routed_to(graph, name)
+            rules = (", ".join(_settings(each, spec_of(each), model)) for each in approvals if each not in routed)
+            settings += [f"first {rule}" for rule in dict.fromkeys(rules)]
+        elif agents and spec.role == "approval":
+            settings.append(f"also inside {', '.join(agents)}")
+        entry = {"name": name, "kind": _KINDS.get(spec.role, spec.role), "settings": list(map(well_formed, settings))}
+        parts = [describe(g.strategy, g.model.name if g.model else model, (), approvals) for g in spec.graphs]
+        described.append(entry | {"parts": parts} if parts else entry)
+    described.append({"name": FINISH, "kind": "end", "settings": []})
     links = []
     for edge in edges:
         rivals = [
@@ -44,30 +51,42 @@ def describe(
         links.append(
             {"source": edge.source, "target": edge.target, "label": label, "order": order, "error": bool(edge.on_error)}
         )
-    return {"name": str(graph.name), "nodes": described, "edges": links}
+    return {"name": str(graph.name), "instructions": graph.instructions, "nodes": described, "edges": links}
 
 
-def setting_lines(settings: Mapping[str, Any]) -> list[str]:
-    """Pictures get shared, so only simple values are shown, and nothing that is named like a secret."""
-    return [
-        f"{name}: {value if isinstance(value, str | int | float | None) and not _SECRET.search(name) else '…'}"
-        for name, value in settings.items()
-        if not name.startswith("_")
-    ]
+def _made_from(name: str, node: Node) -> list[str]:
+    source = readable_name(node, with_strings=False)
+    return [] if snake_case(name_of(node)) == name != "lambda" or source == "lambda" else [source]
 
 
-def _describe_node(name: str, node: Any, model: str | None) -> dict[str, Any]:
-    if node is None:
-        return {"kind": "end", "settings": []}
-    # No text from inside a user's node is shown: one that redacts a secret may well spell it out.
-    kind, settings = "custom", list[str]()
-    if hasattr(node, "_describe"):
-        kind, settings = node._describe(model)
-    elif dataclasses.is_dataclass(node):
-        fields = {f.name: getattr(node, f.name) for f in dataclasses.fields(node) if f.repr}
-        settings = setting_lines({key: ... if isinstance(value, str) else value for key, value in fields.items()})
-    made_from = [] if snake_case(name_of(node)) == name != "lambda" else [readable_name(node, with_strings=False)]
-    return {"kind": kind, "settings": [well_formed(line) for line in (*made_from, *settings) if line != "lambda"]}
+def _settings(node: Node, spec: Spec, model: str | None) -> list[str]:
+    settings = list(spec.settings)
+    if spec.role in ASKS_THE_MODEL:
+        settings += [("model", spec.model)] if spec.model or model else []
+        settings += [] if spec.offers is None else [f"tools: {', '.join(names_of(spec.offers)) or 'none'}"]
+        settings += spec.params.items()
+    elif dataclasses.is_dataclass(node) and not hasattr(node, "spec"):
+        # No text from inside a user's node is shown: one that redacts a secret may well spell it out.
+        fields = ((f.name, getattr(node, f.name)) for f in dataclasses.fields(node) if f.repr)
+        settings = [(name, value if isinstance(value, int | float | None) else "…") for name, value in fields]
+    shown = (each for each in settings if not (isinstance(each, tuple) and each[0].startswith("_")))
+    return [_line(each, model) for each in shown]
+
+
+def _line(setting: Any, model: str | None) -> str:
+    """Pictures get shared, so of a pair only a simple value is shown, and nothing that is named like a secret."""
+    if not isinstance(setting, tuple):
+        return setting if isinstance(setting, str) else spell(setting, brief=True)
+    name, value = setting
+    if name == "model" and isinstance(value, Model | None):
+        value = value.name if value else model or "the agent's"
+    elif inspect.isroutine(value) and name != "when":
+        value = readable_name(value, with_strings=False)
+    elif callable(value):
+        value = spell(value, brief=True)
+    elif _SECRET.search(name) or not isinstance(value, str | int | float | None):
+        value = "…"
+    return f"{name}: {value}"
 
 
 def _edge_label(edge: Edge, alone: bool) -> str:

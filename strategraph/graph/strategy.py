@@ -4,7 +4,9 @@ import copy
 import dataclasses
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
+
+import networkx as nx
 
 from strategraph._callables import (
     AnyCallable,
@@ -18,13 +20,21 @@ from strategraph._checks import check_count, check_positive
 from strategraph._text import did_you_mean
 from strategraph.errors import ConfigurationError, GraphError
 from strategraph.graph.edge import FINISH, START, Edge, ErrorTypes, default_label
-from strategraph.graph.parts import Nested, Part, parts_of
-from strategraph.graph.policy import Policy
-
-if TYPE_CHECKING:
-    import networkx as nx
+from strategraph.graph.spec import Role, Spec, ToolChoice, as_choice, spec_of
+from strategraph.graph.validation import find_problems
+from strategraph.llm.model import Model, as_model
 
 Node = Callable[[Any, Any], Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Policy:
+    """How often and how long a node may try."""
+
+    retries: int = 0
+    on: ErrorTypes = (Exception,)
+    wait: float = 0.0
+    seconds: float | None = None
 
 
 class Strategy:
@@ -41,7 +51,8 @@ class Strategy:
     def __init__(self, name: str = "strategy", *, instructions: str = "") -> None:
         self.name = name
         self.instructions = instructions
-        self._policies: dict[str, Policy] = {}
+        self.policies: dict[str, Policy] = {}
+        """By node, what `retry` and `timeout` have set."""
         self._nodes: dict[str, Node] = {}
         self._edges: list[Edge] = []
 
@@ -59,9 +70,23 @@ class Strategy:
         rank = {name: position for position, name in enumerate((START, *self._nodes))}
         return tuple(sorted(self._edges, key=lambda e: (rank[e.source], bool(e.on_error), e.when is None)))
 
-    def find(self, kind: type, /) -> list[str]:
-        """The names of the nodes of a class, and the paths of those inside subgraphs and maps."""
-        return [path for path, node in self._paths().items() if isinstance(node, kind)]
+    def find(self, kind: type | Role, /) -> list[str]:
+        """The names of the nodes of a class or a role, and the paths of those inside subgraphs and maps."""
+        if isinstance(kind, str):
+            Spec(kind)  # It refuses an unknown role.
+        found, further_in = [], []
+        for name, node in self._nodes.items():
+            spec = spec_of(node)
+            found += [name] * (spec.role == kind if isinstance(kind, str) else isinstance(node, kind))
+            if len(spec.graphs) == 1:
+                further_in += [f"{name}/{path}" for path in spec.graphs[0].strategy.find(kind)]
+        return found + further_in
+
+    def node(self, path: str, /) -> Node:
+        """The node with this name, or at this path."""
+        name, _, rest = path.partition("/")
+        self._check_name(name)
+        return self._only_graph(name).strategy.node(rest) if rest else self._nodes[name]
 
     def add(self, node: "Node | Strategy", name: str | None = None) -> str:
         """Add a node and return its name: by default, that of its function or class in snake case.
@@ -196,7 +221,7 @@ class Strategy:
             self._move(outgoing, source=incoming[0].source)
         self._edges = [e for e in self._edges if name not in (e.source, e.target)]
         del self._nodes[name]
-        self._policies.pop(name, None)
+        self.policies.pop(name, None)
 
     def redirect(self, source: str, target: str, to: str, *, label: str | None = None) -> None:
         """Point the edge from `source` to `target` at `to`, keeping its condition and its place."""
@@ -212,20 +237,16 @@ class Strategy:
     def copy(self, name: str | None = None) -> "Strategy":
         """A graph that can be edited apart from this one. The nodes themselves are shared."""
         other = Strategy(self.name if name is None else name, instructions=self.instructions)
-        other._policies = dict(self._policies)
-        other._nodes = dict(self._nodes)
-        other._edges = list(self._edges)
+        vars(other).update(policies=dict(self.policies), _nodes=dict(self._nodes), _edges=list(self._edges))
         return other
 
     def validate(self) -> None:
         """Raise a `GraphError` that lists every problem, if there is any."""
-        from strategraph.graph.validation import find_problems
-
         problems = [problem.text for problem in find_problems(self)]
         for name, node in self._nodes.items():
-            for part in parts_of(node):
+            for inner in spec_of(node).graphs:
                 try:
-                    part.graph.validate()
+                    inner.strategy.validate()
                 except GraphError as error:
                     problems += [f"In {name!r}: {problem}" for problem in error.problems]
         if problems:
@@ -234,8 +255,6 @@ class Strategy:
 
     def to_networkx(self) -> "nx.MultiDiGraph[str]":
         """A new graph. Nodes have `node`; edges have `label`, `order`, `when`, `transform` and `on_error`."""
-        import networkx as nx
-
         graph: nx.MultiDiGraph[str] = nx.MultiDiGraph(name=self.name)
         for name in (START, *self._nodes, FINISH):
             graph.add_node(name, node=self._nodes.get(name))
@@ -244,12 +263,11 @@ class Strategy:
             graph.add_edges_from([(e.source, e.target, {**details, "order": graph.out_degree(e.source)})])
         return graph
 
-    def _paths(self) -> dict[str, Node]:
-        found = dict(self._nodes)
-        for name, node in self._nodes.items():
-            if len(parts := parts_of(node)) == 1 and isinstance(graph := parts[0].graph, Strategy):
-                found |= {f"{name}/{path}": inner for path, inner in graph._paths().items()}
-        return found
+    def _only_graph(self, name: str) -> "InnerGraph":
+        graphs = spec_of(self._nodes[name]).graphs
+        if len(graphs) != 1:
+            raise GraphError(f"{name!r} is not a subgraph or a map. Edit a branch before you add it.")
+        return graphs[0]
 
     def _inside(self, path: object) -> tuple["Strategy", str] | None:
         """The graph that a path leads into, now this strategy's own to edit, and the rest of the path."""
@@ -257,16 +275,12 @@ class Strategy:
             return None
         name, _, rest = path.partition("/")
         self._check_name(name)
-        node = copy.copy(self._nodes[name])
-        if not isinstance(node, Nested) or len(node._parts) != 1 or not isinstance(node._parts[0].graph, Strategy):
-            raise GraphError(f"{name!r} is not a subgraph or a map. Edit a branch before you add it.")
-        graph = node._parts[0].graph.copy()
-        node._parts = (dataclasses.replace(node._parts[0], graph=graph),)
-        self._nodes[name] = node
-        return graph, rest
+        self._only_graph(name)
+        self._nodes[name] = with_own_graphs(self._nodes[name])
+        return self._only_graph(name).strategy, rest
 
     def _change_policy(self, name: str, **changes: Any) -> None:
-        self._policies[name] = dataclasses.replace(self._policies.get(name, Policy()), **changes)
+        self.policies[name] = dataclasses.replace(self.policies.get(name, Policy()), **changes)
 
     def _move(self, edges: list[Edge], **ends: Any) -> None:
         moved = {id(edge) for edge in edges}
@@ -300,6 +314,81 @@ class Strategy:
             raise GraphError(f"The strategy {self.name!r} has no node {name!r}. {hint}")
 
 
+@dataclasses.dataclass(frozen=True, eq=False, init=False)
+class InnerGraph:
+    """A graph to run inside a node, with `ctx.run_graph`. What it does not name is as in the graph around it.
+
+    Args:
+        strategy: It is copied now. A single node will do.
+        history: "shared" reads and adds to the outer history, "copy" keeps what it adds, and "fresh" starts empty.
+        model: A `Model`, or a litellm name.
+        tools: Names of the outer graph's tools, or functions.
+        system_prompt: For a fresh history.
+    """
+
+    strategy: Strategy
+    history: Literal["shared", "copy", "fresh"]
+    model: Model | None
+    tools: ToolChoice | None
+    system_prompt: str | None
+
+    def __init__(
+        self,
+        strategy: Strategy | Node,
+        history: Literal["shared", "copy", "fresh"] = "shared",
+        model: Model | str | None = None,
+        tools: ToolChoice | None = None,
+        system_prompt: str | None = None,
+    ) -> None:
+        if history not in ("shared", "copy", "fresh"):
+            raise ConfigurationError(f'history= is "shared", "copy" or "fresh", not {history!r}.')
+        if system_prompt is not None and history != "fresh":
+            raise ConfigurationError('A shared history has one system prompt. Add history="fresh" to give another.')
+        graph = strategy.copy() if isinstance(strategy, Strategy) else Strategy()
+        if not isinstance(strategy, Strategy):
+            graph.name = graph.add(strategy)
+            graph.edge(START, graph.name)
+            graph.edge(graph.name, FINISH)
+        vars(self).update(strategy=graph, history=history, tools=as_choice(tools), system_prompt=system_prompt)
+        vars(self).update(model=None if model is None else as_model(model))
+
+    @classmethod
+    def branch(cls, given: Strategy | Node) -> "InnerGraph":
+        """One that can run beside others. A subgraph keeps its settings."""
+        spec = spec_of(given)
+        inner = spec.graphs[0] if spec.role == "subgraph" and len(spec.graphs) == 1 else cls(given)
+        return dataclasses.replace(inner, history="copy") if inner.history == "shared" else inner
+
+
+class _Subgraph:
+    """A Strategy that was added as a node."""
+
+    def __init__(self, graph: InnerGraph) -> None:
+        self.graph = graph
+        self.__name__ = graph.strategy.name
+
+    def spec(self) -> Spec:
+        return Spec("subgraph", graphs=[self.graph])
+
+    async def __call__(self, ctx: Any, value: Any) -> Any:
+        return await ctx.run_graph(self.graph, value)
+
+
+def with_own_graphs(node: Node) -> Node:
+    """A copy of the node, whose inner graphs can be edited without changing the original's."""
+
+    def copied(value: Any) -> Any:
+        if type(value) in (list, tuple) and any(isinstance(each, InnerGraph) for each in value):
+            return type(value)(map(copied, value))
+        return dataclasses.replace(value) if isinstance(value, InnerGraph) else value
+
+    other = copy.copy(node)
+    vars(other).update({name: copied(value) for name, value in vars(other).items()})
+    if set(spec_of(other).graphs) & set(spec_of(node).graphs):
+        raise GraphError(f"Cannot edit inside {name_of(node)}. Have it hold its InnerGraph in an attribute.")
+    return other
+
+
 def _is_plain(edge: Edge) -> bool:
     return edge.is_otherwise and edge.transform is None
 
@@ -313,10 +402,10 @@ def _error_types(given: type[Exception] | ErrorTypes, setting: str) -> ErrorType
 
 def _as_node(node: Node | Strategy) -> Node:
     if isinstance(node, Strategy):
-        return Nested(Part(node.copy()))
+        return _Subgraph(InnerGraph(node))
     if isinstance(node, type):
         raise GraphError(f"A node is an instance, not a class: write {node.__name__}().")
-    if callable(node) and "compression.exchange.Exchange]" in str(annotations_of(node).get("exchanges")):
+    if callable(node) and ".Exchange]" in str(annotations_of(node).get("exchanges")):
         raise GraphError(f"{name_of(node)} is a compressor, not a node. Wrap it in Compress(...).")
     if not callable(node) or not accepts(node, 2):
         shown = name_of(node) if callable(node) else repr(node)

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import networkx as nx
 
-from strategraph.graph.approvals import reach, with_role
+from strategraph.graph.approvals import reach_of_calls
 from strategraph.graph.edge import FINISH, START, Condition, Edge
-from strategraph.graph.parts import Graph
+from strategraph.graph.spec import ASKS_THE_MODEL, spec_of, with_role
 from strategraph.graph.value_types import Flow, Ports, can_meet, spell
+
+if TYPE_CHECKING:
+    from strategraph.graph.strategy import Strategy
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Problem:
     edge: Edge | None = None
 
 
-def find_problems(strategy: Graph) -> list[Problem]:
+def find_problems(strategy: "Strategy") -> list[Problem]:
     graph, edges = strategy.to_networkx(), strategy.edges
     flow = Flow({name: data["node"] for name, data in graph.nodes.items() if data["node"] is not None}, edges)
     problems = [
@@ -63,14 +67,14 @@ def _traps(graph: "nx.MultiDiGraph[str]") -> Iterator[Problem]:
             yield Problem(f"The loop of {listed} has no way out. Add a conditional edge that leaves it.", names)
 
 
-def _unguarded(graph: Graph) -> Iterator[Problem]:
+def _unguarded(graph: "Strategy") -> Iterator[Problem]:
     """Calls that have no way to the approval that others must pass. A route around it on a condition is a choice."""
-    askers, approvals = with_role(graph, "asks the model"), with_role(graph, "approves")
-    executors = with_role(graph, "runs tools")
-    guarded = {name for approval in approvals for name in reach(graph, approval) if name in executors}
+    askers, approvals = with_role(graph, *ASKS_THE_MODEL), with_role(graph, "approval")
+    executors = with_role(graph, "tools")
+    guarded = {name for approval in approvals for name in reach_of_calls(graph, approval) if name in executors}
     for asker in askers if guarded else ():
-        reached = reach(graph, asker)
-        if reached.isdisjoint(approvals) and getattr(graph.nodes[asker], "_offered_tools", None) is None:
+        reached = reach_of_calls(graph, asker)
+        if reached.isdisjoint(approvals) and spec_of(graph.nodes[asker]).offers is None:
             for executor in sorted(guarded & reached):
                 yield Problem(
                     f"The calls of {asker!r} reach {executor!r} without passing {approvals[0]!r}. "
@@ -79,8 +83,8 @@ def _unguarded(graph: Graph) -> Iterator[Problem]:
                 )
 
 
-def _unmeasured(graph: Graph) -> Iterator[Problem]:
-    for edge in () if with_role(graph, "measures") else graph.edges:
+def _unmeasured(graph: "Strategy") -> Iterator[Problem]:
+    for edge in () if with_role(graph, "check", "custom") else graph.edges:
         if isinstance(edge.when, Condition) and edge.when.label == "too big":
             yield Problem(f"The edge {edge} is never taken, since no node measures. Add a CheckHistory.", edge=edge)
 

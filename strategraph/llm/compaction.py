@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+from openai.types.responses import ResponseReasoningItem
+
 from strategraph.llm.library import litellm
 from strategraph.llm.messages import Message
 
@@ -51,8 +53,6 @@ def _is_disguised(item: Any) -> bool:
 
 
 def _disguise(response: Any) -> None:
-    from openai.types.responses import ResponseReasoningItem
-
     for position, item in enumerate(getattr(response, "output", None) or () if _carrying.get() else ()):
         fields = item if isinstance(item, dict) else item.model_dump()
         if fields.get("type") == "compaction":

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from strategraph._text import closest
 from strategraph.errors import ModelError
@@ -15,7 +15,7 @@ from strategraph.llm import compaction, failures, replies, wire
 from strategraph.llm.library import litellm, model_info
 from strategraph.llm.pictures import PictureLimits, current
 from strategraph.llm.quirks import KEYLESS, Quirks, chat_name, ollama_settings
-from strategraph.llm.request import OUTPUT_TOOL, Completion, Request, Usage, finish_reason_of
+from strategraph.llm.request import OUTPUT_TOOL, Completion, FinishReason, Request, Usage
 
 _LONGEST_SILENCE = 300.0
 """The seconds after which a call with no `timeout` counts as stalled: since its start, or a stream's last piece."""
@@ -65,8 +65,8 @@ class Endpoint:
                 if wait is None:  # Not chained: a provider's error can quote the key.
                     raise failures.explain(error, self.name, self.key_variable, self.settings.get("api_key")) from None
                 attempt.stream |= stream is None and isinstance(error, TimeoutError)
-                if request._on_retry:
-                    request._on_retry({"model": self.name, "error": type(error).__name__, "wait": wait})
+                if request.on_retry:
+                    request.on_retry({"model": self.name, "error": type(error).__name__, "wait": wait})
             await asyncio.sleep(wait)
 
     def _mend(self, attempt: _Attempt, error: Exception) -> bool:
@@ -102,8 +102,8 @@ class Endpoint:
         def on_piece(kind: str, text: str) -> None:
             if given is None and not deadline.expired():
                 deadline.reschedule(asyncio.get_running_loop().time() + _LONGEST_SILENCE)
-            if text and request._on_token:
-                request._on_token(kind, text)
+            if text and request.on_token:
+                request.on_token(kind, text)
 
         try:
             async with deadline:
@@ -146,7 +146,7 @@ class Endpoint:
             wire.bound(message, quirks.provider, attempt.binding, attempt.unsigned),
             self.name,
             replies.read_usage(response, arguments, quirks.provider, free),
-            finish_reason_of(message, reported, request),
+            cast(FinishReason, reported or "stop"),
             free,
             getattr(getattr(response, "usage", None), "cache_creation_input_tokens", None) or 0,
             compaction.context_tokens(response, message, history),
@@ -177,14 +177,14 @@ class Endpoint:
         if quirks.claude:
             wire.mark_for_caching(arguments["messages"])
         if not arguments.keys() & {"max_tokens", "max_completion_tokens"}:
-            most = quirks.default_max_tokens(request._least_tokens)
+            most = quirks.default_max_tokens(request.least_tokens)
             arguments |= {"max_tokens": most} if most else {}
         return arguments
 
 
 def _may_send(request: Request, limits: PictureLimits) -> bool:
     """A fallback that may see the current pictures comes before an answer without them."""
-    return not request._has_fallback or current(request.messages) <= set(limits.taken(request.messages))
+    return not request.has_fallback or current(request.messages) <= set(limits.taken(request.messages))
 
 
 def resolve(name: str, settings: dict[str, Any], window: int | None) -> Endpoint:

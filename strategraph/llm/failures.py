@@ -183,7 +183,7 @@ def overflow_error(model: str, detail: str, window: int | None, sent: bool) -> C
         window,
         sent,
     )
-    error._model, error._detail = model, detail
+    error.model, error.detail = model, detail
     return error
 
 
@@ -212,7 +212,7 @@ def explain(error: BaseException, model: str, key_variable: str, secret: str | N
         return ModelError(f"{model} kept failing ({said}); try again later, or set retries= or fallbacks=.")
     failure = ModelError(f"The request to {model} failed: {said}.")
     if status in (400, 422):
-        failure._rejected = "content" if _FILTERED.search(f"{error!r} {getattr(error, 'code', '')}") else "request"
+        failure.rejected = "content" if _FILTERED.search(f"{error!r} {getattr(error, 'code', '')}") else "request"
     return failure
 
 

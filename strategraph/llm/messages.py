@@ -5,15 +5,18 @@ import contextlib
 import json
 import mimetypes
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from strategraph._text import well_formed
 from strategraph.errors import ConfigurationError
+from strategraph.llm.tokens import CALL_TOKENS, IMAGE_TOKENS, MESSAGE_TOKENS, text_tokens
 
 Role = Literal["system", "user", "assistant", "tool"]
 Origin = Literal["prompt", "user", "node", "model", "tool", "summary", "memory", "repair"]
+Lifetime = Literal["ordinary", "pinned", "next_request"]
 _USUAL_ORIGIN: dict[str, Origin] = {"system": "node", "user": "user", "assistant": "model", "tool": "tool"}
 
 
@@ -94,6 +97,12 @@ class Message:
 
     `origin`, `id` and `time` are ours and never sent. `provider_fields` holds what `provider` wants
     back untouched, such as signed reasoning.
+
+    Attributes:
+        metadata: JSON of your own, which is logged with the message and never sent.
+        lifetime: An "ordinary" message stays until it is compressed away. A "pinned" one is kept through every
+            compression, and a "next_request" one leaves once the model has answered.
+        key: A later message with the same key takes this one's place, or removes it if it is empty.
     """
 
     role: Role
@@ -107,8 +116,9 @@ class Message:
     origin: Origin | None = None
     id: int = 0
     time: float = field(default=0.0, repr=False, compare=False)
-    _marks: dict[str, Any] | None = field(default=None, repr=False, compare=False)
-    """What memory knows of the content: its hash, the items in it, or where the agent's own prompt ends."""
+    metadata: dict[str, Any] | None = field(default=None, repr=False, compare=False)
+    lifetime: Lifetime = field(default="ordinary", repr=False)
+    key: str | None = field(default=None, repr=False)
     _tokens: int = field(default=0, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -118,6 +128,11 @@ class Message:
             raise ConfigurationError(
                 f"A message's content must be text, not {type(self.content).__name__}. Pictures go in `images`."
             )
+        if self.lifetime != "ordinary" or self.key is not None:
+            if self.lifetime not in get_args(Lifetime):
+                raise ConfigurationError(f"A lifetime is ordinary, pinned or next_request, not {self.lifetime!r}.")
+            if self.role not in ("user", "system") or not isinstance(self.key, str | None):
+                raise ConfigurationError("Only a user or system message takes a lifetime or a key, which is text.")
         if not self.content.isascii():
             object.__setattr__(self, "content", well_formed(self.content))
         if self.origin is None:
@@ -141,15 +156,21 @@ class Message:
             size += len(call.name) + len(call.arguments_json)
         return size
 
+    @property
+    def tokens(self) -> int:
+        """Its estimated size."""
+        if not self._tokens:
+            fields = self.provider_fields or {}
+            tokens = MESSAGE_TOKENS + text_tokens(self.content) + IMAGE_TOKENS * len(self.images)
+            tokens += sum(CALL_TOKENS + text_tokens(call.arguments_json) for call in self.tool_calls)
+            tokens += text_tokens(fields.get("reasoning_content") or fields.get("reasoning") or "")
+            object.__setattr__(self, "_tokens", tokens)
+        return self._tokens
+
     def with_content(self, content: str) -> "Message":
         """A copy with other text."""
         return replace(self, content=content)
 
-    def _copy(self, origin: Origin | None) -> "Message":
-        """Three times as fast as `dataclasses.replace`."""
-        about = self.is_error, self.images, self.provider, self.provider_fields, origin or self.origin
-        return Message(self.role, self.content, self.tool_calls, self.tool_call_id, *about, 0, 0.0, self._marks)
 
-    def _stamp(self, id: int, time: float) -> None:
-        object.__setattr__(self, "id", id)
-        object.__setattr__(self, "time", time)
+def total_tokens(messages: Iterable[Message]) -> int:
+    return sum(message.tokens for message in messages)

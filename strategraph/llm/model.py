@@ -1,6 +1,6 @@
 """Model: any provider that litellm knows, behind one retry policy."""
 
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +8,7 @@ from strategraph._checks import check_count, check_positive
 from strategraph._threads import in_thread
 from strategraph.errors import ConfigurationError, ContextOverflowError, ModelError
 from strategraph.llm.failures import Retrying, overflow_error
-from strategraph.llm.request import Completion, Request, Usage
+from strategraph.llm.request import Completion, Request, finish_reason_of
 
 if TYPE_CHECKING:
     from strategraph.llm.endpoint import Endpoint
@@ -24,6 +24,8 @@ _OURS = {
 
 class Model:
     """A language model, by its litellm name, or `local/<hub repository or .gguf file>`.
+
+    For a model of your own, subclass it and write `send`. litellm is then never imported.
 
     Args:
         name: Such as "anthropic/claude-sonnet-4-5".
@@ -59,66 +61,54 @@ class Model:
         self._fallbacks = [as_model(m) for m in ([fallbacks] if isinstance(fallbacks, str | Model) else fallbacks)]
         self._retries = retries
         self._stream = stream
-        given = {"api_base": api_base, "api_key": api_key}
-        self._settings = {**params, **{key: value for key, value in given.items() if value}}
+        self._api_key = api_key
+        self.settings = {**params, **({"api_base": api_base} if api_base else {})}
+        """What is passed to litellm, apart from the key."""
         self._endpoint: Endpoint | None = None
         self._input_only_window: int | None = None
-        self._ready = False
+        self._prepared = False
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 
-    def _reply_room(self, window: int, params: Mapping[str, Any]) -> int:
-        """The tokens of a window to keep free for the reply."""
-        if window == self._input_only_window:
-            return 0
-        settings = {**self._settings, **params}
-        asked = settings.get("max_tokens") or settings.get("max_completion_tokens")
-        return int(min(asked or min(window // 10, 8_192), window // 2))
+    async def send(self, request: Request) -> Completion:
+        """Ask the model once. Raise `ContextOverflowError` if the request is too long, and otherwise `ModelError`."""
+        endpoint = await self._resolve()
+        stream = True if self._stream is None and request.on_token else self._stream
+        try:
+            return await endpoint.complete(request, Retrying(self._retries, patient=not self._fallbacks), stream)
+        except ContextOverflowError:
+            raise
+        except ModelError:
+            self._endpoint = None  # By the next call a key may be set, or a local server need restarting.
+            raise
 
-    def _estimated_usage(self, input_tokens: int, output_tokens: int) -> Usage:
-        """For a server that reports none, priced if this model was given prices."""
-        prices = self._settings.get("input_cost_per_token"), self._settings.get("output_cost_per_token")
-        cost = input_tokens * (prices[0] or 0) + output_tokens * (prices[1] or 0)
-        return Usage(input_tokens, output_tokens, 0, None if prices == (None, None) else cost, 1)
-
-    async def _prepare(self) -> None:
-        """Learn the window. A model that cannot be resolved leaves the call to its fallbacks."""
+    async def prepare(self) -> None:
+        """Learn `context_window`. It is awaited before each measurement and each request."""
+        if self._prepared or type(self).send is not Model.send:
+            return
         try:
             await self._resolve()
         except ModelError:
-            if not self._fallbacks:
+            if not self._fallbacks:  # Otherwise the call is left to them.
                 raise
-        self._ready = True
+        self._prepared = True
 
-    async def _resolve(self) -> "Endpoint":
-        def load() -> "Endpoint":
-            from strategraph.llm.endpoint import resolve
-
-            return resolve(self.name, self._settings, self.context_window)
-
-        if self._endpoint is None:
-            self._endpoint = await in_thread(load)
-            self.context_window = self._endpoint.window
-            if (quirks := self._endpoint.quirks).window_is_input_only:
-                self._input_only_window = quirks.info.get("max_input_tokens")
-        return self._endpoint
-
-    def _complete(self, request: Request) -> Awaitable[Completion]:
-        return self._complete_with_fallbacks(request) if self._fallbacks else self._complete_alone(request)
-
-    async def _complete_with_fallbacks(self, request: Request) -> Completion:
+    async def complete(self, request: Request) -> Completion:
+        """`send`, with the window checked first and the fallbacks tried after."""
+        if not self._fallbacks:
+            return await self._complete_alone(request)
         failed: list[ModelError] = []
         refused: list[Completion] = []
         for model in (self, *self._fallbacks):
-            if (failed or refused) and request._on_retry:
-                request._on_retry({"model": model.name, "error": "ModelError", "wait": 0, "fallback": True})
-            asked = request if model is self._fallbacks[-1] else replace(request, _has_fallback=True)
+            if (failed or refused) and request.on_retry:
+                request.on_retry({"model": model.name, "error": "ModelError", "wait": 0, "fallback": True})
+            asked = request if model is self._fallbacks[-1] else replace(request, has_fallback=True)
             try:
-                completion = await (self._complete_alone(asked) if model is self else model._complete(asked))
+                completion = await (self._complete_alone(asked) if model is self else model.complete(asked))
+            except ContextOverflowError:
+                raise
             except ModelError as error:
-                if isinstance(error, ContextOverflowError):
-                    raise
                 failed.append(error)
                 continue
             if completion.finish_reason not in ("refusal", "content_filter"):
@@ -127,28 +117,43 @@ class Model:
         if refused:
             return replace(refused[-1], refused=refused[:-1])
         last = ModelError(f"{self.name} and its fallbacks all failed. {' '.join(map(str, failed))}")
-        last._rejected = failed[0]._rejected
+        last.rejected = failed[0].rejected
         raise last
 
-    async def _complete_alone(self, request: Request) -> Completion:
-        if not self._ready:
-            await self._prepare()
-        window = self.context_window
-        if window and request._least_tokens > window:
-            detail = f"at least {request._least_tokens:,} tokens against {window:,}, so it was not sent"
-            raise overflow_error(self.name, detail, window, sent=False)
-        return await self._send(request)
+    def reply_room(self, window: int, params: Mapping[str, Any]) -> int:
+        """The tokens of a window to keep free for the reply."""
+        if window == self._input_only_window:
+            return 0
+        settings = {**self.settings, **params}
+        asked = settings.get("max_tokens") or settings.get("max_completion_tokens")
+        return int(min(asked or min(window // 10, 8_192), window // 2))
 
-    async def _send(self, request: Request) -> Completion:
-        endpoint = await self._resolve()
-        stream = True if self._stream is None and request._on_token else self._stream
-        try:
-            return await endpoint.complete(request, Retrying(self._retries, patient=not self._fallbacks), stream)
-        except ContextOverflowError:
-            raise
-        except ModelError:
-            self._endpoint = None  # By the next call a key may be set, or a local server need restarting.
-            raise
+    async def _complete_alone(self, request: Request) -> Completion:
+        await self.prepare()
+        window = self.context_window
+        if window and request.least_tokens > window:
+            detail = f"at least {request.least_tokens:,} tokens against {window:,}, so it was not sent"
+            raise overflow_error(self.name, detail, window, sent=False)
+        completion = await self.send(request)
+        if not isinstance(completion, Completion) or getattr(completion.message, "role", None) != "assistant":
+            raise ModelError(f'{type(self).__name__}.send must return Completion(Message("assistant", ...)).')
+        completion.model = completion.model or self.name
+        completion.finish_reason = finish_reason_of(completion.message, completion.finish_reason, request)
+        return completion
+
+    async def _resolve(self) -> "Endpoint":
+        def load() -> "Endpoint":
+            from strategraph.llm.endpoint import resolve  # It imports litellm.
+
+            key = {"api_key": self._api_key} if self._api_key else {}
+            return resolve(self.name, self.settings | key, self.context_window)
+
+        if self._endpoint is None:
+            self._endpoint = await in_thread(load)
+            self.context_window = self._endpoint.window
+            if (quirks := self._endpoint.quirks).window_is_input_only:
+                self._input_only_window = quirks.info.get("max_input_tokens")
+        return self._endpoint
 
 
 def as_model(model: Model | str) -> Model:

@@ -88,7 +88,8 @@ def read_usage(response: Any, arguments: dict[str, Any], provider: str, free: bo
         return Usage(calls=1)
     cached = getattr(usage.prompt_tokens_details, "cached_tokens", None) or 0
     prices = {name: arguments[name] for name in arguments if name.endswith(("_per_token", "_token_cost"))}
-    cost = None if prices else response._hidden_params.get("response_cost") or getattr(usage, "cost", None)
+    hidden = response._hidden_params  # noqa: SLF001, RUF100 (litellm documents no other way to its cost.)
+    cost = None if prices else hidden.get("response_cost") or getattr(usage, "cost", None)
     if not cost and (prices or not free):
         try:
             cost = litellm.completion_cost(

@@ -6,7 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from strategraph.llm.messages import Message
+from strategraph._text import one_line
+from strategraph.errors import ConfigurationError, IncompleteReplyError
+from strategraph.llm.messages import Message, ToolCall
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,8 @@ class Usage:
         )
 
 
+_UNCOUNTED = Usage(calls=1)
+
 ToolSchema = dict[str, Any]
 """A tool's "name", "description" and "parameters"."""
 
@@ -61,39 +65,119 @@ INCOMPLETE: dict[str, str] = {
 
 @dataclass(slots=True)
 class Request:
-    """What a model is asked: the messages, the schemas of the tools on offer, and extra parameters."""
+    """What a model is asked.
+
+    Attributes:
+        messages: The history, system prompt first.
+        tools: The schemas of the tools on offer.
+        params: What the node passed, such as `temperature`.
+        least_tokens: The low end of the size estimate. A request is refused unsent only if even this is too much.
+        on_token: Set while someone is watching. Give it "text" or "reasoning" and each piece as it arrives.
+        on_retry: Tell it of each failed attempt that another follows. Pieces streamed so far are then void.
+        has_fallback: Whether another model is tried if this one fails.
+    """
 
     messages: Sequence[Message]
     tools: Sequence[ToolSchema] = ()
     params: Mapping[str, Any] = field(default_factory=dict)
-    _least_tokens: int = field(default=0, repr=False)
-    """The low end of the size estimate. A request is refused unsent only if even this is too much."""
-    _on_token: Callable[[str, str], None] | None = field(default=None, repr=False)
-    """Given "text" or "reasoning" and each piece as it streams."""
-    _on_retry: Callable[[dict[str, Any]], None] | None = field(default=None, repr=False)
-    """Told of each failed attempt that another follows. Pieces streamed so far are void."""
-    _has_fallback: bool = field(default=False, repr=False)
+    least_tokens: int = field(default=0, repr=False)
+    on_token: Callable[[str, str], None] | None = field(default=None, repr=False)
+    on_retry: Callable[[dict[str, Any]], None] | None = field(default=None, repr=False)
+    has_fallback: bool = field(default=False, repr=False)
 
 
 @dataclass(slots=True)
 class Completion:
-    """A model's answer. `usage.input_tokens` is zero if the provider gave no count.
+    """What `Model.send` gives back. Only the assistant's `message` is needed.
 
-    `message` is a new object, which the history takes over.
+    Attributes:
+        model: The name of the model that answered; by default, of the one that was asked.
+        usage: With no `input_tokens`, the tokens are estimated.
+        finish_reason: Needed only where the reply is incomplete, as after "length".
+        free: Whether a `usage` with no cost means that it cost nothing, and not that the price is unknown.
+        cache_write_tokens: Those of the input that the provider wrote to its cache.
+        context_tokens: What the request counts for from now on, if the provider has compacted it.
+        refused: What other models answered before this fallback did. Those calls were paid for too.
     """
 
     message: Message
-    model: str
-    usage: Usage
+    model: str = ""
+    usage: Usage = _UNCOUNTED
     finish_reason: FinishReason = "stop"
     free: bool = False
-    """Whether a `usage` with no cost means that it cost nothing, and not that the price is unknown."""
     cache_write_tokens: int = 0
-    """Those of the input that the provider wrote to its cache."""
     context_tokens: int | None = None
-    """What the request counts for from now on, if the provider has compacted it."""
     refused: Sequence["Completion"] = ()
-    """What other models answered before this fallback did. Those calls were paid for too."""
+
+
+@dataclass(slots=True)
+class Reply:
+    """A model's answer, on its way through the graph. The history and the log get it as it leaves your nodes.
+
+    Attributes:
+        finish_reason: "stop" or "tool_calls" for a whole reply. After "length", "content_filter", "refusal",
+            "empty" or "malformed_call" it is incomplete: none of its calls runs, and at FINISH it is an error.
+        denied: By id, the calls that must not run, each with the reason.
+        allowed: By id, the calls that a person has allowed, each with what the model is told ahead of the result.
+        offered: The names of the tools that the model was offered, if not all.
+        tools_withheld: Whether the results go to the model with no tools on offer.
+        id: That of its message. It is 0 in a reply that you make, and None in one that is in no history.
+    """
+
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    finish_reason: FinishReason = "stop"
+    denied: dict[str, str] = field(default_factory=dict, repr=False)
+    allowed: dict[str, str] = field(default_factory=dict, repr=False)
+    offered: tuple[str, ...] | None = field(default=None, repr=False)
+    tools_withheld: bool = field(default=False, repr=False)
+    id: int | None = field(default=0, repr=False, compare=False)
+
+    @property
+    def cut_off(self) -> bool:
+        """Whether it ran into the output limit."""
+        return self.finish_reason == "length"
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether it was cut off, filtered, refused, empty, or a call written as text."""
+        return self.finish_reason in INCOMPLETE
+
+    def raise_if_incomplete(self) -> None:
+        """Raise `IncompleteReplyError`, unless this reply is whole."""
+        if self.incomplete:
+            so_far = f" Its text: {one_line(self.text, 300)!r}." if self.text.strip() else ""
+            remedy = (
+                "Send a message such as 'Go on', and raise the Model's max_tokens"
+                if self.cut_off
+                else "Ask in other words"
+            )
+            raise IncompleteReplyError(
+                f"The model's reply {INCOMPLETE[self.finish_reason]} ({self.finish_reason}).{so_far} {remedy}.",
+                self.finish_reason,
+                self.text,
+            )
+
+    def deny(self, call: ToolCall, reason: str) -> "Reply":
+        """Have this call answered with the reason, and not run. Returns this reply."""
+        if call not in self.tool_calls:
+            raise ConfigurationError(f"deny takes one of this reply's tool_calls, not {call!r}.")
+        self.denied[call.id] = reason
+        return self
+
+    def withhold_tools(self) -> "Reply":
+        """Have no tools offered with these calls' results, so that the model must answer."""
+        self.tools_withheld = True
+        return self
+
+    def why_not_to_run(self, call: ToolCall) -> str | None:
+        """The reason, if the call was denied or may be incomplete."""
+        if refusal := (call.provider_fields or {}).get(REFUSED):
+            return f"the provider refused the call: {refusal}"
+        if self.incomplete:  # Even arguments that parse may have been cut, as "" is to the defaults.
+            advice = "Make it again, with shorter arguments or fewer calls at once." if self.cut_off else ""
+            return f"your reply {INCOMPLETE[self.finish_reason]}, so the call may be incomplete. {advice}".strip()
+        return self.denied.get(call.id)
 
 
 def finish_reason_of(message: Message, reported: Any, request: Request) -> FinishReason:

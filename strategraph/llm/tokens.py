@@ -3,15 +3,13 @@
 import functools
 import json
 import math
-from collections.abc import Iterable, Sequence
-
-from strategraph.llm.messages import Message
-from strategraph.llm.request import ToolSchema
+from collections.abc import Sequence
+from typing import Any
 
 MESSAGE_TOKENS = 4
-_CALL_TOKENS = 12
+CALL_TOKENS = 12
 _LONG_LINE = 300
-_IMAGE_TOKENS = 1_200  # Providers scale a picture down, so its bytes say nothing.
+IMAGE_TOKENS = 1_200  # Providers scale a picture down, so its bytes say nothing.
 
 
 def _kind(byte: int) -> str:
@@ -41,6 +39,7 @@ _ALL_WEIGHTS = (*_ASCII_WEIGHTS, (b"2", 0.35), (b"3", 0.7), (b"4", 2.0))
 
 @functools.lru_cache(maxsize=32)  # A result is measured on its way to the history, and again inside it.
 def text_tokens(text: str) -> int:
+    """An estimate of the text's size, in the unit of `Message.tokens` and of a compressor's target."""
     if not text:
         return 0
     kinds = text.encode(errors="replace").translate(_KINDS)
@@ -50,25 +49,7 @@ def text_tokens(text: str) -> int:
     return math.ceil(min(max(tokens, len(kinds) / 5), len(kinds)))
 
 
-def message_tokens(message: Message) -> int:
-    if message._tokens:
-        return message._tokens
-    tokens = MESSAGE_TOKENS + text_tokens(message.content) + _IMAGE_TOKENS * len(message.images)
-    for call in message.tool_calls:
-        tokens += _CALL_TOKENS + text_tokens(call.arguments_json)
-    if message.provider_fields:
-        tokens += text_tokens(
-            message.provider_fields.get("reasoning_content") or message.provider_fields.get("reasoning") or ""
-        )
-    object.__setattr__(message, "_tokens", tokens)
-    return tokens
-
-
-def total_tokens(messages: Iterable[Message]) -> int:
-    return sum(map(message_tokens, messages))
-
-
-def schema_tokens(tools: Sequence[ToolSchema]) -> int:
+def schema_tokens(tools: Sequence[dict[str, Any]]) -> int:
     return text_tokens(json.dumps(list(tools), ensure_ascii=False)) if tools else 0
 
 

@@ -1,23 +1,25 @@
-"""Messages in the OpenAI chat form that litellm takes, adjusted to what each provider accepts."""
+"""Messages in the OpenAI chat form that litellm takes, with the reasoning that each provider wants back.
+
+This does not import litellm.
+"""
 
 import copy
 import itertools
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from strategraph._text import digest
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.quirks import Quirks
-from strategraph.llm.reasoning import REASONING_FIELDS, is_signed
 
 Wire = dict[str, Any]
-
-
 _BINDING, _AFTER_UNSIGNING = "bound_to", "earlier_unsigned"
 """Our own keys among a reply's `provider_fields`."""
+_PLAIN_REASONING = ("reasoning_content", "reasoning")
+_REASONING_FIELDS = ("thinking_blocks", "reasoning_details", *_PLAIN_REASONING)
 
 
 def to_wire(messages: Iterable[Message], quirks: Quirks) -> list[Wire]:
@@ -175,7 +177,7 @@ def binding(arguments: Wire) -> str:
 def bound(reply: Message, provider: str, binding: str | None, after_unsigning: bool) -> Message:
     """The reply, with what a later request must know to tell whether its signatures still hold."""
     fields = dict(reply.provider_fields or {})
-    marks = {_BINDING: binding if is_signed(fields) else None, _AFTER_UNSIGNING: after_unsigning}
+    marks = {_BINDING: binding if _is_signed(fields) else None, _AFTER_UNSIGNING: after_unsigning}
     marks = {name: value for name, value in marks.items() if value}
     return replace(reply, provider=provider, provider_fields=fields | marks) if marks else reply
 
@@ -186,12 +188,32 @@ def drop_stale_signatures(arguments: Wire, quirks: Quirks, now: str | None, ever
     for wire in reversed(sent):
         if wire["role"] == "assistant":
             if wire.pop(_BINDING, now) != now or every:
-                for name in REASONING_FIELDS if is_signed(wire) else ():
+                for name in _REASONING_FIELDS if _is_signed(wire) else ():
                     wire.pop(name, None)
             every |= wire.pop(_AFTER_UNSIGNING, False)
     # Under a fixed budget, Claude refuses to go on with a tool loop that shows no thinking.
     if sent[-1]["role"] == "tool" and quirks.has_thinking_budget(arguments):
         loop = itertools.takewhile(lambda wire: wire["role"] != "user", reversed(sent))
-        if not any(map(is_signed, loop)):
+        if not any(map(_is_signed, loop)):
             arguments.pop("thinking", None)
             arguments.pop("reasoning_effort", None)
+
+
+def _is_signed(fields: Mapping[str, Any]) -> bool:
+    """Whether it is Claude's thinking, which holds only after the very messages that it followed."""
+    details = fields.get("reasoning_details") or ()
+    return "thinking_blocks" in fields or any(str(each.get("format")).startswith("anthropic") for each in details)
+
+
+def unsigned(message: Message) -> Message:
+    """For a message that follows one that has changed."""
+    return _without(message, _REASONING_FIELDS) if _is_signed(message.provider_fields or {}) else message
+
+
+def without_plain_reasoning(message: Message) -> Message:
+    return _without(message, _PLAIN_REASONING)
+
+
+def _without(message: Message, names: tuple[str, ...]) -> Message:
+    kept = {name: value for name, value in (message.provider_fields or {}).items() if name not in names}
+    return replace(message, provider_fields=kept or None)

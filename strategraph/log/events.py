@@ -1,7 +1,8 @@
 """The events of a session's log. docs/log.md gives the data of each type."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 FORMAT_VERSION = 1
@@ -67,6 +68,22 @@ class Event:
     time: float
     data: Data
     version: int = FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a paused run is waiting to be told. `data` is whatever JSON the node gave with it."""
+
+    text: str
+    data: Any = None
+    node: str = ""
+    id: int = field(default=0, compare=False)
+    """Pass it to `resume` with the answer, and that answer can go to no other question."""
+
+
+def seconds_since(began: float) -> float:
+    """From a reading of `time.perf_counter`, as events give it."""
+    return int((time.perf_counter() - began) * 1e5) / 1e5
 
 
 def history_of(scope: str) -> str:

@@ -3,28 +3,30 @@
 import dataclasses
 
 from strategraph.llm.messages import Message
-from strategraph.llm.tokens import MESSAGE_TOKENS, message_tokens, whole_lines_within
+from strategraph.llm.tokens import MESSAGE_TOKENS, whole_lines_within
 
 _NOTICE_TOKENS = 50
 SMALLEST_EXCERPT = MESSAGE_TOKENS + _NOTICE_TOKENS + 10
-Shown = tuple[int, int, int]
-"""How many characters of the head and of the tail, and how many pictures."""
+Shown = tuple[int, int, int] | str
+"""How many characters of the head and of the tail, and how many pictures; or the text to show instead."""
 
 
-def what_fits(message: Message, tokens: int) -> Shown | None:
+def what_fits(message: Message, tokens: int) -> tuple[int, int, int] | None:
     """None if all of it does."""
-    if message_tokens(message) <= max(tokens, SMALLEST_EXCERPT):
+    if message.tokens <= max(tokens, SMALLEST_EXCERPT):
         return None
     pictures = Message("tool", images=message.images)
-    while pictures.images and message_tokens(pictures) + SMALLEST_EXCERPT > tokens:
+    while pictures.images and pictures.tokens + SMALLEST_EXCERPT > tokens:
         pictures = Message("tool", images=pictures.images[:-1])
-    room = max(tokens - message_tokens(pictures) - _NOTICE_TOKENS, 10)
+    room = max(tokens - pictures.tokens - _NOTICE_TOKENS, 10)
     head = whole_lines_within(message.content, room * 2 // 3)
     rest = message.content[max(head, len(message.content) - room * 2) :]
     return head, whole_lines_within(rest[::-1], room // 3), len(pictures.images)
 
 
 def excerpt(message: Message, shown: Shown) -> Message:
+    if isinstance(shown, str):
+        return message.with_content(shown)
     head, tail, pictures = shown
     text = message.content
     missing = f"{len(text) - head - tail:,} characters"

@@ -3,13 +3,13 @@
 import copy
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, overload
 
 from strategraph.llm.messages import Message, ToolCall
-from strategraph.llm.reasoning import unsigned
-from strategraph.llm.tokens import message_tokens
+from strategraph.llm.wire import unsigned
+from strategraph.log.events import Data
 from strategraph.log.excerpts import Shown, excerpt
 
 T = TypeVar("T")
@@ -54,6 +54,7 @@ class History:
 
     `tokens` covers the whole request, tool schemas too. `window` is the context window and `capacity`
     is what remains of it after room for the reply; both are None where no window is known.
+    `scale` is how many tokens the provider counts for each one that `Message.tokens` estimates.
     """
 
     messages: Sequence[Message]
@@ -61,6 +62,7 @@ class History:
     tokens: int
     window: int | None = None
     capacity: int | None = None
+    scale: float = 1.0
 
 
 _PRIOR_TOKENS = 400  # Keeps a provider's fixed overhead on a tiny request from skewing the scale.
@@ -78,8 +80,10 @@ class Meter:
     windows: dict[str, int] = field(default_factory=dict)
     """By model, the window that overflows have taught this session."""
     largest_accepted: dict[str, int] = field(default_factory=dict)
-    _proven: dict[str, int] | None = None
-    """The windows as they were at the last accepted request, while there have only been overflows since."""
+
+    def __post_init__(self) -> None:
+        self._proven: dict[str, int] | None = None
+        """The windows as they were at the last accepted request, while there have only been overflows since."""
 
     def tokens(self, raw: int) -> int:
         reported, estimated = self.anchor
@@ -125,27 +129,44 @@ Checkpoint = tuple[dict[str, Any], int]
 
 
 class Conversation:
-    """`messages` is only appended to or replaced whole, so that a `FrozenList` of it costs nothing."""
+    """One history: what the model sees, the originals, and what is under way in it.
+
+    `messages` is only appended to or replaced whole, so that a `FrozenList` of it costs nothing.
+    """
 
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self.originals: dict[int, Message] = {}
         """Every message of the session, whole, in order and by id."""
         self.last_id = 0
+        self.meter = Meter()
+        self.draft: Message | None = None
+        """The latest reply, while a node may still change it. It is in view, and perhaps not yet in the log."""
+        self.draft_streamed = False
         self.open_calls: tuple[ToolCall, ...] = ()
+        self.call_progress: dict[str, tuple[str, str]] = {}
+        """For the latest reply's calls, by id, the type of the last tool event and any approver's note."""
         self.held: tuple[Message, ...] = ()
         """Messages that wait, because nothing may come between a call and its result."""
+        self.unanswered: Sequence[Data] = ()
+        """The messages that a step sent to a model, or streamed from one, before it failed."""
         self.result_cap: int | None = None
         """The tokens that a compression left for each result of the open calls."""
         self.run_input: int | None = None
         self.first_input = 0
+        self.before_run = 0
+        """The last id at the start of the latest run."""
         self.compressed = False
+        self.shortened = False
+        """Whether a message has been shown only in part."""
+        self.cache: dict[Any, Any] = {}
+        self._has_next_request = True
         self._counted = self._tokens = self._characters = 0
 
     def size(self) -> tuple[int, int]:
         """Estimated tokens and characters. Only what is new since the last call is counted."""
         for message in self.messages[self._counted :]:
-            self._tokens += message_tokens(message)
+            self._tokens += message.tokens
             self._characters += message.characters
         self._counted = len(self.messages)
         return self._tokens, self._characters
@@ -155,19 +176,34 @@ class Conversation:
         return self.messages[0].content if self.messages and self.messages[0].origin == "prompt" else ""
 
     @property
-    def prompt_addition(self) -> str:
-        """What memory has put after the agent's own prompt."""
-        marks = self.messages[0]._marks if self.prompt else None
-        return self.prompt[marks["addition"] :] if marks else ""
+    def instructions(self) -> dict[str, str]:
+        """What nodes have put at the end of the prompt, by node."""
+        marks = (self.messages[0].metadata or {}) if self.prompt else {}
+        spans = marks.get("nodes") or ({"load_memory": (marks["addition"], None)} if "addition" in marks else {})
+        return {node: self.prompt[start:end] for node, (start, end) in spans.items()}
 
-    def shows_whole(self, message: Message) -> bool:
-        """Whether a message of the view still reads as it was written."""
-        original = self.originals.get(message.id)
-        return original is not None and original.content == message.content
+    def latest_results(self) -> list[tuple[ToolCall, Message]]:
+        """This run's last calls with their results, whole, unless the user or a node has spoken since."""
+        results: dict[str | None, Message] = {}
+        spoke_at = 0
+        for message in reversed(self.messages):
+            if message.role == "assistant":
+                since = max(spoke_at, self.before_run)
+                answered = ((call, results[call.id]) for call in message.tool_calls if call.id in results)
+                return [(call, self.originals.get(result.id, result)) for call, result in answered if result.id > since]
+            if message.role == "tool":
+                results[message.tool_call_id] = message
+            elif message.role == "user" and message.origin != "memory" and message.lifetime == "ordinary":
+                spoke_at = spoke_at if message.key else max(spoke_at, message.id)
+        return []
 
     def add(self, message: Message, shown: Shown | None = None) -> None:
         self.keep(message)
-        message = excerpt(message, shown) if shown else message
+        if shown is not None:
+            message, self.shortened = excerpt(message, shown), True
+        if self.unanswered and message.origin in ("user", "model", "tool"):  # It takes their place.
+            still_open = {call.id for call in self.open_calls if message.role != "assistant"} - {message.tool_call_id}
+            self.unanswered = [record for record in self.unanswered if record.get("tool_call_id") in still_open]
         if self.run_input is None and message.origin in ("user", "model"):
             # With no input as such, what the model first answers stands for it.
             asked = message if message.origin == "user" else self.messages[-1] if self.messages else message
@@ -178,15 +214,48 @@ class Conversation:
             self.show([message, *rest] if message.content else rest)
         elif message.role == "tool":
             self.messages.append(message)
-            self.open_calls = tuple([call for call in self.open_calls if call.id != message.tool_call_id])
-            if not self.open_calls:
-                self.messages.extend(self.held)
-                self.held, self.result_cap = (), None
+            self._await_results(tuple([call for call in self.open_calls if call.id != message.tool_call_id]))
         elif self.open_calls:
             self.held += (message,)
         else:
-            self.messages.append(message)
-            self.open_calls = message.tool_calls
+            self._append(message)
+
+    def _append(self, message: Message) -> None:
+        if message.role == "assistant":
+            self.open_calls, self.call_progress = message.tool_calls, {}
+            if self._has_next_request:
+                self._remove(lambda earlier: earlier.lifetime == "next_request")
+                self._has_next_request = False
+        elif message.key is not None:
+            self._remove(lambda earlier: earlier.key == message.key)
+            if not (message.content or message.images):
+                return
+        self._has_next_request |= message.lifetime == "next_request"
+        self.messages.append(message)
+
+    def _remove(self, has_expired: Callable[[Message], bool]) -> None:
+        kept = [message for message in self.messages if not has_expired(message)]
+        if len(kept) == len(self.messages):
+            return
+        if next((message.role for message in kept if message.role != "system"), None) != "user":
+            # A history must begin with the user's word, so the one that it began with stays.
+            opening = next((message for message in self.messages if message.role == "user"), None)
+            kept = [message for message in self.messages if message is opening or not has_expired(message)]
+        self.show(kept)
+
+    def _await_results(self, calls: tuple[ToolCall, ...]) -> None:
+        self.open_calls = calls
+        if not calls:
+            held, self.held, self.result_cap = self.held, (), None
+            for message in held:
+                self._append(message)
+
+    def revise(self, draft: Message) -> None:
+        """Put this in the draft's place."""
+        self.draft = self.originals[draft.id] = draft
+        self.show([draft if message.id == draft.id else message for message in self.messages])
+        if self.messages[-1].id == draft.id:
+            self._await_results(draft.tool_calls)
 
     def keep(self, message: Message) -> None:
         self.originals.setdefault(message.id, message)
@@ -201,7 +270,7 @@ class Conversation:
         self._counted = self._tokens = self._characters = 0
 
     def rewrite(self, originals: Sequence[Message], view: Sequence[Message]) -> None:
-        """Put these in place of the messages with the same ids. `originals` becomes a new dict."""
+        """Put these in place of the messages with the same ids."""
         whole, shown = (
             {m.id: dataclasses.replace(m, time=self.originals.get(m.id, m).time) for m in messages}
             for messages in (originals, view)
@@ -209,10 +278,12 @@ class Conversation:
         self.originals = self.originals | whole
         self.held = tuple(whole.get(message.id, message) for message in self.held)
         self.show([shown.get(message.id, message) for message in self.messages])
+        self.meter.drop_anchor()
 
     def copy(self) -> "Conversation":
         other = copy.copy(self)
         other.messages, other.originals = list(self.messages), dict(self.originals)
+        other.meter, other.call_progress, other.cache = copy.deepcopy(self.meter), {}, {}
         return other
 
     def checkpoint(self) -> Checkpoint:
@@ -223,3 +294,5 @@ class Conversation:
         for unwritten in range(earlier["last_id"] + 1, self.last_id + 1):
             earlier["originals"].pop(unwritten, None)
         vars(self).update(earlier, messages=earlier["messages"][:length])
+        if self.draft:
+            self.originals[self.draft.id] = self.draft

@@ -5,6 +5,7 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import functools
 import math
 import pathlib
 import typing
@@ -12,11 +13,17 @@ import uuid
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from strategraph.errors import SessionError
+import pydantic
+import pydantic_core
+
+from strategraph._callables import snake_case
+from strategraph._secrets import without_secrets
+from strategraph._text import one_line
+from strategraph.errors import ContextOverflowError, IncompleteReplyError, NodeError, SessionError
 from strategraph.llm.messages import Image, Message, ToolCall
-from strategraph.llm.request import Usage
-from strategraph.log.events import Data
-from strategraph.tools.results import Reply, ToolResult, ToolResults
+from strategraph.llm.request import Reply, Usage
+from strategraph.log.events import Data, Question
+from strategraph.tools.results import ToolResult, ToolResults
 
 
 def call_record(call: ToolCall) -> Data:
@@ -48,8 +55,12 @@ def message_record(message: Message) -> Data:
     if message.provider:
         record["provider"] = message.provider
         record["provider_fields"] = message.provider_fields
-    if message._marks:
-        record["marks"] = message._marks
+    if message.metadata:
+        record["marks"] = message.metadata
+    if message.lifetime != "ordinary":
+        record["lifetime"] = message.lifetime
+    if message.key is not None:
+        record["key"] = message.key
     return record
 
 
@@ -67,76 +78,93 @@ def read_message(record: Data, time: float = 0.0) -> Message:
         record["id"],
         time,
         record.get("marks"),
+        record.get("lifetime", "ordinary"),
+        record.get("key"),
     )
 
 
-def reply_record(reply: Reply) -> Data:
+def _reply_record(reply: Reply) -> Data:
     return {
         "text": reply.text,
         "tool_calls": [*map(call_record, reply.tool_calls)],
         "finish_reason": reply.finish_reason,
-        "denied": dict(reply._denied),
-        "offered": None if reply._offered is None else list(reply._offered),
-        "tools_withheld": reply._tools_withheld,
-        "notes": dict(reply._notes),
-        "final": reply._final,
-        "decided": sorted(reply._decided),
+        "denied": dict(reply.denied),
+        "offered": None if reply.offered is None else list(reply.offered),
+        "tools_withheld": reply.tools_withheld,
+        "notes": dict(reply.allowed),
+        "id": reply.id,
     }
 
 
-def read_reply(record: Data) -> Reply:
+def _read_reply(record: Data) -> Reply:
     offered = None if record["offered"] is None else tuple(record["offered"])
     calls = tuple(map(read_call, record["tool_calls"]))
-    return Reply(
-        record["text"],
-        calls,
-        record.get("finish_reason", "length" if record.get("cut_off") else "tool_calls" if calls else "stop"),
-        dict(record["denied"]),
-        offered,
-        record["tools_withheld"],
-        dict(record["notes"]),
-        record.get("final"),
-        set(record.get("decided", ())),
-    )
+    ended = record.get("finish_reason", "length" if record.get("cut_off") else "tool_calls" if calls else "stop")
+    verdicts = dict(record["denied"]), dict(record["notes"])
+    return Reply(record["text"], calls, ended, *verdicts, offered, record["tools_withheld"], record.get("id", 0))
 
 
 def result_record(result: ToolResult) -> Data:
     if not isinstance(result.content, str):
         raise TypeError(f"a tool result whose content is {type(result.content).__name__}, not text")
-    record: Data = {
+    return {
         "call": call_record(result.call),
         "content": result.content,
         "is_error": result.is_error,
-        "images": [image.url for image in result.images] if result.images else [],
-        "tools_withheld": result._tools_withheld,
+        "images": [image.url for image in result.images],
+        "about": dict(result.metadata),
     }
-    if result._about:
-        record["about"] = result._about
-    return record
 
 
 def read_result(record: Data) -> ToolResult:
+    about = record.get("about", {}) | ({"tools_withheld": True} if record.get("tools_withheld") else {})
     images = tuple(map(Image, record["images"]))
-    call = read_call(record["call"])
-    return ToolResult(
-        call, record["content"], record["is_error"], images, record["tools_withheld"], record.get("about")
+    return ToolResult(read_call(record["call"]), record["content"], record["is_error"], images, about)
+
+
+def read_usage(call: Data) -> Usage:
+    """That of a `model_call` event."""
+    return Usage(call["input_tokens"], call["output_tokens"], call["cached_tokens"], call["cost"], 1)
+
+
+def error_record(error: BaseException) -> Data:
+    record: Data = {"type": type(error).__name__, "message": one_line(without_secrets(str(error)[:10_000]), 600)}
+    if isinstance(error, ContextOverflowError):
+        record |= {"window": error.window, "sent": error.sent}
+    elif isinstance(error, IncompleteReplyError):
+        record |= {"finish_reason": error.finish_reason, "text": error.text}
+    return record
+
+
+def read_error(record: Data) -> Exception:
+    """A stand-in for a caught error, after a resume. Classes are never imported by name."""
+    if record["type"] == ContextOverflowError.__name__:
+        return ContextOverflowError(record["message"], record["window"], record["sent"])
+    if record["type"] == IncompleteReplyError.__name__:
+        return IncompleteReplyError(record["message"], record["finish_reason"], record["text"])
+    return NodeError(f"{record['type']}: {record['message']}")
+
+
+@functools.lru_cache(maxsize=256)
+def adapter(kind: Any) -> pydantic.TypeAdapter[Any]:
+    """Raises `pydantic.PydanticUserError` for a type that is not made of JSON."""
+    return pydantic.TypeAdapter(kind)
+
+
+def to_json(kind: Any, value: Any) -> Any:
+    return adapter(kind).dump_python(value, mode="json", by_alias=False, round_trip=True, warnings=False)
+
+
+def from_json(kind: Any, data: Any) -> Any:
+    return adapter(kind).validate_json(pydantic_core.to_json(data), by_alias=False, by_name=True)
+
+
+def unstorable(error: Exception) -> str:
+    what = "a value that contains itself" if isinstance(error, RecursionError) else str(error)
+    return (
+        f"{what}, which cannot be stored. Use JSON values, or a pydantic model, dataclass or enum "
+        "that a node's annotations name."
     )
-
-
-def usage_record(usage: Usage) -> Data:
-    return {
-        "input_tokens": usage.input_tokens,
-        "output_tokens": usage.output_tokens,
-        "cached_tokens": usage.cached_tokens,
-        "cost": usage.cost,
-    }
-
-
-def read_usage(records: list[Data]) -> Usage:
-    """The total of several calls."""
-    tokens = [sum(record[key] for record in records) for key in ("input_tokens", "output_tokens", "cached_tokens")]
-    costs = [record["cost"] for record in records if record["cost"] is not None]
-    return Usage(tokens[0], tokens[1], tokens[2], sum(costs) if costs else None, len(records))
 
 
 _PLAIN = frozenset({str, int, bool, type(None)})
@@ -144,45 +172,28 @@ _Coder = Callable[[Any], Any]
 
 
 class Codec:
-    """Stores JSON, common standard types, our own, and the classes that `annotations` name."""
+    """Values as tagged JSON: common standard types, our own, and the classes that `annotations` name."""
 
     def __init__(self, annotations: Iterable[Any] = ()) -> None:
         self._writers: dict[type, tuple[str, _Coder]] = {}
         self._readers: dict[str, _Coder] = {}
         add = self._add
-        add(Reply, "reply", reply_record, read_reply)
+        add(Reply, "reply", _reply_record, _read_reply)
         add(ToolResult, "tool_result", result_record, read_result)
         add(ToolCall, "tool_call", call_record, read_call)
         add(Message, "message", message_record, read_message)
         add(Image, "image", lambda image: image.url, Image)
         add(bytes, "bytes", lambda data: base64.b64encode(data).decode(), base64.b64decode)
-        add(float, "float", str, float)
-        add(
-            dict,
-            "dict",
-            lambda pairs: self.encode(list(map(list, pairs.items()))),
-            lambda d: dict(self.decode(d)),
-        )
-        add(
-            ToolResults,
-            "tool_results",
-            lambda results: [*map(self.encode, results)],
-            lambda d: ToolResults(self.decode(d)),
-        )
-        for tag, kind in {
-            "tuple": tuple,
-            "set": set,
-            "frozenset": frozenset,
-        }.items():
-            self._add_collection(kind, tag)
+        add(dict, "dict", lambda pairs: self.encode(list(map(list, pairs.items()))), lambda d: dict(self.decode(d)))
+        for collection in (ToolResults, tuple, set, frozenset):
+            self._add_collection(collection)
         for dated in (datetime.datetime, datetime.date):
             add(dated, dated.__name__, dated.isoformat, dated.fromisoformat)
-        for tag, spelled in {
-            "decimal": decimal.Decimal,
-            "uuid": uuid.UUID,
-            "path": type(pathlib.Path()),
-        }.items():
-            add(spelled, tag, str, spelled)
+        for spelled in (float, decimal.Decimal, uuid.UUID):
+            add(spelled, spelled.__name__.lower(), str, spelled)
+        add(type(pathlib.Path()), "path", str, pathlib.Path)
+        for ours in (Usage, Question):  # Their tags leave "class Usage" to a user's class of that name.
+            add(ours, ours.__name__.lower(), functools.partial(to_json, ours), functools.partial(from_json, ours))
         self.learn(annotations)
 
     def learn(self, annotations: Iterable[Any]) -> None:
@@ -222,8 +233,8 @@ class Codec:
         self._writers[kind] = (tag, write)
         self._readers[tag] = read
 
-    def _add_collection(self, kind: Any, tag: str) -> None:
-        self._add(kind, tag, lambda items: self.encode(list(items)), lambda data: kind(self.decode(data)))
+    def _add_collection(self, kind: Any) -> None:
+        self._add(kind, snake_case(kind.__name__), lambda items: self.encode([*items]), lambda d: kind(self.decode(d)))
 
     def _add_annotated(self, hint: Any) -> None:
         if getattr(hint, "_is_run_context", False):
@@ -233,22 +244,15 @@ class Codec:
         if not isinstance(hint, type) or hint in self._writers:
             return
         is_record = dataclasses.is_dataclass(hint) or hasattr(hint, "model_fields") or hasattr(hint, "_fields")
-        if not (is_record or issubclass(hint, enum.Enum)) or hint.__module__.startswith("strategraph."):
+        if not (is_record or issubclass(hint, enum.Enum)):
             return
-        import pydantic
-        import pydantic_core
-
         try:
-            adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(hint)
+            adapter(hint)
         except pydantic.PydanticUserError:
             return  # A node that returns one is told that it cannot be stored.
         tag = f"class {hint.__qualname__}"
-        self._add(
-            hint,
-            f"{tag} in {hint.__module__}" if tag in self._readers else tag,
-            lambda value: adapter.dump_python(value, mode="json", by_alias=False, round_trip=True),
-            lambda data: adapter.validate_json(pydantic_core.to_json(data), by_alias=False, by_name=True),
-        )
+        tag = f"{tag} in {hint.__module__}" if tag in self._readers else tag
+        self._add(hint, tag, functools.partial(to_json, hint), functools.partial(from_json, hint))
         for field in getattr(hint, "model_fields", {}).values():
             self._add_annotated(field.annotation)
         subclasses: list[type] = hint.__subclasses__()

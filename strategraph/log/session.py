@@ -1,46 +1,55 @@
 """A session's state, derived from its log, and the one way to write to that log."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any
 
-from strategraph.errors import StoreError
+from strategraph.errors import ConfigurationError, SessionError, StoreError
+from strategraph.llm.request import INCOMPLETE
 from strategraph.log.events import FORMAT_VERSION, Data, Event, EventType, standing
-from strategraph.log.scope import REQUEST_KEY, Run, Scope, ScratchArea, restore
+from strategraph.log.history import Conversation
+from strategraph.log.records import read_message, read_usage
+from strategraph.log.scope import Scope, restore
 from strategraph.log.store import Scratch, Store
 
-_VIEW_EVENTS = {
-    EventType.MESSAGE,
-    EventType.FORGOTTEN,
-    EventType.RUN_STARTED,
-    EventType.ROLLED_BACK,
-    EventType.COMPRESSION,
-}
-_SESSION_EVENTS = {
-    *(EventType.RUN_STARTED, EventType.RUN_RESUMED, EventType.RUN_ENDED, EventType.QUESTION, EventType.ANSWER),
-    *(EventType.UNDO_STARTED, EventType.FORKED, EventType.ROLLED_BACK),
-    *(EventType.MEMORY_OPENED, EventType.SNAPSHOT, EventType.SCOPE_STARTED),
-}
+Listener = Callable[[Event], object]
+
+# Beside the log a session keeps scratch entries, only in order to resume. Each is at a scope's path, under a key.
+VALUE_KEY = "value"
+"""A scope's value in flight."""
+REQUEST_KEY = "request"
+"""A task or an answer that waits for a worker. No node has seen it, so it is not in the log."""
+DRAFT_KEY = "draft"
+"""A reply that a node may still change. It is at the path of its history."""
+
+_CHANGE_THE_HISTORY = (EventType.MESSAGE, EventType.COMPRESSION, EventType.FORGOTTEN)
+_TURNS_TO_CLOSE = 12
+"""Of the event loop, for generators that were left by `break` to close the stream inside them."""
 
 
-class Session(Scope):
-    """The main scope, with the log. Loading and writing both give it meaning through `apply_to_view` and `apply`."""
+class Session:
+    """A log, and what its events add up to."""
 
     is_dry_run = False
     """Nothing is stored, no tool starts and no model is sent the history."""
 
     def __init__(self, name: str, store: Store) -> None:
-        super().__init__()
         self.name = name
         self.store = store
         self.events: list[Event] = []
-        self.scratch = ScratchArea()
+        self.run = Scope()
+        """The main graph's scope, in the latest run."""
         self.owner = ""
-        self.derived: dict[str, Any] = {}
-        """Caches of what the layers above work out from the events."""
-        self.listeners: list[Callable[[Event], object]] = []
+        self.scratch: dict[str, dict[str, Data]] = {}
+        self.listeners: list[Listener] = []
         """Told of each event once it is written."""
         self._writing = asyncio.Lock()
+
+    @property
+    def conversation(self) -> Conversation:
+        return self.run.conversation
 
     @property
     def snapshot(self) -> Data:
@@ -53,14 +62,23 @@ class Session(Scope):
 
     @property
     def is_queued(self) -> bool:
-        return REQUEST_KEY in self.scratch.at("")
+        return REQUEST_KEY in self.scratch_at("")
 
     def scope_at(self, path: str) -> Scope | None:
         """None for one that is not open."""
         if not path:
-            return self
+            return self.run
         parent = self.scope_at(path.rpartition("/")[0])
         return parent.children.get(path) if parent else None
+
+    def scratch_at(self, path: str) -> Mapping[str, Data]:
+        return self.scratch.get(path, {})
+
+    def clearing(self, *scopes: Scope) -> dict[str, Data | None]:
+        """The changes that delete what these scopes, and those inside them, keep in order to resume."""
+        inside = [each.path for scope in scopes for each in (scope, *scope.descendants())]
+        paths = self.scratch if self.run in scopes else [*inside, *map(state_path, inside)]
+        return {stored_key(path, key): None for path in paths for key in self.scratch_at(path)}
 
     async def refreshed(self) -> "Session":
         """This state brought up to date, or a new one if the log is no longer the one that it read."""
@@ -70,89 +88,97 @@ class Session(Scope):
         ):
             return await Session(self.name, self.store).refreshed()
         self.replay(events[1:] if self.events else events)
-        self.scratch = ScratchArea(await self.store.read_scratch(self.name) if self.events else None)
+        self.scratch = {}
+        self._change_scratch(await self.store.read_scratch(self.name) if self.events else {})
         self._writing = asyncio.Lock()  # The next run may be on another loop.
         return self
+
+    def restore_drafts(self) -> None:
+        """Bring back into view the replies that were on their way through the nodes when the run stopped."""
+        for scope in (self.run, *self.run.descendants()):
+            if entry := self.scratch_at(scope.path).get(DRAFT_KEY):
+                scope.conversation.draft = read_message(entry["message"], entry["time"])
+                scope.conversation.add(scope.conversation.draft)
+
+    def event(self, kind: str, data: Data) -> Event:
+        """One to write where the latest run stands."""
+        return Event(self.name, 0, self.run.id, "", self.run.step, kind, time.time(), data)
+
+    async def write(self, events: list[Event], scratch: Scratch | None = None) -> None:
+        """Append atomically. An event that changes the history has been applied when it was staged."""
+        async with self._writing:
+            last = self.seq
+            for seq, event in enumerate(events, last + 1):
+                event.seq = seq
+            try:
+                await self.append(last, events, scratch)
+            except asyncio.CancelledError:
+                if await self.landed(last, events):  # It went through all the same.
+                    self._written(events, scratch)
+                raise
+            self._written(events, scratch)
+
+    async def append(self, last: int, events: list[Event], scratch: Scratch | None) -> None:
+        await self.store.append(self.name, last, events, scratch)
+
+    async def landed(self, last: int, events: list[Event]) -> bool:
+        """Whether what follows `last` in the store is this write, and not another writer's."""
+        found = await self.store.read(self.name, last, limit=1)
+        return bool(found and events) and (found[0].type, found[0].time) == (events[0].type, events[0].time)
 
     def replay(self, events: Iterable[Event]) -> None:
         for event in events:
             if event.version > FORMAT_VERSION:
                 raise StoreError(f"The session {self.name!r} is in a newer format. Upgrade strategraph to open it.")
-            if event.type in _VIEW_EVENTS:
-                self.apply_to_view(event)
+            self.events.append(event)
             self.apply(event)
-
-    async def write(self, events: list[Event], scratch: Scratch | None = None) -> None:
-        """Append atomically. What the events do to the view has been done when they were staged."""
-        await self._writing.acquire()  # `async with` costs twice as much, and every step comes by here.
-        try:
-            seq = last = self.events[-1].seq if self.events else 0
-            for event in events:
-                event.seq = seq = seq + 1
-            try:
-                await self._append(last, events, scratch)
-            except asyncio.CancelledError:
-                if await self._landed(last, events):  # It went through all the same.
-                    self._written(events, scratch)
-                raise
-            self._written(events, scratch)
-        finally:
-            self._writing.release()
-
-    def _append(self, last: int, events: list[Event], scratch: Scratch | None) -> Awaitable[None]:
-        return self.store.append(self.name, last, events, scratch)
-
-    async def _landed(self, last: int, events: list[Event]) -> bool:
-        """Whether what follows `last` in the store is this write, and not another writer's."""
-        found = await self.store.read(self.name, last, limit=1)
-        return bool(found and events) and (found[0].type, found[0].time) == (events[0].type, events[0].time)
-
-    def _written(self, events: list[Event], scratch: Scratch | None) -> None:
-        for event in events:
-            self.apply(event)
-        if scratch:
-            self.scratch.change(scratch)
-        if self.listeners:
-            for event in events:
-                for listener in self.listeners:
-                    listener(event)
-
-    def apply_to_view(self, event: Event) -> None:
-        if event.type == EventType.ROLLED_BACK:
-            earlier = Session(self.name, self.store)
-            earlier.replay(e for e in standing([*self.events, event]) if e.type != EventType.ROLLED_BACK)
-            earlier.conversation.last_id = self.conversation.last_id  # A handle never comes to mean another message.
-            self.conversation = earlier.conversation
-            self.meter.drop_anchor()
-        elif scope := self.scope_at(event.scope):
-            scope.change_view(event)
 
     def apply(self, event: Event) -> None:
-        self.events.append(event)
-        if event.type in _SESSION_EVENTS:
-            self._apply_to_session(event)
-        elif not event.scope:
-            self.advance(event)
-        elif scope := self.scope_at(event.scope):
-            scope.advance(event)
-
-    def _apply_to_session(self, event: Event) -> None:
+        """What each type of event means."""
         data, run = event.data, self.run
+        scope = self.scope_at(event.scope.rpartition("/")[0] if event.type == EventType.SCOPE_STARTED else event.scope)
+        if scope is None:
+            return
+        conversation = scope.conversation
         match event.type:
+            case EventType.STEP:
+                scope.finish_step(event)
+            case EventType.MESSAGE:
+                conversation.add(read_message(data, event.time), data.get("shown"))
+            case EventType.TOOL_STARTED | EventType.TOOL_FINISHED:
+                scope.started_calls.add(data["position"])
+                conversation.call_progress[data["call_id"]] = event.type, data.get("note", "")
+            case EventType.MODEL_CALL:
+                _count_call(scope, data)
+            case EventType.OVERFLOW:
+                conversation.meter.learn_window(data["model"], data["window"])
+                for each in scope.lineage():
+                    if each.conversation is conversation:
+                        each.overflows_in_a_row, each.overflowed_window = each.overflows_in_a_row + 1, data["window"]
+            case EventType.COMPRESSION:
+                _show_compressed(conversation, event)
+            case EventType.FORGOTTEN:
+                conversation.rewrite(*([read_message(each) for each in data[key]] for key in ("originals", "view")))
+            case EventType.GRAPH:
+                scope.graph = data
+            case EventType.TOOLS:
+                scope.tools, scope.offered = data["tools"], data["offered"]
+            case EventType.SCOPE_STARTED:
+                scope.open(event.scope, data, event.time)
             case EventType.RUN_STARTED:
-                self.run, self.children = Run(event.run, event.seq, data, status="running"), {}
-                self.unanswered.clear()
+                run.start_run(event)
+                conversation.run_input, conversation.before_run, conversation.unanswered = (
+                    None,
+                    conversation.last_id,
+                    (),
+                )
+                conversation.meter.forget_unproven_windows()
             case EventType.RUN_RESUMED:
                 run.status, run.about = "running", data
-                for scope in (self, *self.descendants()):
-                    scope.run.overflows_in_a_row = scope.run.incomplete_in_a_row = 0
+                for each in (run, *run.descendants()):
+                    each.overflows_in_a_row = each.incomplete_in_a_row = 0
             case EventType.RUN_ENDED:
-                run.status, run.ending = data["status"], data
-                self.unanswered[:] = data.get("unanswered", ())
-            case EventType.SCOPE_STARTED:
-                if parent := self.scope_at(event.scope.rpartition("/")[0]):
-                    parent.children[event.scope] = Scope(event.scope, parent, data)
-                    parent.children[event.scope].opened_at = event.time
+                run.status, run.ending, conversation.unanswered = data["status"], data, data.get("unanswered", ())
             case EventType.QUESTION:
                 run.question, run.question_id = data, event.seq
             case EventType.ANSWER:
@@ -160,10 +186,110 @@ class Session(Scope):
             case EventType.UNDO_STARTED:
                 run.status = "rolling back"
             case EventType.FORKED | EventType.ROLLED_BACK:
-                run.status, run.ending, self.children = "cut", {}, {}
-                self.unanswered.clear()
+                if event.type == EventType.ROLLED_BACK:
+                    run.conversation = self._conversation_that_stands()
+                run.status, run.ending, run.children, run.conversation.unanswered = "cut", {}, {}, ()
             case EventType.MEMORY_OPENED:
                 self.owner = self.owner or data["owner"]
             case EventType.SNAPSHOT:
-                restore(self, data)
+                restore(run, data)
                 self.owner = data["owner"]
+
+    def _conversation_that_stands(self) -> Conversation:
+        earlier = Session(self.name, self.store)
+        earlier.replay(event for event in standing(self.events) if event.type != EventType.ROLLED_BACK)
+        earlier.conversation.last_id = self.conversation.last_id  # A handle never comes to mean another message.
+        earlier.conversation.meter = self.conversation.meter
+        earlier.conversation.meter.drop_anchor()
+        return earlier.conversation
+
+    def _written(self, events: list[Event], scratch: Scratch | None) -> None:
+        for event in events:
+            self.events.append(event)
+            if event.type not in _CHANGE_THE_HISTORY:
+                self.apply(event)
+        if scratch:
+            self._change_scratch(scratch)
+        for event in events if self.listeners else ():
+            for listener in self.listeners:
+                listener(event)
+
+    def _change_scratch(self, changes: Scratch) -> None:
+        for stored, entry in changes.items():
+            path, _, key = stored.rpartition("|")
+            if entry is not None:
+                self.scratch.setdefault(path, {})[key] = entry
+            elif (entries := self.scratch.get(path)) and entries.pop(key, None) is not None and not entries:
+                del self.scratch[path]
+
+
+def _count_call(scope: Scope, call: Data) -> None:
+    meter, usage, sent_history = scope.conversation.meter, read_usage(call), "estimate" in call
+    if sent_history and "context_tokens" in call:  # The provider compacted, so this shows no scale.
+        meter.anchor = call["context_tokens"], call["estimate"]
+    elif sent_history:
+        meter.observe(call.get("asked") or call["model"], call["input_tokens"], call["estimate"])
+    for each in scope.lineage():
+        each.usage += usage
+        if sent_history and each.conversation is scope.conversation:
+            each.asker, each.overflows_in_a_row = each.node, 0
+            each.incomplete_in_a_row = each.incomplete_in_a_row + 1 if call.get("finish_reason") in INCOMPLETE else 0
+
+
+def _show_compressed(conversation: Conversation, event: Event) -> None:
+    before, view = {message.id: message for message in conversation.messages}, []
+    for entry in event.data["view"]:
+        if isinstance(entry, int):
+            view.append(before[entry])
+        else:
+            original = conversation.originals.get(entry["id"])
+            view.append(read_message(entry, original.time if original else event.time))
+            conversation.keep(view[-1])
+    conversation.show(view)
+    conversation.result_cap, conversation.compressed = event.data.get("result_cap"), True
+    conversation.meter.drop_anchor()
+
+
+def stored_key(path: str, key: str) -> str:
+    return f"{path}|{key}" if path else key
+
+
+def state_path(path: str) -> str:
+    """Where the state of the agent at `path` is. No node's name holds a "/", so no scope is there."""
+    return f"{path}//state"
+
+
+_holders: dict[str, tuple["asyncio.Task[Any]", asyncio.Event]] = {}
+"""By session, the task of this process that has claimed it, and the sign that it has let go."""
+
+
+@contextlib.asynccontextmanager
+async def claimed(store: Store, name: str) -> AsyncIterator[None]:
+    """The store's claim. A run that has been cancelled, as by leaving its stream, is first given time to end."""
+    task, released = asyncio.current_task(), asyncio.Event()
+    assert task
+    holder, gone = _holders.get(name, (task, released))
+    if holder is not task and holder.get_loop() is task.get_loop():
+        for _ in range(_TURNS_TO_CLOSE):
+            await asyncio.sleep(0)
+        if holder.cancelling():
+            await gone.wait()
+    try:
+        async with store.claim(name):
+            _holders[name] = task, released
+            yield
+    finally:
+        if _holders.get(name) == (task, released):
+            _holders.pop(name, None)
+        released.set()
+
+
+def check_name(name: str) -> None:
+    if not isinstance(name, str) or not name.strip() or not name.isprintable() or len(name) > 200:
+        raise ConfigurationError(f"A session's name is 1 to 200 printable characters, not {name!r:.80}.")
+
+
+def must_exist(session: Session) -> Session:
+    if not session.events:
+        raise SessionError(f"There is no session {session.name!r} in this store. Check the name and store=.")
+    return session

@@ -1,17 +1,67 @@
-"""What every store does."""
+"""What a store does: `Store` keeps the logs, and `IndexedStore` adds what memory needs."""
 
+import contextlib
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from strategraph.errors import SessionError, StoreError
+from strategraph.errors import ConfigurationError, SessionError, StoreError
 from strategraph.log.events import Data, Event, EventType
 
 Scratch = Mapping[str, Data | None]
 """Changes to what a session keeps only in order to resume. None deletes an entry."""
-NAME_AN_OWNER = frozenset({EventType.MEMORY_OPENED, EventType.SNAPSHOT})
+_NAME_AN_OWNER = frozenset({EventType.MEMORY_OPENED, EventType.SNAPSHOT})
+# Not on the store, so that a subclass need not call our `__init__`.
+_claims: dict[tuple[int, str], object] = {}
+
+
+class Store(ABC):
+    """Keeps one append-only log a session, which is enough to run, resume, fork and roll back.
+
+    A store of your own implements the five abstract methods, and `strategraph.testing.check_store` tests it.
+    `dataclasses.asdict(event)` is ready for `json.dumps`, and `Event(**fields)` is the way back.
+    """
+
+    @abstractmethod
+    async def append(
+        self, session: str, expected_seq: int, events: Sequence[Event], scratch: Scratch | None = None
+    ) -> None:
+        """Add all the events and change the scratch entries, or do nothing. None in `scratch` deletes an entry.
+
+        Raises `SessionError` unless the log's last sequence number is `expected_seq` (0 if it is new).
+        If the caller is cancelled, the write has either happened or never will by the time that this raises.
+        """
+
+    @abstractmethod
+    async def read(self, session: str, after: int = 0, limit: int | None = None) -> list[Event]:
+        """The events whose sequence number is above `after`, up to `limit` of them; none for an unknown session."""
+
+    @abstractmethod
+    async def read_scratch(self, session: str) -> dict[str, Data]:
+        """The session's scratch entries: the value in flight and the raw tool output of an unfinished run."""
+
+    @abstractmethod
+    async def last_events(self) -> list[Event]:
+        """The last event of each session, the most recent first."""
+
+    @abstractmethod
+    async def delete(self, session: str) -> None:
+        """Remove a session's events and scratch, if it has any. Done under `claim`, so it refuses one in use."""
+
+    def claim(self, session: str) -> contextlib.AbstractAsyncContextManager[None]:
+        """Be the session's only writer while inside. Raises `SessionError` at once if there is another.
+
+        This one excludes the other users of this object. Override it in a store that processes share.
+        """
+        return _claim_in_process(self, session)
+
+    def new_name(self) -> str:
+        """A name for the session of a run that was given none."""
+        return secrets.token_hex(6)
+
+    def run_ended(self, session: str, status: str, result: object) -> None:  # noqa: B027
+        """Called when the run that got its session from `new_name` stops, so that a store can let such sessions go."""
 
 
 @dataclass(frozen=True)
@@ -35,54 +85,18 @@ class Hit:
     snippet: str
 
 
-class Store(ABC):
-    """Holds one append-only log a session."""
+class IndexedStore(Store):
+    """A store that memory can use: it also searches messages, keeps entries and trims logs.
 
-    def _new_name(self) -> str:
-        """For the session of a run that was given none."""
-        return secrets.token_hex(6)
-
-    def _run_ended(self, session: str, status: str, result: object) -> None:  # noqa: B027
-        """Told of the run that began such a session, so that a store in memory can let it go in time."""
-
-    @abstractmethod
-    async def append(
-        self, session: str, expected_seq: int, events: Sequence[Event], scratch: Scratch | None = None
-    ) -> None:
-        """Add all the events and change the scratch entries, or do nothing.
-
-        Raises `SessionError` unless the log's last sequence number is `expected_seq` (0 if it is new).
-        If the caller is cancelled, the write has either happened or never will by the time that this raises.
-        """
-
-    @abstractmethod
-    async def read(self, session: str, after: int = 0, limit: int | None = None) -> list[Event]:
-        """The events whose sequence number is above `after`, up to `limit` of them; none for an unknown session.
-
-        A trimmed log starts with its snapshot, whose number can be above 1.
-        """
-
-    @abstractmethod
-    async def last_events(self) -> list[Event]:
-        """The last event of each session, the most recent first."""
-
-    @abstractmethod
-    async def read_scratch(self, session: str) -> dict[str, Data]:
-        """The value in flight and the raw tool output of an unfinished run."""
-
-    @abstractmethod
-    def claim(self, session: str) -> AbstractAsyncContextManager[None]:
-        """Be the session's only writer while inside. Raises `SessionError` if there is another."""
-
-    @abstractmethod
-    async def delete(self, session: str) -> None:
-        """Remove a session for good."""
+    A session's owner is `data["owner"]` of its first `memory_opened` or `snapshot` event that names one.
+    """
 
     @abstractmethod
     async def trim(self, session: str, expected_seq: int, snapshot: Event | None, events: Sequence[Event] = ()) -> None:
         """Put `snapshot` in place of all events up to its `seq`, and append `events`; or do nothing.
 
-        Raises `SessionError` as `append` does. A log that is new (`expected_seq` 0) can begin with a snapshot.
+        Raises `SessionError` as `append` does, and `StoreError` for a snapshot outside the log. From then on
+        `read` starts with the snapshot. A log that is new (`expected_seq` 0) can begin with one at any number.
         """
 
     @abstractmethod
@@ -97,7 +111,7 @@ class Store(ABC):
 
     @abstractmethod
     async def read_entries(self, owner: str) -> dict[str, Data]:
-        """An owner's memory entries by id."""
+        """An owner's memory entries by id, in the order of their first writing."""
 
     @abstractmethod
     async def change_entries(self, owner: str, changes: Mapping[str, Data | None]) -> None:
@@ -108,12 +122,33 @@ class Store(ABC):
         """The owners that have an entry."""
 
 
-def owner_in(events: Sequence[Event]) -> str | None:
-    """The owner that these events give their session, if they name one. The first that is named stands."""
+@contextlib.asynccontextmanager
+async def _claim_in_process(store: Store, session: str) -> AsyncIterator[None]:
+    key, token = (id(store), session), object()
+    if _claims.setdefault(key, token) is not token:  # Atomic among threads.
+        raise busy(session)
+    try:
+        yield
+    finally:
+        del _claims[key]
+
+
+def indexed(store: Store) -> IndexedStore:
+    """The store, for code that needs more of it than the logs."""
+    if not isinstance(store, IndexedStore):
+        raise ConfigurationError(
+            f"Memory needs a store that can search and keep entries, and {type(store).__name__} keeps only logs. "
+            "Give store= a path or a postgresql:// URL, or make your store a subclass of strategraph.IndexedStore."
+        )
+    return store
+
+
+def owner_in(events: Sequence[Event]) -> str:
+    """The owner that these events give their session, or "" if they name none. The first that is named stands."""
     for event in events:
-        if event.type in NAME_AN_OWNER and event.data.get("owner"):
+        if event.type in _NAME_AN_OWNER and event.data.get("owner"):
             return str(event.data["owner"])
-    return None
+    return ""
 
 
 def check_snapshot(session: str, snapshot: Event, first: int, last: int) -> None:

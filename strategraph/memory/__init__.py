@@ -6,6 +6,20 @@ from strategraph.memory.entries import Entry
 from strategraph.memory.hand_over import HandOver
 from strategraph.memory.memory import Memory
 from strategraph.memory.reducers import Stores
+from strategraph.memory.session_memory import SessionMemory
+from strategraph.memory.tools import memory_tools
+from strategraph.tools.references import files_touched
 from strategraph.tools.results import Items
 
-__all__ = ["CodeGraph", "Entry", "HandOver", "Hit", "Items", "Memory", "Stores"]
+__all__ = [
+    "CodeGraph",
+    "Entry",
+    "HandOver",
+    "Hit",
+    "Items",
+    "Memory",
+    "SessionMemory",
+    "Stores",
+    "files_touched",
+    "memory_tools",
+]

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from strategraph._files import NotTextError, text_of
 from strategraph._text import well_formed
-from strategraph.memory.code_imports import ImportResolver
-from strategraph.memory.python_source import Parsed, Symbol, parse
+from strategraph.memory.python_source import ImportResolver, Parsed, Symbol, parse
 from strategraph.toolkits.secret_files import Listings, WithheldError
 from strategraph.toolkits.workspace import Workspace
 
@@ -25,7 +24,7 @@ _CLOCK_GRAIN_NS = 2_000_000_000
 @dataclass
 class SourceFile:
     path: str
-    born: int
+    added_at: int
     parsed: Parsed = field(default_factory=Parsed)
     """From the last version that parsed."""
     problem: str = ""
@@ -76,13 +75,13 @@ class CodeIndex:
     def destination(self, gone: Symbol) -> Symbol | None:
         """The present symbol that this one became, through any number of moves."""
         symbol: Symbol | None = gone
-        while symbol is not None and symbol.died:
+        while symbol is not None and symbol.removed_at:
             symbol = self._successor(symbol)
         return symbol
 
     def file_destination(self, gone: SourceFile) -> SourceFile | None:
         """The newer file that has this one's content, or most of its symbols."""
-        newer = {path: file for path, file in self.files.items() if file.born > gone.born}
+        newer = {path: file for path, file in self.files.items() if file.added_at > gone.added_at}
         if gone.digest not in (None, hash(b"")):
             for file in newer.values():
                 if file.digest == gone.digest:
@@ -93,8 +92,8 @@ class CodeIndex:
 
     def _successor(self, gone: Symbol) -> Symbol | None:
         # A symbol that was there all along is a namesake, not a destination.
-        newer = [symbol for symbol in (*self.symbols(), *self.gone_symbols.values()) if symbol.born > gone.born]
-        newer = [symbol for symbol in newer if not symbol.died or symbol.died > gone.died]
+        newer = [symbol for symbol in (*self.symbols(), *self.gone_symbols.values()) if symbol.added_at > gone.added_at]
+        newer = [symbol for symbol in newer if not symbol.removed_at or symbol.removed_at > gone.removed_at]
         owner = self.gone_symbols.get(f"{gone.path}::{gone.name.rpartition('.')[0]}")
         new_owner = self._successor(owner) if owner else None
         with_owner = f"{new_owner.id}.{gone.bare_name}" if new_owner else None
@@ -102,7 +101,7 @@ class CodeIndex:
         def evidence(symbol: Symbol) -> tuple[bool, ...]:
             same_name = symbol.name == gone.name
             same_body = gone.body in (symbol.body, (symbol.original or symbol).body)
-            replaces = symbol.born >= gone.died
+            replaces = symbol.added_at >= gone.removed_at
             # Unrelated classes often have a method in common, such as an __init__ that stores its argument.
             stranger = symbol.kind == gone.kind == "method" and symbol.bare_name.startswith("__")
             renamed = same_body and not gone.trivial and not stranger
@@ -153,13 +152,13 @@ class CodeIndex:
     def _note_changes(self, old: Parsed, new: Parsed) -> None:
         for name, symbol in new.symbols.items():
             if earlier := old.symbols.get(name):
-                symbol.born, symbol.original = earlier.born, earlier.original or earlier
+                symbol.added_at, symbol.original = earlier.added_at, earlier.original or earlier
             else:
-                symbol.born = self._refreshes
+                symbol.added_at = self._refreshes
             self.gone_symbols.pop(symbol.id, None)
         for name, symbol in old.symbols.items():
             if name not in new.symbols:
-                symbol.died = self._refreshes
+                symbol.removed_at = self._refreshes
                 self.gone_symbols[symbol.id] = symbol
 
 

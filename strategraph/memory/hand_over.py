@@ -6,21 +6,19 @@ from dataclasses import dataclass
 
 from strategraph._checks import check_count
 from strategraph._text import one_line
-from strategraph.compression.context import CompressionContext
-from strategraph.compression.exchange import Exchange, note, size_of
 from strategraph.compression.ledger import Ledger
 from strategraph.compression.ledger_book import HAND_OVER_TITLE
 from strategraph.compression.ledger_requests import quoted
 from strategraph.llm.messages import Message
 from strategraph.llm.tokens import characters_within, text_tokens
 from strategraph.log.events import Data, history_of
-from strategraph.log.session import Session
-from strategraph.memory.projection import stores_of
+from strategraph.log.exchanges import Exchange, note, size_of
+from strategraph.memory.memory import Memory
 from strategraph.memory.recalling import as_data
-from strategraph.memory.reducers import Stores
+from strategraph.memory.reducers import Stores, stores_in
+from strategraph.runtime.compression import CompressionContext
+from strategraph.runtime.context import Context
 
-OPEN_MEMORY = "open memory"
-"""Where, among what is derived from a session, LoadMemory leaves its `Memory`."""
 _SHARE = 0.35  # Of the target. The ledger and the latest exchanges get the rest.
 _LATEST_NAMES = 25
 
@@ -42,20 +40,20 @@ class HandOver:
 
     async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> list[Exchange | str]:
         tokens = min(self.max_tokens, int(min(ctx.target, size_of(exchanges) // 2) * _SHARE))
-        shown = {message.content for exchange in ctx._layout.kept for message in exchange.messages}
+        shown = {message.content for exchange in ctx.kept for message in exchange.messages}
         asked = {message.content: message for message in ctx.originals if message.origin == "user"}
         text = ""
         # The stores are the session's. A branch or a sub-agent has another task in hand.
-        if not history_of(ctx._run._scope.path):
-            text = write_hand_over(await _current(ctx._run._session), tokens, shown, asked)
+        if not history_of(ctx.context.scope):
+            text = write_hand_over(await _current(ctx.context), tokens, shown, asked)
         whole = {message.id for message in asked.values() if f"\n- {quoted(message).text}\n" in f"{text}\n"}
-        rest = await Ledger()._within(ctx, exchanges, ctx.target - (note(text).tokens if text else 0), whole)
+        rest = await Ledger().within(ctx, exchanges, ctx.target - (note(text).tokens if text else 0), whole)
         return [text, *rest] if text and rest != exchanges else rest
 
 
-async def _current(session: Session) -> Stores:
+async def _current(ctx: Context) -> Stores:
     """Without the entries that have been forgotten, corrected or made stale since the session wrote them."""
-    stores, memory = stores_of(session), session.derived.get(OPEN_MEMORY)
+    stores, memory = stores_in(ctx), ctx.cache.get(Memory)
     if not stores.facts and not stores.decisions:
         return stores
     live = {entry.id for entry in await memory.entries() if not entry.stale} if memory else set()

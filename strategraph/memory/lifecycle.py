@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 
 from strategraph.errors import SessionError
 from strategraph.log.events import Event, EventType
-from strategraph.log.scope import scope_record
+from strategraph.log.scope import snapshot_of
 from strategraph.log.session import Session
-from strategraph.log.store import Store
-from strategraph.memory.projection import projection_of, stores_of
-from strategraph.runtime.journal import Journal
+from strategraph.log.store import Store, indexed
+from strategraph.memory.reducers import Projection
 
 
 @dataclass
@@ -36,23 +35,22 @@ async def tidy(store: Store, name: str, keep_events: int | None, ttl: float | No
 
 
 async def _tidy(session: Session, keep_events: int | None, ttl: float | None, report: Tidying) -> None:
-    stores, last = stores_of(session), session.events[-1]
+    stores, last = Projection().read(session.events), session.events[-1]
     expired = [name for name, seen in stores.working_context.items() if ttl is not None and time.time() - seen >= ttl]
     finished = [task["title"] for task in stores.tasks if task["status"] == "done"]
     trimmed_before = bool(session.snapshot)
     too_long = keep_events is not None and _cut(session.events, keep_events) > trimmed_before
     if not (expired or finished or too_long):
         return
-    journal = Journal.continuing(session)
-    added = [journal.event(EventType.MEMORY_TIDIED, {"expired": expired, "finished": finished})]
+    added = [session.event(EventType.MEMORY_TIDIED, {"expired": expired, "finished": finished})]
     if session.run.status != "running":  # The last event is what says how a session stands, and since when.
-        ending = journal.event(EventType.RUN_ENDED, session.run.ending or {"status": session.run.status})
+        ending = session.event(EventType.RUN_ENDED, session.run.ending or {"status": session.run.status})
         added.append(dataclasses.replace(ending, time=last.time))
     for seq, event in enumerate(added, session.seq + 1):
         event.seq = seq
     cut = _cut(session.events, max(keep_events - len(added), 0)) if keep_events is not None else 0
     snapshot = _snapshot(session, cut) if cut > trimmed_before else None
-    await session.store.trim(session.name, session.seq, snapshot, added)
+    await indexed(session.store).trim(session.name, session.seq, snapshot, added)
     report.events_deleted += cut - trimmed_before if snapshot else 0
     report.names_expired += len(expired)
     report.tasks_completed += len(finished)
@@ -70,5 +68,6 @@ def _cut(events: list[Event], keep: int) -> int:
 def _snapshot(session: Session, cut: int) -> Event:
     earlier = Session(session.name, session.store)
     earlier.replay(session.events[:cut])
-    data = {**scope_record(earlier), "owner": earlier.owner, "memory": projection_of(earlier).record()}
+    (projection := Projection()).read(earlier.events)
+    data = {**snapshot_of(earlier.run), "owner": earlier.owner, "memory": projection.record()}
     return dataclasses.replace(earlier.events[-1], scope="", type=EventType.SNAPSHOT, data=data)

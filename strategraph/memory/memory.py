@@ -9,12 +9,11 @@ from strategraph._threads import in_thread
 from strategraph.errors import ConfigurationError, SessionError
 from strategraph.log.events import Data
 from strategraph.log.session import Session
-from strategraph.log.store import Hit, Store
+from strategraph.log.store import Hit, Store, indexed
 from strategraph.memory.entries import Entry, EntryType, error_solved, new_record, read_entries
 from strategraph.memory.lifecycle import Tidying, tidy
 from strategraph.memory.project import Project, check_label
-from strategraph.memory.projection import stores_of
-from strategraph.memory.reducers import Stores
+from strategraph.memory.reducers import Projection, Stores
 from strategraph.memory.relevance import for_request
 from strategraph.stores.opening import open_store
 
@@ -43,14 +42,14 @@ class Memory:
         project_name: str | None = None,
     ) -> None:
         check_label(user=user)
-        self._store = open_store(store)
-        self._project = Project(project, project_name)
+        self.store = indexed(open_store(store))
+        self.project = Project(project, project_name)
         self._user = user
 
     async def entries(self) -> list[Entry]:
         """All of them, stale ones too, the oldest first."""
-        records = await self._records()
-        return sorted(await in_thread(lambda: read_entries(records, self._project)), key=lambda entry: entry.time)
+        records = await self.store.read_entries(self.owner)
+        return sorted(await in_thread(lambda: read_entries(records, self.project)), key=lambda entry: entry.time)
 
     async def write(
         self,
@@ -62,28 +61,28 @@ class Memory:
         replaces: str | None = None,
     ) -> Entry:
         """Add an entry. `solves` is the id of a solution's error, and `replaces` that of an entry to correct."""
-        changes = await self._write(type, content, related_files, solves, replaces)
+        changes = await write_entry(self, type, content, related_files, solves, replaces)
         written = {key: record for key, record in changes.items() if record}
-        return (await in_thread(lambda: read_entries(written, self._project)))[0]
+        return (await in_thread(lambda: read_entries(written, self.project)))[0]
 
     async def forget(self, *ids: str) -> None:
         """Delete these entries; or none, if one is unknown."""
-        records = await self._records()
+        records = await self.store.read_entries(self.owner)
         for key in ids:
             _find(records, key)
-        await self._store.change_entries(self._owner, dict.fromkeys(ids))
+        await self.store.change_entries(self.owner, dict.fromkeys(ids))
 
     async def search_events(self, query: str, *, session: str | None = None, limit: int = 10) -> list[Hit]:
         """The messages that best match any text, the best first, those that compression removed included."""
         if not isinstance(query, str):
             raise ConfigurationError(f"A query is text, not {type(query).__name__}.")
         check_count(1, limit=limit)
-        return await self._store.search(query, self._owners, session, limit)
+        return await self.store.search(query, self._owners, session, limit)
 
     async def stores(self, session: str) -> Stores:
         """A session's seven stores, rebuilt from its log."""
         await self._sessions(session)
-        return copy.deepcopy(stores_of(await Session(session, self._store).refreshed()))
+        return copy.deepcopy(Projection().read((await Session(session, self.store).refreshed()).events))
 
     async def gc(
         self, session: str | None = None, *, keep_events: int | None = None, ttl: float | None = A_WEEK
@@ -101,56 +100,56 @@ class Memory:
             raise ConfigurationError(f"ttl is a number of seconds, 0 or more, not {ttl!r}.")
         report = Tidying()
         for name in await self._sessions(session):
-            await tidy(self._store, name, keep_events, ttl, report)
+            await tidy(self.store, name, keep_events, ttl, report)
         return report
 
     @property
-    def _owner(self) -> str:
-        return self._project.owner(self._store, self._user)
+    def owner(self) -> str:
+        """The project and the user, as the store knows them."""
+        return self.project.owner(self.store, self._user)
 
     @property
     def _owners(self) -> list[str]:
-        return [self._owner] if self._user else [self._owner, ""]
+        return [self.owner] if self._user else [self.owner, ""]
 
-    async def _records(self) -> dict[str, Data]:
-        return await self._store.read_entries(self._owner)
-
-    async def _entries_about(self, query: str) -> list[Entry]:
-        records = await self._records()
-        found = {key: records[key] for key in for_request(records, query, self._project.root)}
-        return await in_thread(lambda: read_entries(found, self._project))
+    async def entries_about(self, query: str) -> list[Entry]:
+        """Those that a request with these words would bring up, the best first."""
+        records = await self.store.read_entries(self.owner)
+        found = {key: records[key] for key in for_request(records, query, self.project.root)}
+        return await in_thread(lambda: read_entries(found, self.project))
 
     async def _sessions(self, only: str | None) -> list[str]:
-        ours, owners = self._owners, await self._store.owners()
+        ours, owners = self._owners, await self.store.owners()
         if only is None and not set(owners.values()) <= set(ours):  # In a shared store, they may be anyone's.
-            ours = [self._owner]
+            ours = [self.owner]
         names = [name for name, owner in owners.items() if owner in ours]
         if only is not None and only not in names:
             raise SessionError(f"This project and user have no session {only!r}. Check the name, project= and user=.")
         return names if only is None else [only]
 
-    async def _write(
-        self,
-        type: str,
-        content: str,
-        files: Iterable[str],
-        solves: str | None,
-        replaces: str | None,
-        session: str = "",
-        errors_seen: Sequence[str] = (),
-    ) -> dict[str, Data | None]:
-        records, solved = await self._records(), None
-        old = _find(records, replaces) if replaces else {}
-        files = files or [path for path in old.get("files", ()) if os.path.exists(self._project.root / path)]
-        if solves and (type != "solution" or _find(records, solves)["type"] != "error"):
-            raise ConfigurationError("solves= links a solution to an error. Give the id of an entry of type error.")
-        if type == "solution" and isinstance(content, str):
-            named = records[solves]["key"] if solves else old.get("solves")
-            solved = named or error_solved(content, records, session, errors_seen)
-        key, record = await in_thread(lambda: new_record(self._project, type, content, files, solved, session))
-        changes: dict[str, Data | None] = {**({replaces: None} if replaces else {}), key: record}
-        await self._store.change_entries(self._owner, changes)
-        return changes
+
+async def write_entry(
+    memory: Memory,
+    type: str,
+    content: str,
+    files: Iterable[str],
+    solves: str | None,
+    replaces: str | None,
+    session: str = "",
+    errors_seen: Sequence[str] = (),
+) -> dict[str, Data | None]:
+    records, solved = await memory.store.read_entries(memory.owner), None
+    old = _find(records, replaces) if replaces else {}
+    files = files or [path for path in old.get("files", ()) if os.path.exists(memory.project.root / path)]
+    if solves and (type != "solution" or _find(records, solves)["type"] != "error"):
+        raise ConfigurationError("solves= links a solution to an error. Give the id of an entry of type error.")
+    if type == "solution" and isinstance(content, str):
+        named = records[solves]["key"] if solves else old.get("solves")
+        solved = named or error_solved(content, records, session, errors_seen)
+    key, record = await in_thread(lambda: new_record(memory.project, type, content, files, solved, session))
+    changes: dict[str, Data | None] = {**({replaces: None} if replaces else {}), key: record}
+    await memory.store.change_entries(memory.owner, changes)
+    return changes
 
 
 def _find(records: dict[str, Data], key: str) -> Data:

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from markdown_it import MarkdownIt
+
 from strategraph._files import NotTextError, text_of
-from strategraph.memory.imports import imports_in
-from strategraph.toolkits.git_ignore import repository_top
 from strategraph.toolkits.secret_files import SecretFiles, WithheldError
-from strategraph.toolkits.workspace import is_store_file
+from strategraph.toolkits.workspace import is_store_file, repository_top
 
 _FOLDERS = (".strategraph", ".krnl")
 _NAMES = ("AGENTS.md", "KRNL.md", "CLAUDE.md")
@@ -21,6 +21,8 @@ _LONG_CHARACTERS = 40_000
 _MAX_BYTES = 1_000_000
 _DEEPEST_IMPORT = 5
 _MARKDOWN = re.compile(r"\.(mdc?|markdown)$|rules$", re.IGNORECASE)
+# An address has a word before its @, and a decorator's call has a bracket after its name.
+_IMPORT = re.compile(r"""(?<![^\s(\["'“*])@((?:\\ |[^\s@()\[\]<>"'“”*,;#、。，（）])++)(?![(@])""")
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class _Reader:
             self.warnings.append(f"Skipped {label}: {reason}")
             return
         self._add(text, label)
-        for name in imports_in(text) if confined else ():
+        for name in _imports_in(text) if confined else ():
             imported = target.parent / os.path.expanduser(name)
             # Any other word after an @ is a decorator, a package or a person.
             if os.path.isfile(imported) or name.lower().endswith(".md"):
@@ -155,3 +157,14 @@ def _read(path: Path) -> str:
     except NotTextError as error:
         raise _SkippedError(f"it {error}.") from None
     return text.replace("\x00", "").strip().strip("\ufeff\x1a").strip()
+
+
+def _imports_in(text: str) -> Iterator[str]:
+    """The paths that a Markdown text may name as `@file`, in order. Code and HTML comments name none."""
+    if "@" not in text:
+        return
+    # These two rules would take the underscores and backslashes out of a path.
+    for block in MarkdownIt().disable(["emphasis", "escape"]).parse(text):
+        for token in block.children or ():
+            for path in _IMPORT.findall(token.content) if token.type == "text" else ():
+                yield path.replace("\\ ", " ").replace("\\", "/").rstrip(".:!?")

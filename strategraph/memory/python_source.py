@@ -1,11 +1,12 @@
-"""The symbols and imports of one Python file."""
+"""The symbols and imports of one Python file, and the files that those imports lead to."""
 
 import ast
 import functools
+import posixpath
 import re
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 # The warning filters that parsing has to change belong to the whole process.
@@ -23,8 +24,8 @@ class Symbol:
     spans: list[tuple[int, int]]
     trivial: bool
     """Whether unrelated symbols are likely to have the same body, as with `pass` or `= 1`."""
-    born: int = 0
-    died: int = 0
+    added_at: int = 0
+    removed_at: int = 0
     """The refreshes that first saw it and first missed it."""
     original: "Symbol | None" = None
     """Its first version, which shows where it came from even after it was edited."""
@@ -145,3 +146,39 @@ def _is_trivial(node: ast.AST) -> bool:
     if isinstance(value, ast.Constant):
         return not isinstance(value.value, str) or len(value.value) < 12
     return value is None and isinstance(node, ast.Pass | ast.Return | ast.Raise | ast.AnnAssign)
+
+
+class ImportResolver:
+    """Finds the file of a project that an import leads to."""
+
+    def __init__(self, paths: Collection[str], root_name: str) -> None:
+        self._paths = paths
+        self._root_package = root_name if "__init__.py" in paths else None
+        homes = {self._home(path) for path in paths if path.endswith("/__init__.py")}
+        self._search_path = ["", "src", *sorted(homes - {"", "src"})]
+
+    def resolve(self, importer: str, imported: Import) -> str | None:
+        """The imported file, or None if it is not in the project."""
+        parts = imported.module.split(".") if imported.module else []
+        if imported.level:
+            folders = importer.split("/")
+            bases = ["/".join(folders[: -imported.level])] if imported.level <= len(folders) else []
+        elif parts[0] == self._root_package:
+            bases, parts = [""], parts[1:]
+        else:
+            bases = [self._home(importer), *self._search_path]
+        for base in bases:
+            # `from package import name` may take a module.
+            for module in ([*parts, imported.name], parts) if imported.name else (parts,):
+                stem = posixpath.join(base, *module)
+                for path in (posixpath.join(stem, "__init__.py"), f"{stem}.py"):
+                    if path in self._paths:
+                        return path
+        return None
+
+    def _home(self, path: str) -> str:
+        """The folder that holds the file's outermost package, or the file itself if it is a script."""
+        folder = posixpath.dirname(path)
+        while folder and f"{folder}/__init__.py" in self._paths:
+            folder = posixpath.dirname(folder)
+        return folder

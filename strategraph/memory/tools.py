@@ -6,17 +6,18 @@ from typing import Any, Literal
 
 from strategraph._text import counted, one_line
 from strategraph._threads import in_thread
-from strategraph.compression.exchange import group
 from strategraph.errors import ConfigurationError, ToolError
 from strategraph.log.events import Data, EventType
+from strategraph.log.exchanges import group
+from strategraph.log.forgetting import Eraser, entries_in
 from strategraph.log.records import read_message
 from strategraph.memory import relevance
 from strategraph.memory.entries import EntryType
 from strategraph.memory.error_keys import errors_of
-from strategraph.memory.memory import Memory
-from strategraph.memory.recalling import HEADING, as_data, quoted
+from strategraph.memory.memory import Memory, write_entry
+from strategraph.memory.recalling import HEADING, as_data, quoted, shown_whole
+from strategraph.memory.session_memory import SessionMemory
 from strategraph.runtime.context import Context
-from strategraph.runtime.forgetting import Eraser, entries_in
 from strategraph.tools.tool import Tool
 
 _MOST_TASKS = 100
@@ -31,16 +32,16 @@ class Task:
     status: Literal["pending", "in_progress", "done"] = "pending"
 
 
-class MemoryTools:
+def memory_tools(memory_for: Callable[[Context], SessionMemory]) -> list[Tool[..., Any]]:
+    """`memory_write`, `memory_forget`, `search_events` and `update_plan`, on the memory that the function gives."""
+    own = _Tools(lambda ctx: memory_for(ctx).memory)
+    functions = (own.memory_write, own.memory_forget, own.search_events, own.update_plan)
+    return [Tool[..., Any](function, idempotent=True, origin="memory") for function in functions]
+
+
+class _Tools:
     def __init__(self, memory_for: Callable[[Context], Memory]) -> None:
         self._memory_for = memory_for
-
-    def all(self) -> tuple[Tool[..., Any], ...]:
-        functions = (self.memory_write, self.memory_forget, self.search_events, self.update_plan)
-        tools = tuple(Tool[..., Any](function, idempotent=True) for function in functions)
-        for each in tools:
-            each._repeats_memory = True
-        return tools
 
     async def memory_write(
         self,
@@ -62,10 +63,10 @@ class MemoryTools:
         """
         memory, seen = self._memory_for(ctx), _errors_seen(ctx)
         try:
-            changes = await memory._write(type, content, related_files or (), solves, replaces, ctx.session, seen)
+            changes = await write_entry(memory, type, content, related_files or (), solves, replaces, ctx.session, seen)
         except ConfigurationError as error:
             raise ToolError(str(error)) from None
-        await ctx._journal.write_now(EventType.MEMORY_CHANGED, {"entries": changes})
+        await ctx.record(EventType.MEMORY_CHANGED, entries=changes)
         key, record = next((key, record) for key, record in changes.items() if record)
         return f"Saved as {key}." + (f" It solves {record['solves']}" if record["solves"] else "")
 
@@ -79,7 +80,7 @@ class MemoryTools:
             await self._memory_for(ctx).forget(id)
         except ConfigurationError as error:
             raise ToolError(str(error)) from None
-        await ctx._journal.write_now(EventType.MEMORY_CHANGED, {"entries": {id: None}})
+        await ctx.record(EventType.MEMORY_CHANGED, entries={id: None})
         return f"Forgot {id}."
 
     async def search_events(self, ctx: Context, query: str) -> str:
@@ -89,10 +90,9 @@ class MemoryTools:
             query: Words, a path, a symbol or an error message.
         """
         memory = self._memory_for(ctx)
-        records, project = await memory._records(), memory._project
-        conversation = ctx._scope.conversation
-        in_view = {(ctx.session, m.handle) for m in conversation.messages if conversation.shows_whole(m)}
-        found = await memory._store.search(query, [memory._owner], None, _MOST_HITS + len(in_view))
+        records, project = await memory.store.read_entries(memory.owner), memory.project
+        in_view = {(ctx.session, m.handle) for m in shown_whole(ctx)}
+        found = await memory.store.search(query, [memory.owner], None, _MOST_HITS + len(in_view))
         hits = [hit for hit in found if (hit.session, hit.handle) not in in_view][:_MOST_HITS]
 
         def matching() -> dict[str, str]:
@@ -117,13 +117,13 @@ class MemoryTools:
         plan: dict[str, Data] = {
             title: {"title": title, "status": task.status} for task in tasks if (title := one_line(task.title, 300))
         }
-        await ctx._journal.write_now(EventType.PLAN_UPDATED, {"tasks": list(plan.values())})
+        await ctx.record(EventType.PLAN_UPDATED, tasks=list(plan.values()))
         return f"The plan has {counted(len(plan), 'task')}, {sum(t['status'] == 'done' for t in plan.values())} done."
 
 
 async def _eraser_for(memory: Memory, session: str, live: dict[str, Data]) -> Eraser:
     """A session's messages may repeat an entry that has since been forgotten."""
-    events = await memory._store.read(session)
+    events = await memory.store.read(session)
     records = (event.data for event in events if event.type == EventType.MESSAGE)
     shown = entries_in(read_message(r) for r in records if r["origin"] == "memory" or "tool_calls" in r)
     gone = {key: text for key, text in shown.items() if key not in live}
@@ -131,7 +131,5 @@ async def _eraser_for(memory: Memory, session: str, live: dict[str, Data]) -> Er
 
 
 def _errors_seen(ctx: Context) -> list[str]:
-    results = (
-        pair for exchange in group(ctx._scope.conversation.messages[-_MESSAGES_BACK:]) for pair in exchange.results
-    )
+    results = (pair for exchange in group(ctx.history.messages[-_MESSAGES_BACK:]) for pair in exchange.results)
     return [key for call, m in results if m.origin == "tool" for key in errors_of(call, m.content, m.is_error)]

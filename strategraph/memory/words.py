@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from strategraph._words import HAN, HIRAGANA, KATAKANA, SOUTHEAST_ASIAN, UNSPACED, pairs
+
 _ENGLISH = """
     a about above actually additionally after again ahead all already alright also am an and another any anything are
     as at back be because been before being below between both but by can cannot carry cool could continue did do does
@@ -29,19 +31,16 @@ _FILLERS = re.compile("|".join(sorted(f"{_JAPANESE} {_CHINESE} {_THAI}".split(),
 _CHINESE_PARTICLES = re.compile(
     "(?<![申邀])[请請](?!求)|(?<!目)的|了(?!解)|再(?![起生現帰利])|(?<![服主])[从從]|[也吧吗嗎呢啊把给給我你您和]"
 )
+_KHMER_PUNCTUATION = re.compile("[\u17d4-\u17db]")
 _CONTRACTION = re.compile(r"\b(?:won|can)['’]t\b|(?<=\w)(?:n['’]t|['’](?:s|d|m|ll|re|ve))\b", re.IGNORECASE)
 _CAMEL_JOINT = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z](?!s\b)[a-z])")
 
-_HAN = "\u3005\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
-_HIRAGANA = "\u3041-\u309f"
-_KATAKANA = "\u30a1-\u30fa\u30fc-\u30ff"
-_SOUTHEAST_ASIAN = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3"
 # `\w` leaves out the vowel signs and accents that are part of a word in Hindi, Arabic or Hebrew.
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0970-\u0dff"
 _RUN = re.compile(
-    f"(?P<han>[{_HAN}]+)|(?P<katakana>[{_KATAKANA}]+)|(?P<unspaced>[{_SOUTHEAST_ASIAN}]+)"
-    f"|(?P<hiragana>[{_HIRAGANA}][{_HIRAGANA}\u30fc]*)"
-    f"|(?P<spaced>(?:[^\\W_{_HAN}{_HIRAGANA}{_KATAKANA}{_SOUTHEAST_ASIAN}]|[{_MARKS}])++)"
+    f"(?P<han>[{HAN}]+)|(?P<katakana>[{KATAKANA}]+)|(?P<unspaced>[{SOUTHEAST_ASIAN}]+)"
+    f"|(?P<hiragana>[{HIRAGANA}][{HIRAGANA}\u30fc]*)"
+    f"|(?P<spaced>(?:[^\\W_{UNSPACED}]|[{_MARKS}])++)"
 )
 _LONE_FILLERS = frozenset("好是对對行嗯次私他")
 
@@ -71,7 +70,7 @@ def _units(text: str) -> Iterator[tuple[str, ...]]:
     text = re.sub(r"([^\w\s]{32})(?=[^\w\s])", r"\1 ", text)
     text = unicodedata.normalize("NFKC", text).replace("\u0e4d\u0e32", "\u0e33")
     text = _FILLERS.sub(" ", _CONTRACTION.sub("", text))
-    text = _CHINESE_PARTICLES.sub(" ", text)
+    text = _KHMER_PUNCTUATION.sub(" ", _CHINESE_PARTICLES.sub(" ", text))
     for match in _RUN.finditer(text):
         run = match.group()
         if match.lastgroup == "spaced":
@@ -80,7 +79,7 @@ def _units(text: str) -> Iterator[tuple[str, ...]]:
         elif match.lastgroup != "hiragana" and run not in _LONE_FILLERS:
             run = run.rstrip("ー")  # ユーザー and ユーザ are one word.
             if run:
-                yield tuple(run[i : i + 2] for i in range(max(len(run) - 1, 1)))
+                yield tuple(pairs(run) or [run])
 
 
 def _spaced(run: str) -> tuple[tuple[str], ...]:
@@ -100,9 +99,9 @@ def _singular(word: str) -> str:
 
 def _weight(unit: tuple[str, ...]) -> float:
     """About how many words it is: Chinese has one in two characters, Thai in five, and katakana one a run."""
-    if re.match(f"[{_HAN}]", unit[0]):
+    if re.match(f"[{HAN}]", unit[0]):
         return (len(unit) + 1) / 2
-    if re.match(f"[{_SOUTHEAST_ASIAN}]", unit[0]):
+    if re.match(f"[{SOUTHEAST_ASIAN}]", unit[0]):
         return max((len(unit) + 1) / 5, 1)
     return 1
 

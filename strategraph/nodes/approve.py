@@ -1,18 +1,12 @@
 """Approve."""
 
 import dataclasses
+import inspect
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from strategraph._callables import is_predicate, readable_name
-from strategraph._text import did_you_mean
-from strategraph.errors import ConfigurationError, ToolError
-from strategraph.llm.messages import ToolCall
-from strategraph.runtime.context import Context
-from strategraph.runtime.toolbox import as_choice, names_of
-from strategraph.tools.results import Reply
-from strategraph.tools.tool import Tool, as_tool
+from strategraph import ConfigurationError, Context, Reply, Spec, Tool, ToolCall, ToolError, tool
 
 Decision = dict[str, Any]
 _WORDS = {"y": "allow", "yes": "allow", "allow": "allow", "n": "deny", "no": "deny", "deny": "deny"}
@@ -31,20 +25,15 @@ class Approve:
             that fails it runs unasked.
     """
 
-    _role = "approves"
-
     def __init__(
         self,
         tools: Iterable[str | Callable[..., Any]] | None = None,
         *,
         when: Callable[[ToolCall], object] | None = None,
     ) -> None:
-        if when is not None and not is_predicate(when):
+        if when is not None and not _is_test(when):
             raise ConfigurationError(f"when= takes a function of one ToolCall that is not async, not {when!r}.")
-        chosen = as_choice(tools)
-        self._guarded = None if chosen is None else names_of(chosen)
-        self._functions = [as_tool(each).function for each in chosen or () if not isinstance(each, str)]
-        self._when = when
+        self.guards, self.when = Spec(guards=tools).guards, when  # type: ignore[arg-type]
 
     @staticmethod
     def allow(reason: str = "") -> Decision:
@@ -61,59 +50,61 @@ class Approve:
         """Do not run the call. The model gets the reason as its result."""
         return {"decision": "deny", "reason": reason}
 
-    def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
-        which = "every call" if self._guarded is None else ", ".join(self._guarded)
-        return "guard", [f"asks about {which}", *([f"when {readable_name(self._when)}"] if self._when else [])]
-
-    def _check_tools(self, tools: Collection[str]) -> None:
-        for name in self._guarded or ():
-            if name not in tools:  # A mistyped name would let the real tool run unasked.
-                raise ConfigurationError(f"Approve guards {name!r}, which is no tool. {did_you_mean(name, tools)}")
+    def spec(self) -> Spec:
+        """As an approval, it is also put before the calls that no edge leads to it."""
+        names = (each if isinstance(each, str) else tool(each).name for each in self.guards or ())
+        which = f"asks about {'every call' if self.guards is None else ', '.join(names)}"
+        return Spec("approval", [which, ("when", self.when)] if self.when else [which], guards=self.guards)
 
     def __call__(self, ctx: Context, value: Reply) -> Reply:
-        return self._decide(ctx, value)
-
-    def _decide(self, ctx: Context, value: Reply, passing_over: Collection[str] = ()) -> Reply:
-        tools, calls = ctx._plan.toolbox.tools, list(value.tool_calls)
+        calls = list(value.tool_calls)
         for position, call in enumerate(calls):
-            will_not_run = value._why_not_to_run(call) is not None or call.problem or call.name not in tools
-            if will_not_run or call.id in passing_over:
+            if value.why_not_to_run(call) is not None or call.problem or call.name not in ctx.tools:
                 continue
-            shown = tools[call.name]._understood(call)
+            shown = ctx.tools[call.name].understood(call).arguments
+            question = f"Run {call.name} with {json.dumps(shown, ensure_ascii=False)}?"
             about = {"approve": call.name, "arguments": shown}
             # A decision that was made stands, even if the call would no longer be asked about.
-            decided = any((asked["node"], asked["data"]) == (ctx._place, about) for asked, _ in ctx._run.answers)
-            if not (decided or self._guards(value, call, tools[call.name])):
+            answer = ctx.ask(question, about, _decision, pause=False)
+            if answer is None and not self.needs_approval(value, call, ctx.tools[call.name]):
                 continue
-            answer = ctx.ask(f"Run {call.name} with {json.dumps(shown, ensure_ascii=False)}?", about, _decision)
-            value._decided.add(call.id)
+            answer = answer or ctx.ask(question, about, _decision)
             reason = f" They said: {answer['reason']}" if answer["reason"] else ""
+            note = f"[A person allowed this call.{reason}]" if reason else ""
             if answer["decision"] == "deny":
                 value.deny(call, f"a person denied it.{reason}")
-            elif answer["decision"] == "edit":
+                continue
+            if answer["decision"] == "edit":
                 arguments = json.dumps(answer["arguments"], ensure_ascii=False)
                 calls[position] = dataclasses.replace(call, arguments_json=arguments)
-                _tell(value, call, f"[A person changed the arguments to {arguments}.{reason}]")
-            elif reason:
-                _tell(value, call, f"[A person allowed this call.{reason}]")
+                note = f"[A person changed the arguments to {arguments}.{reason}]"
+            value.allowed[call.id] = f"{value.allowed.get(call.id, '')} {note}".strip()
         value.tool_calls = tuple(calls)
         return value
 
-    def _guards(self, reply: Reply, call: ToolCall, tool: Tool[..., Any]) -> bool:
-        named = call.name in (self._guarded or ()) or tool.function in self._functions
-        listed = not tool._reads_removed if self._guarded is None else named
-        if not listed or self._when is None:
+    def needs_approval(self, reply: Reply, call: ToolCall, called: Tool[..., Any]) -> bool:
+        """Whether to ask about this call. One whose arguments cannot be judged is denied."""
+        functions = [tool(each).function for each in self.guards or () if not isinstance(each, str)]
+        names = [each if isinstance(each, str) else tool(each).name for each in self.guards or ()]
+        listed = not called.reads_history if self.guards is None else call.name in names or called.function in functions
+        if not listed or self.when is None:
             return listed
         try:  # `when` must judge what the tool would get: "true" arrives there as True.
-            as_run = dataclasses.replace(call, arguments_json=tool._arguments.normalised(call.arguments_json))
+            as_run = called.checked(call)
         except ToolError as error:
             reply.deny(call, str(error))
             return False
-        return bool(self._when(as_run))
+        return bool(self.when(as_run))
 
 
-def _tell(reply: Reply, call: ToolCall, note: str) -> None:
-    reply._notes[call.id] = f"{reply._notes.get(call.id, '')} {note}".strip()
+def _is_test(when: Any) -> bool:
+    try:
+        inspect.signature(when).bind(None)
+    except TypeError:
+        return False
+    except ValueError:  # A built-in such as `bool` has no signature.
+        return True
+    return not (inspect.iscoroutinefunction(when) or inspect.iscoroutinefunction(type(when).__call__))
 
 
 def _decision(answer: Any) -> Decision:

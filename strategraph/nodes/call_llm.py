@@ -1,14 +1,36 @@
 """CallLLM."""
 
-from strategraph.errors import NodeError
-from strategraph.llm.messages import Message
-from strategraph.nodes.model_node import ModelNode
-from strategraph.runtime.context import Context
-from strategraph.tools.results import Reply
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from strategraph import Context, Message, Model, NodeError, Reply, Spec
 
 
-class CallLLM(ModelNode):
-    """Adds text or a message to the history, or nothing if given None, and asks the model."""
+class CallLLM:
+    """Adds text or a message to the history, or nothing if given None, and asks the model.
+
+    Args:
+        model: A `Model`, or a litellm name. By default, the agent's.
+        tools: The tools on offer: names of the agent's, or functions. By default all, and with `[]` none.
+        stream: False holds the tokens back from `Agent.stream`, so that a later node can redact the reply.
+        **params: Passed to the model, such as `temperature` or `tool_choice`.
+    """
+
+    def __init__(
+        self,
+        model: Model | str | None = None,
+        *,
+        tools: Sequence[str | Callable[..., Any]] | None = None,
+        stream: bool = True,
+        **params: Any,
+    ) -> None:
+        self.model = Model(model) if isinstance(model, str) else model
+        self.offers, self.stream, self.params = tools, stream, params
+        self.offers = self.spec().offers  # A Spec refuses wrong settings.
+
+    def spec(self) -> Spec:
+        """Tells the graph whose window the history must fit, and which tools are sent with it."""
+        return Spec("model", model=self.model, offers=self.offers, params=self.params)
 
     async def __call__(self, ctx: Context, value: str | Message | None) -> Reply:
         if isinstance(value, str | Message):
@@ -18,4 +40,4 @@ class CallLLM(ModelNode):
                 f"The node {ctx.node!r} takes text, a Message or None, and was given {type(value).__name__}. "
                 "Add transform= to the edge that leads to it."
             )
-        return await self._ask(ctx)
+        return await ctx.call_model(model=self.model, tools=self.offers, stream=self.stream, **self.params)

@@ -1,14 +1,15 @@
 """CheckHistory."""
 
-from typing import TypeVar, cast
+from collections.abc import Callable
+from typing import TypeVar
 
-from strategraph._callables import is_predicate, name_of
-from strategraph.compression.triggers import DEFAULT_TRIGGER, Predicate, Trigger, label_of
-from strategraph.errors import ConfigurationError
-from strategraph.runtime.context import Context
-from strategraph.tools.results import ToolResults, is_results
+from strategraph import Context, History, Spec, is_results
+from strategraph.compression import Trigger, characters_over, messages_over, window_share_over
 
 T = TypeVar("T")
+_WITH_WINDOW = window_share_over(0.8)
+_WITHOUT_WINDOW = messages_over(200) | characters_over(200_000)
+_DEFAULT = Trigger(_WITH_WINDOW.label, lambda history: (_WITH_WINDOW if history.window else _WITHOUT_WINDOW)(history))
 
 
 class CheckHistory:
@@ -19,24 +20,15 @@ class CheckHistory:
             200 messages or 200,000 characters where no window is known.
     """
 
-    _role = "measures"
+    def __init__(self, is_history_too_big: Callable[[History], object] | None = None) -> None:
+        self.is_history_too_big = _DEFAULT if is_history_too_big is None else Trigger.of(is_history_too_big)
 
-    def __init__(self, is_history_too_big: Predicate | None = None) -> None:
-        self.is_history_too_big = DEFAULT_TRIGGER if is_history_too_big is None else is_history_too_big
-        trigger = self.is_history_too_big
-        if getattr(trigger, "__annotations__", {}).get("return") is Trigger:
-            raise ConfigurationError(f"Call it to get a trigger, as in {name_of(trigger)}(...).")
-        if not is_predicate(trigger):
-            raise ConfigurationError(
-                "is_history_too_big takes a function of the history that is not async, such as tokens_over(50_000), "
-                f"not {trigger!r}."
-            )
-
-    def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
-        return "check", [label_of(self.is_history_too_big)]
+    def spec(self) -> Spec:
+        """Tells the graph that `on_too_big` has a verdict to read."""
+        return Spec("check", [Trigger.of(self.is_history_too_big).label])
 
     async def __call__(self, ctx: Context, value: T) -> T:
-        ends_the_run = is_results(value) and any(result._is_final for result in cast(ToolResults, value))
-        ctx._too_big = not ends_the_run and bool(self.is_history_too_big(await ctx.measure(value)))
-        ctx._trigger = self.is_history_too_big
+        ends_the_run = is_results(value) and any(result.is_final for result in value)
+        ctx.too_big = not ends_the_run and self.is_history_too_big(await ctx.measure(value))
+        ctx.trigger = self.is_history_too_big
         return value

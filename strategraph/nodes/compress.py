@@ -1,18 +1,14 @@
 """Compress."""
 
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from strategraph.compression.context import AnyCompressor, check_compressor
-from strategraph.compression.engine import compress
-from strategraph.compression.ledger import Ledger
-from strategraph.compression.recall import recall as recall_tool
-from strategraph.compression.spelling import spell
-from strategraph.llm.model import Model, as_model
-from strategraph.runtime.context import Context
+from strategraph import Context, Model, Spec
+from strategraph.compression import Ledger, check_compressor
+from strategraph.compression import recall as recall_tool
 
 T = TypeVar("T")
-_FALLBACK = Ledger()
-DEFAULT_COMPRESSOR = Ledger()
+_LEDGER = Ledger()
 
 
 class Compress:
@@ -27,32 +23,30 @@ class Compress:
 
     def __init__(
         self,
-        compression_strategy: AnyCompressor | None = None,
+        compression_strategy: Callable[..., Any] | None = None,
         retrieval_model: Model | str | None = None,
         *,
-        fallback: AnyCompressor | None = _FALLBACK,
+        fallback: Callable[..., Any] | None = _LEDGER,
         recall: bool = True,
     ) -> None:
-        self.compression_strategy = DEFAULT_COMPRESSOR if compression_strategy is None else compression_strategy
-        self.retrieval_model = None if retrieval_model is None else as_model(retrieval_model)
+        self.compression_strategy = _LEDGER if compression_strategy is None else compression_strategy
+        self.retrieval_model = Model(retrieval_model) if isinstance(retrieval_model, str) else retrieval_model
         self.fallback = fallback
         self.tools = (recall_tool,) if recall else ()
-        for compressor in (self.compression_strategy, fallback):
-            if compressor is not None:
-                check_compressor(compressor)
+        check_compressor(self.compression_strategy)
+        check_compressor(_LEDGER if fallback is None else fallback)
+        self.spec()  # A Spec refuses wrong settings.
 
-    def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
-        lines = [spell(self.compression_strategy, brief=True)]
+    def spec(self) -> Spec:
+        """Brings `recall`."""
+        settings: list[Any] = [self.compression_strategy]
         # Of a user's compressor it is not known whether it calls a model, so only a named one is shown.
-        if self.retrieval_model or getattr(self.compression_strategy, "_needs_model", False):
-            model = self.retrieval_model.name if self.retrieval_model else agent_model
-            lines.append(f"model: {model}" if model else "model: the agent's")
-        if self.fallback != _FALLBACK:
-            lines.append(f"fallback: {spell(self.fallback, brief=True)}")
-        return "compress", [*lines, *([] if self.tools else ["no recall"])]
+        if self.retrieval_model or getattr(self.compression_strategy, "needs_model", False):
+            settings.append(("model", self.retrieval_model))
+        if self.fallback != _LEDGER:
+            settings.append(("fallback", self.fallback))
+        return Spec("compress", settings if self.tools else [*settings, "no recall"], self.tools, self.retrieval_model)
 
     async def __call__(self, ctx: Context, value: T) -> T:
-        model = ctx._plan.model_for(self.retrieval_model, aside=True)
-        await compress(ctx, value, self.compression_strategy, model, self.fallback)
-        ctx._too_big = False
+        await ctx.compress(value, self.compression_strategy, model=self.retrieval_model, fallback=self.fallback)
         return value

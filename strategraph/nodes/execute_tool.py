@@ -4,12 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from strategraph._checks import check_count, check_positive
-from strategraph.errors import ConfigurationError, NodeError
-from strategraph.runtime.context import Context
-from strategraph.runtime.tool_calls import run_calls
-from strategraph.tools.results import Reply, ToolResults
-from strategraph.tools.tool import as_tool
+from strategraph import ConfigurationError, Context, NodeError, Reply, Spec, ToolResults, tool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +17,6 @@ class ExecuteTool:
         tools: Tools that come with the graph, besides the agent's.
     """
 
-    _role = "runs tools"
-
     parallel: bool | int = False
     timeout: float | None = None
     tools: Sequence[Callable[..., Any]] = ()
@@ -31,17 +24,20 @@ class ExecuteTool:
     def __post_init__(self) -> None:
         if not isinstance(self.tools, list | tuple):
             raise ConfigurationError(f"tools= takes a list of functions, not {self.tools!r}.")
-        check_positive(timeout=self.timeout)
-        if not isinstance(self.parallel, bool):
-            check_count(1, parallel=self.parallel)
+        if self.timeout is not None and not (type(self.timeout) in (int, float) and self.timeout > 0):
+            raise ConfigurationError(f"timeout must be a number above zero, not {self.timeout!r}.")
+        if not isinstance(self.parallel, bool) and not (isinstance(self.parallel, int) and self.parallel >= 1):
+            raise ConfigurationError(f"parallel must be a whole number, 1 or more, not {self.parallel!r}.")
 
-    def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
+    def spec(self) -> Spec:
+        """Tells the graph that replies are acted on here."""
         order = (
             "in order" if not self.parallel else "in parallel" if self.parallel is True else f"{self.parallel} at once"
         )
-        names = [as_tool(each).name for each in self.tools]
+        names = [tool(each).name for each in self.tools]
         brought = [", ".join(names[start : start + 3]) for start in range(0, len(names), 3)]
-        return "tools", [order, *([f"time-out: {self.timeout:g} s"] if self.timeout else []), *brought]
+        limit = [f"time-out: {self.timeout:g} s"] if self.timeout else []
+        return Spec("tools", [order, *limit, *brought], self.tools)
 
     async def __call__(self, ctx: Context, value: Reply) -> ToolResults:
         if not isinstance(value, Reply):
@@ -50,4 +46,4 @@ class ExecuteTool:
                 "Each node between the model's and this one must return the reply."
             )
         at_once = None if self.parallel is True else self.parallel or 1
-        return await run_calls(ctx, value, at_once, self.timeout, ctx._commits_at_once(self))
+        return await ctx.run_calls(value, concurrency=at_once, timeout=self.timeout)

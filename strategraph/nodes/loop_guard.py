@@ -4,12 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from strategraph._checks import check_count
-from strategraph.errors import LimitExceededError
-from strategraph.graph.description import setting_lines
-from strategraph.llm.messages import ToolCall
-from strategraph.runtime.context import Context
-from strategraph.tools.results import Reply
+from strategraph import ConfigurationError, Context, LimitExceededError, Reply, Spec, ToolCall
 
 _REASON = "you have just made this same call, and its result is above."
 _WARNING = f"{_REASON} Use that result, or try something else."
@@ -34,11 +29,13 @@ class LoopGuard:
     warnings: int = 1
 
     def __post_init__(self) -> None:
-        check_count(1, max_repeats=self.max_repeats)
-        check_count(warnings=self.warnings)
+        for name, value, least in (("max_repeats", self.max_repeats, 1), ("warnings", self.warnings, 0)):
+            if type(value) is not int or value < least:
+                raise ConfigurationError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
-    def _describe(self, agent_model: str | None) -> tuple[str, list[str]]:
-        return "guard", setting_lines(vars(self))
+    def spec(self) -> Spec:
+        """For pictures."""
+        return Spec("guard", [("max_repeats", self.max_repeats), ("warnings", self.warnings)])
 
     def __call__(self, ctx: Context, value: Reply) -> Reply:
         turns = _recent_turns(ctx, (self.max_repeats + 1) * _LONGEST_CYCLE + self.warnings + 1)
@@ -80,10 +77,9 @@ def _was_denied(turn: tuple[_Calls, list[str]]) -> bool:
 
 def _recent_turns(ctx: Context, count: int) -> list[tuple[_Calls, list[str]]]:
     """This run's answered calls with their results, the latest first. Compression does not hide them."""
-    conversation = ctx._scope.conversation
     turns: list[tuple[_Calls, list[str]]] = []
     results: list[str] = []
-    for message in reversed(conversation.originals.values()):
+    for message in map(ctx.originals.__getitem__, reversed(ctx.originals)):
         if len(turns) >= count or message.origin == "user":
             break
         if message.role == "tool":

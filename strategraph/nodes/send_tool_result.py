@@ -1,13 +1,36 @@
 """SendToolResult."""
 
-from strategraph.errors import NodeError
-from strategraph.nodes.model_node import ModelNode
-from strategraph.runtime.context import Context
-from strategraph.tools.results import Reply, ToolResult, is_results
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from strategraph import Context, Model, NodeError, Reply, Spec, ToolResult, is_results
 
 
-class SendToolResult(ModelNode):
-    """Adds tool results to the history and asks the model. A final tool's result is the reply instead."""
+class SendToolResult:
+    """Adds tool results to the history and asks the model. A final tool's result is the reply instead.
+
+    Args:
+        model: A `Model`, or a litellm name. By default, the agent's.
+        tools: The tools on offer: names of the agent's, or functions. By default all, and with `[]` none.
+        stream: False holds the tokens back from `Agent.stream`, so that a later node can redact the reply.
+        **params: Passed to the model, such as `temperature` or `tool_choice`.
+    """
+
+    def __init__(
+        self,
+        model: Model | str | None = None,
+        *,
+        tools: Sequence[str | Callable[..., Any]] | None = None,
+        stream: bool = True,
+        **params: Any,
+    ) -> None:
+        self.model = Model(model) if isinstance(model, str) else model
+        self.offers, self.stream, self.params = tools, stream, params
+        self.offers = self.spec().offers  # A Spec refuses wrong settings.
+
+    def spec(self) -> Spec:
+        """Tells the graph whose window the history must fit, and which tools are sent with it."""
+        return Spec("send", model=self.model, offers=self.offers, params=self.params)
 
     async def __call__(self, ctx: Context, value: list[ToolResult]) -> Reply:
         if not is_results(value):
@@ -15,11 +38,5 @@ class SendToolResult(ModelNode):
                 f"The node {ctx.node!r} takes tool results, and was given {type(value).__name__}. "
                 "Each node between ExecuteTool and this one must return the results."
             )
-        with_tools, final = True, None
-        for result in value:
-            ctx._journal.adopt(result._message(briefly=True))
-            with_tools &= not result._tools_withheld
-            final = final or (result if result._about and result._is_final else None)
-        if final:
-            return Reply(final.content, _final=final.call.name if (final._about or {})["final"] == "json" else None)
-        return await self._ask(ctx, with_tools)
+        ctx.add_results(value)
+        return await ctx.call_model(model=self.model, tools=self.offers, stream=self.stream, **self.params)

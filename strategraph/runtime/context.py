@@ -1,34 +1,43 @@
-"""Context: what a node, a condition or a tool can see and do."""
+"""Context: all that a node, a condition or a tool can see and do. The built-in ones use nothing else."""
 
+import dataclasses
+import inspect
 import json
-import logging
-from collections.abc import Callable, Sequence
-from typing import Any, Generic, overload
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Generic, Literal, overload
 
 from typing_extensions import TypeVar
 
-from strategraph._logging import listening
+from strategraph._callables import with_context
+from strategraph._checks import check_positive
 from strategraph._text import did_you_mean, well_formed
 from strategraph.errors import ConfigurationError, GraphError
-from strategraph.llm.messages import Message, Origin
+from strategraph.graph.spec import ToolChoice, as_choice
+from strategraph.graph.strategy import InnerGraph, Strategy
+from strategraph.llm.messages import Lifetime, Message
 from strategraph.llm.model import Model
-from strategraph.llm.request import Usage
-from strategraph.llm.tokens import total_tokens
-from strategraph.log.events import EventType
-from strategraph.log.excerpts import capped
+from strategraph.llm.request import Reply, Usage
+from strategraph.log.events import Event, EventType
 from strategraph.log.history import FrozenList, History
-from strategraph.runtime.branch_state import BranchState
-from strategraph.runtime.journal import Journal
-from strategraph.runtime.limits import Allowance
-from strategraph.runtime.model_calls import ModelCalls
-from strategraph.runtime.plan import Plan, Stop
-from strategraph.runtime.questions import Pause
-from strategraph.runtime.state import State
-from strategraph.runtime.toolbox import ToolChoice, as_choice
-from strategraph.tools.results import Reply, messages_in
+from strategraph.log.search import search
+from strategraph.log.store import Store
+from strategraph.runtime import compression, model_calls, subgraphs, tool_calls
+from strategraph.runtime.compression import AnyCompressor
+from strategraph.runtime.frame import Frame
+from strategraph.runtime.pauses import Pause
+from strategraph.tools.results import ToolResult, ToolResults, as_message
+from strategraph.tools.tool import Tool
 
 Deps = TypeVar("Deps", default=Any)
 T = TypeVar("T")
+_ABOUT_MEMORY = (
+    EventType.MEMORY_OPENED,
+    EventType.MEMORY_CHANGED,
+    EventType.PLAN_UPDATED,
+    EventType.REQUIREMENT_CHANGED,
+)
+_RESERVED = {kind for name, kind in vars(EventType).items() if name.isupper()}.difference(_ABOUT_MEMORY)
 
 
 class Context(Generic[Deps]):
@@ -38,166 +47,281 @@ class Context(Generic[Deps]):
     """
 
     _is_run_context = True
-    _run_part: Callable[..., Any]
-    """`nesting.run_part`, for the nodes of subgraphs, which are below the runtime and cannot import it."""
 
-    def __init__(self, plan: Plan, journal: Journal, allowance: Allowance, deps: Any = None) -> None:
-        self.deps: Deps = deps
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        self.deps: Deps = frame.deps
         """What the run was given as `deps`, such as a connection. It is never stored."""
-        self._plan = plan
-        self._journal = journal
-        self._session = journal.session
-        self._scope = journal.scope
-        self._run = journal.scope.run
-        self._state: State | BranchState = State(journal.session, journal.scope.agent.path)
-        self._in_branch = False
-        self._approvals = plan.approvals
-        """The `Approve` nodes that cover what runs here, those of the graphs around this one included."""
-        self._allowance = allowance
-        self._models = ModelCalls(plan, journal, allowance)
-        self._verbose = listening(logging.INFO)
-        self._value: object = None
-        self._stop: Stop | None = None
-        self._calls_this_step = 0
-        self._asked_this_step: tuple[dict[str, Any], ...] = ()
-        self._too_big = bool(self._run.last_step.get("too_big"))
-        self._trigger: Callable[[History], object] | None = None
         self.error: Exception | None = None
         """The error that an error edge caught, in the step that the edge leads to."""
+
+    # Where the run stands.
 
     @property
     def session(self) -> str:
         """The session's name."""
-        return self._session.name
+        return self._frame.session.name
 
     @property
     def run(self) -> str:
         """This run's id."""
-        return self._run.id
+        return self._frame.scope.id
+
+    @property
+    def scope(self) -> str:
+        """The subgraph, branch or sub-agent that is running, as in `Event.scope`; "" in the main graph."""
+        return self._frame.scope.path
 
     @property
     def node(self) -> str:
         """The name of the node that is running."""
-        return self._run.node
+        return self._frame.scope.node
 
     @property
     def usage(self) -> Usage:
         """What this run has consumed so far."""
-        return self._scope.agent.run.usage
+        return self._frame.scope.agent.usage
 
     @property
     def log(self) -> Any:
         """A structlog logger bound to the session, the run and the node."""
-        return self._journal.logger(self._plan.silent)
+        return self._frame.log
+
+    def state(self, kind: type[T], /) -> T:
+        """This run's one instance of a dataclass or pydantic model, made from its defaults. Change it in place."""
+        return self._frame.state.get(kind)
+
+    def visits(self, name: str) -> int:
+        """How often this run has entered the node, the current visit included."""
+        if name not in (steps := self._frame.plan.steps):
+            raise GraphError(f"The strategy has no node {name!r}. {did_you_mean(name, steps)}")
+        return self._frame.scope.visits.get(name, 0) + (name == self.node)
+
+    # Reading the history.
 
     @property
     def history(self) -> History:
         """The history as it stands, without the value in flight."""
-        return self._history_with([])
-
-    def state(self, kind: type[T], /) -> T:
-        """This run's one instance of a dataclass or pydantic model, made from its defaults. Change it in place."""
-        return self._state.get(kind)
-
-    def visits(self, name: str) -> int:
-        """How often this run has entered the node, the current visit included."""
-        if name not in self._plan.stops:
-            raise GraphError(f"The strategy has no node {name!r}. {did_you_mean(name, self._plan.stops)}")
-        return self._run.visits.get(name, 0) + (name == self._run.node)
+        return self._frame.history()
 
     async def measure(self, value: object = None) -> History:
         """The request that would be sent once `value`, such as text or tool results, is added."""
-        await self._models.prepare()
-        return self._history_with(messages_in(value))
+        await self._frame.learn_windows()
+        return self._frame.history(self._frame.messages_in(value))
 
-    def add_message(self, message: Message | str) -> None:
+    @property
+    def originals(self) -> MappingProxyType[int, Message]:
+        """Every message of this history by id, whole and in order, whatever the model can still see."""
+        return MappingProxyType(self._frame.scope.conversation.originals)
+
+    def search(self, query: str, among: Iterable[Message] | None = None) -> list[tuple[Message, int]]:
+        """The originals, or those of `among`, that have any of these words, the best first, each with an offset."""
+        return search(list(self.originals.values() if among is None else among), query)
+
+    @property
+    def prompt(self) -> str:
+        """The system prompt in force."""
+        return self._frame.scope.conversation.prompt
+
+    @property
+    def tools(self) -> Mapping[str, Tool[..., Any]]:
+        """The tools in force, by name."""
+        return MappingProxyType(self._frame.tools)
+
+    @property
+    def final_result(self) -> Message | None:
+        """The result of a final tool, if the history ends with one."""
+        found = self._frame.final_result()
+        return found[1] if found else None
+
+    # Changing it.
+
+    def add_message(self, message: Message | str, *, lifetime: Lifetime | None = None, key: str | None = None) -> None:
         """Add a message to the history; text becomes a user-role message written by a node.
 
-        While a call waits for its result, the message is held back until after that result.
+        While a call waits for its result, the message is held back until after that result. `lifetime` and `key`
+        set those of the `Message`.
         """
         if isinstance(message, str):
             message = Message("user", message, origin="node")
         elif not isinstance(message, Message):
             raise ConfigurationError(f"add_message takes text or a Message, not {type(message).__name__}.")
-        if message.role == "assistant" and self._scope.unanswered:  # It answers in place of a model that failed.
-            self._models.keep_unanswered()
-        self._journal.add_message(message, self._origin_of(message))
+        if lifetime is not None or key is not None:
+            message = dataclasses.replace(message, lifetime=lifetime or message.lifetime, key=key or message.key)
+        if message.role == "assistant":  # It may answer in place of a model that failed.
+            model_calls.keep_unanswered(self._frame)
+        self._frame.add_message(message)
+
+    def add_results(self, results: Iterable[ToolResult]) -> None:
+        """Add tool results to the history."""
+        for result in results:
+            if not isinstance(result, ToolResult):
+                raise ConfigurationError(f"add_results takes ToolResults, and one is {type(result).__name__}.")
+            message, short, notice = as_message(result)
+            self._frame.journal.add_message(message, None, short, notice)
+
+    def set_instructions(self, text: str) -> None:
+        """Put text after the system prompt, in place of what this node last put there. It lasts for the session."""
+        self._frame.stage_prompt(self._frame.scope.conversation.instructions | {self._frame.place: text})
+
+    @property
+    def too_big(self) -> bool:
+        """The verdict that `on_too_big` reads. A node sets it, and `compress` clears it."""
+        return self._frame.too_big
+
+    @too_big.setter
+    def too_big(self, verdict: bool) -> None:
+        self._frame.too_big = bool(verdict)
+
+    @property
+    def trigger(self) -> Callable[[History], object] | None:
+        """The test behind that verdict, if a node sets it. A compressor can then tell when it has done enough."""
+        return self._frame.trigger
+
+    @trigger.setter
+    def trigger(self, test: Callable[[History], object] | None) -> None:
+        self._frame.trigger = test
+
+    async def compress(
+        self,
+        value: object,
+        compressor: AnyCompressor,
+        *,
+        model: Model | str | None = None,
+        fallback: AnyCompressor | None = None,
+    ) -> None:
+        """Put what a compressor proposes in the history's place. It stays valid, and keeps what is pinned.
+
+        Args:
+            value: The value in flight, for which room is left.
+            compressor: A compressor, or a plain function from the exchanges to those to keep and any notes.
+            model: The one that the compressor may ask; by default, the agent's.
+            fallback: Takes over if the compressor fails or keeps too much to fit. None makes that an error.
+        """
+        await compression.compress(self._frame, self, value, compressor, model, fallback)
+        self._frame.too_big = False
+
+    # Models, tools and inner graphs.
 
     async def call_model(
-        self, *, model: Model | str | None = None, tools: ToolChoice | None = None, **params: Any
+        self, *, model: Model | str | None = None, tools: ToolChoice | None = None, stream: bool = True, **params: Any
     ) -> Reply:
-        """Send the history and add the reply to it. `tools` picks among the agent's; `params` go to litellm."""
-        return await self._models.converse(self._plan.model_for(model, aside=False), as_choice(tools), params)
+        """Send the history and add the reply to it. After a final tool's result, that is the reply instead.
+
+        Args:
+            model: By default, the agent's.
+            tools: Those on offer: names of the agent's, or functions. By default, all.
+            stream: False holds the tokens back from `Agent.stream`, so that a later node can redact the reply.
+            **params: Passed to the model.
+        """
+        return await model_calls.converse(self._frame, model, as_choice(tools), params, stream)
 
     async def complete(
         self, messages: Sequence[Message] | str, *, model: Model | str | None = None, **params: Any
     ) -> Reply:
         """Ask a model something on the side: no history and no tools, but it counts toward usage and limits."""
         asked = [Message("user", messages)] if isinstance(messages, str) else messages
-        return await self._models.aside(self._plan.model_for(model, aside=True), asked, params)
+        return await model_calls.on_the_side(self._frame, model, asked, params)
+
+    async def run_calls(
+        self, reply: Reply, *, concurrency: int | None = 1, timeout: float | None = None
+    ) -> ToolResults:
+        """Run a reply's calls. Denials and approvals hold, and on a resume no call runs twice.
+
+        Args:
+            reply: Whatever goes wrong with one of its calls becomes that call's result.
+            concurrency: The most to run at once, or None for all.
+            timeout: Seconds for each call, unless its tool has its own.
+        """
+        if not isinstance(reply, Reply):
+            raise ConfigurationError(f"run_calls takes a Reply, not {type(reply).__name__}.")
+        check_positive(concurrency=concurrency, timeout=timeout)
+        return await tool_calls.run_calls(self._frame, self, reply, concurrency, timeout)
+
+    async def run_graph(self, graph: InnerGraph | Strategy, value: Any = None) -> Any:
+        """Run a graph inside this step and give its output. A resumed step goes on where that graph stood."""
+        graph = graph if isinstance(graph, InnerGraph) else InnerGraph(graph)
+        return await subgraphs.run_graph(self._frame, Context, graph, value)
+
+    async def run_branches(
+        self,
+        branches: Iterable[tuple[InnerGraph, Any]],
+        *,
+        concurrency: int | None = None,
+        merge: Callable[..., Any] | None = None,
+    ) -> Any:
+        """Run graphs at once, each on its own value, and give the list of their outputs.
+
+        Args:
+            branches: Each is a graph from `InnerGraph.branch`, and its input.
+            concurrency: The most that run at once.
+            merge: Makes the output from that list, as a function of `(outputs)` or `(ctx, outputs)`.
+        """
+        merging = merge and with_context(merge, "merge=")
+        check_positive(concurrency=concurrency)
+        outputs = await subgraphs.run_branches(self._frame, Context, list(branches), concurrency)
+        merged = merging(self, outputs) if merging else outputs
+        return await merged if inspect.isawaitable(merged) else merged
+
+    # People, and the log.
 
     @overload
-    def ask(self, text: str, data: Any = None, parse: None = None) -> Any: ...
+    def ask(self, text: str, data: Any = None, parse: None = None, *, pause: bool = True) -> Any: ...
     @overload
-    def ask(self, text: str, data: Any = None, *, parse: Callable[[Any], T]) -> T: ...
+    def ask(self, text: str, data: Any = None, *, parse: Callable[[Any], T], pause: Literal[True] = True) -> T: ...
     @overload
-    def ask(self, text: str, data: Any, parse: Callable[[Any], T]) -> T: ...
-    def ask(self, text: str, data: Any = None, parse: Callable[[Any], Any] | None = None) -> Any:
+    def ask(self, text: str, data: Any, parse: Callable[[Any], T], *, pause: Literal[True] = True) -> T: ...
+    @overload
+    def ask(self, text: str, data: Any, parse: Callable[[Any], T], *, pause: bool) -> T | None: ...
+    def ask(self, text: str, data: Any = None, parse: Callable[[Any], Any] | None = None, *, pause: bool = True) -> Any:
         """Pause the run with a question. On `resume(answer=...)` this node runs again, and this returns the answer.
 
         `data` is JSON for whoever answers. `parse` converts the answer; if it raises ValueError, the run
-        stays paused. Ask before doing anything that must not happen twice.
+        stays paused. With `pause=False`, a question that has no answer yet gives None. Ask before doing anything
+        that must not happen twice.
         """
-        if self._calls_this_step:
+        frame = self._frame
+        if frame.calls_run:
             raise ConfigurationError("Only a node can ask a question. Put one, such as Approve, before ExecuteTool.")
-        content = {"text": well_formed(str(text)), "node": self._place, "data": _as_json(data, "A question's data")}
-        question = {**content, "repeat": self._asked_this_step.count(content)}
-        self._asked_this_step += (content,)
+        content = {"text": well_formed(str(text)), "node": frame.place, "data": _as_json(data, "A question's data")}
+        question = {**content, "repeat": frame.questions.count(content)}
         # An answer holds only for the very question that it was given to.
-        for asked, given in reversed(self._run.answers):
-            if asked == question:
-                answer = self._plan.codec.decode(given["value"])
-                try:
-                    return parse(answer) if parse else answer
-                except (ValueError, TypeError) as error:
-                    raise Pause(question, str(error)) from None
-        raise Pause(question)
+        given = next((given for asked, given in reversed(frame.scope.answers) if asked == question), None)
+        if given is None and not pause:
+            return None
+        frame.questions += (content,)
+        if given is None:
+            raise Pause(question)
+        answer = frame.plan.codec.decode(given["value"])
+        try:
+            return parse(answer) if parse else answer
+        except (ValueError, TypeError) as error:
+            raise Pause(question, str(error)) from None
 
     def emit(self, type: str, /, **data: Any) -> None:
-        """Record an event of your own with this step. It appears as "custom.<type>"; `data` must be JSON."""
-        self._journal.stage(f"{EventType.CUSTOM}.{type}", _as_json(data, f"The data of the event {type!r}"))
+        """Log an event of your own with this step. It appears as "custom.<type>"; `data` must be JSON."""
+        self._frame.journal.stage(f"{EventType.CUSTOM}.{type}", _as_json(data, f"The data of the event {type!r}"))
+
+    async def record(self, type: str, /, **data: Any) -> None:
+        """Log an event at once, under this very type, for what has happened whether or not the step succeeds."""
+        if type in _RESERVED:
+            raise ConfigurationError(f"Only the runtime writes {type!r} events. Choose another type.")
+        await self._frame.journal.write_now(type, _as_json(data, f"The data of the event {type!r}"))
 
     @property
-    def _place(self) -> str:
-        return self._scope.place_of(self._run.node)
+    def events(self) -> Sequence[Event]:
+        """The session's log so far."""
+        return FrozenList(self._frame.session.events)
 
-    def _commits_at_once(self, node: object) -> bool:
-        """Whether nothing can come between this node's return and its step's commit."""
-        stop = self._stop
-        return stop is not None and stop.node is node and not (stop.policy or stop.runs_own_code)
+    @property
+    def store(self) -> Store:
+        """Where the session is kept."""
+        return self._frame.session.store
 
-    def _take_back(self) -> None:
-        """Undo what the current attempt at a step has done since its last write."""
-        self._journal.roll_back()
-        self._calls_this_step, self._asked_this_step = 0, ()
-        self._state.take_back()
-
-    def _origin_of(self, message: Message) -> Origin | None:
-        """The run's input is the first text that a node is handed and adds. The rest is the nodes' own."""
-        handed = self._value.content if isinstance(self._value, Message) else self._value
-        awaiting_input = message.role == "user" and self._scope.conversation.run_input is None
-        awaiting_input &= message.origin != "memory"  # What is recalled for a request may well quote it.
-        if awaiting_input and isinstance(handed, str) and well_formed(handed) in message.content:
-            return "user"
-        return "node" if message.origin in ("user", "model") and message is not self._value else None
-
-    def _history_with(self, pending: list[Message]) -> History:
-        conversation = self._scope.conversation
-        raw, characters = conversation.size()
-        more = [*(capped(message, conversation.result_cap) for message in pending), *conversation.held]
-        tokens = self._scope.meter.tokens(raw + total_tokens(more) + self._models.schema_tokens)
-        characters += sum(message.characters for message in more)
-        return History(FrozenList(conversation.messages, more), characters, tokens, *self._models.window())
+    @property
+    def cache(self) -> dict[Any, Any]:
+        """For what you work out from this history or the log. It outlasts a run, but may be empty at any step."""
+        return self._frame.scope.conversation.cache
 
 
 def _as_json(data: Any, what: str) -> Any:

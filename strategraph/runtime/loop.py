@@ -1,70 +1,217 @@
-"""The step loop."""
+"""The step loop: run a node, take an edge, commit."""
 
 import asyncio
-from time import perf_counter
+import copy
+import inspect
+import time
 from typing import Any
 
-from strategraph._callables import must_await
-from strategraph.errors import RUN_STOPPERS
+import pydantic
+import tenacity
+
+from strategraph._callables import is_async, must_await
+from strategraph._threads import in_thread
+from strategraph.errors import RUN_STOPPERS, ContextOverflowError, NodeError, StrategraphError
 from strategraph.graph.edge import FINISH
-from strategraph.runtime.attempts import attempts
-from strategraph.runtime.context import Context
-from strategraph.runtime.failures import edge_failure, no_way_on, read_error
-from strategraph.runtime.plan import Route
-from strategraph.runtime.step_records import as_output, stage_step
+from strategraph.graph.strategy import Node
+from strategraph.llm.messages import Message
+from strategraph.llm.request import Reply
+from strategraph.log.events import Data, EventType, seconds_since
+from strategraph.log.records import error_record, read_error
+from strategraph.log.scope import is_retry
+from strategraph.log.session import VALUE_KEY, stored_key
+from strategraph.log.store import Scratch
+from strategraph.runtime.frame import Frame
+from strategraph.runtime.model_calls import keep_unanswered
+from strategraph.runtime.plan import Route, Step
+from strategraph.tools.results import as_message, is_results
+from strategraph.tools.tool import Tool, output_type
 
-_STEPS_BETWEEN_BREATHS = 64
+_STEPS_BETWEEN_YIELDS = 64
+_LONGEST_WAIT = 60.0
+_PLACE = "_strategraph_node"
 
 
-async def run_steps(ctx: Context, value: Any) -> Any:
-    """Walk the graph from where the run stands, and return its output."""
-    run, journal, stops = ctx._run, ctx._journal, ctx._plan.stops
-    if record := run.last_step.get("error"):
+async def run_steps(frame: Frame, ctx: Any, value: Any) -> Any:
+    """Walk the graph from where its scope stands, and return its output."""
+    scope, journal = frame.scope, frame.journal
+    if record := scope.last_step.get("error"):
         ctx.error = read_error(record)
-    while run.node != FINISH:
-        ctx._allowance.begin_step(ctx)
-        stop, began, caught = stops[run.node], perf_counter(), None
-        journal.step, ctx._value, ctx._stop = run.step, value, stop
-        ctx._calls_this_step, ctx._asked_this_step = 0, ()
-        try:
-            output = attempts(ctx, stop, value) if stop.policy else stop.node(ctx, value)
-            value = await output if must_await(output) else output
-        except RUN_STOPPERS:
-            raise
-        except Exception as error:
-            await journal.settle()
-            ctx._take_back()
-            ctx.error = caught = error
-        try:
-            route, value = await _take_edge(ctx, stop.routes if caught is None else stop.error_routes, value, caught)
-            value = as_output(ctx, value) if route.edge.target == FINISH else value
-            scratch = stage_step(ctx, route, value, caught, perf_counter() - began)
-        except Exception:
-            await journal.settle()
-            raise
-        await journal.commit(scratch)
-        if ctx._in_branch:
-            ctx._allowance.under_way.discard(ctx)
-        ctx.error = caught
-        if run.step % _STEPS_BETWEEN_BREATHS == 0:
-            await asyncio.sleep(0)  # Or a loop of sync nodes could never be cancelled.
-    return value
+    try:
+        while scope.node != FINISH:
+            frame.limits.begin_step(frame)
+            step, began, caught = frame.plan.steps[scope.node], time.perf_counter(), None
+            journal.step = scope.step
+            frame.begin_attempt(value)
+            try:
+                output = _with_retries(frame, ctx, step, value) if step.policy else step.node(ctx, value)
+                value = await output if must_await(output) else output
+            except RUN_STOPPERS:
+                raise
+            except Exception as error:
+                frame.take_back()
+                ctx.error = caught = error
+                if scope.children:  # An inner graph's instructions end with it.
+                    frame.stage_prompt()
+            route, value = await _take_edge(frame, ctx, step, value, caught)
+            value = _as_output(frame, value) if route.edge.target == FINISH else value
+            await journal.commit(_stage_step(frame, route, value, caught, seconds_since(began)))
+            frame.limits.under_way.discard(frame)
+            ctx.error = caught
+            if scope.step % _STEPS_BETWEEN_YIELDS == 0:
+                await asyncio.sleep(0)  # Or a loop of sync nodes could never be cancelled.
+        return value
+    finally:
+        frame.limits.under_way.discard(frame)
+        journal.roll_back()
 
 
-async def _take_edge(ctx: Context, routes: list[Route], value: Any, caught: Exception | None) -> tuple[Route, Any]:
+async def _take_edge(frame: Frame, ctx: Any, step: Step, value: Any, caught: Exception | None) -> tuple[Route, Any]:
+    routes = step.routes if caught is None else step.error_routes
+    _follow_reply(frame, value)
     for route in routes:
         if caught is not None and not isinstance(caught, route.edge.on_error):
             continue
         part = "condition"
         try:
-            holds = route.when is None or route.when(ctx, value)
-            if holds is False or not (holds is True or (await holds if must_await(holds) else holds)):
+            holds: Any = route.when is None or route.when(ctx, value)
+            if not (await holds if must_await(holds) else holds):
                 continue
             if route.transform:
                 part = "transform"
                 value = route.transform(ctx, value)
                 value = await value if must_await(value) else value
+                _follow_reply(frame, value)
+        except StrategraphError:
+            raise
         except Exception as error:
-            raise edge_failure(route, part, error)  # noqa: B904
+            raise NodeError(f"The {part} of the edge {route.edge} raised {type(error).__name__}: {error}") from error
         return route, value
-    raise no_way_on(ctx, routes, value, caught)
+    if caught is None:
+        forgot = " Did the node forget to return its value?" if value is None else ""
+        raise NodeError(
+            f"No edge from {frame.place!r} matched its value, of type {type(value).__name__}. Tried: "
+            f"{', '.join(route.edge.label for route in routes)}. Add an edge with no condition.{forgot}"
+        )
+    if isinstance(caught, StrategraphError):
+        raise caught
+    place = vars(caught).pop(_PLACE, frame.place)
+    if frame.scope.parent:  # It goes on as it is, for the error edges further out.
+        vars(caught)[_PLACE] = place
+        raise caught
+    raise NodeError(f"The node {place!r} raised {type(caught).__name__}: {caught}") from caught
+
+
+def _follow_reply(frame: Frame, value: Any) -> None:
+    """A node may hand on a new `Reply` for the one that it had. What was decided about its calls still holds."""
+    earlier = frame.journal.reply
+    if isinstance(value, Reply) and value.id is not None:
+        if earlier and earlier is not value and value.id == 0:
+            value.denied, value.allowed = earlier.denied | value.denied, earlier.allowed | value.allowed
+            value.tools_withheld |= earlier.tools_withheld
+            if earlier.incomplete and value.tool_calls == earlier.tool_calls != ():
+                value.finish_reason = earlier.finish_reason
+        frame.journal.revise_draft(value)
+
+
+def _as_output(frame: Frame, value: Any) -> Any:
+    """A subgraph can hand calls or results on to the graph around it, whose history they belong to."""
+    hands_on = frame.scope.opening.get("history") == "shared"
+    if isinstance(value, Reply) and not (hands_on and value.tool_calls):
+        if value.incomplete:
+            frame.journal.mark_sent()  # So that the user can say "Go on".
+            value.raise_if_incomplete()
+        final = frame.final_result()
+        return _typed(*final, value.text) if final else value.text
+    if is_results(value) and not hands_on:
+        for message, short, notice in map(as_message, value):
+            frame.journal.add_message(message, None, short, notice)
+    return value
+
+
+def _typed(tool: Tool[..., Any], result: Message, text: str) -> Any:
+    """A final result as its declared type. It is read from the text, so that a node's redaction holds."""
+    kind = output_type(tool)
+    if (result.metadata or {}).get("final", "text" if kind in (str, Any) else "json") == "text":
+        return text
+    try:
+        return pydantic.TypeAdapter(kind).validate_json(text, by_name=True)
+    except (pydantic.ValidationError, pydantic.PydanticUserError):
+        return text
+
+
+def _stage_step(frame: Frame, route: Route, value: Any, caught: Exception | None, seconds: float) -> Scratch:
+    """Stage the step's last events, and give the scratch entries that must be written with them."""
+    journal, scope, session, target = frame.journal, frame.scope, frame.session, route.edge.target
+    step: Data = {"node": scope.node, "next": target, "edge": route.position, "seconds": seconds}
+    scratch: dict[str, Data | None] = {}
+    if caught is not None:
+        step["error"] = error_record(caught)
+        if route.transform:
+            step["transformed"] = True
+    if frame.too_big:
+        step["too_big"] = True
+    if draft := scope.conversation.draft:
+        is_the_reply = value is journal.reply or (isinstance(value, str) and value == draft.content)
+        if is_the_reply and frame.plan.may_change_reply(target, frame.reply_may_change_outside):
+            scratch |= journal.keep_draft()
+        if scratch:
+            step["draft"] = draft.id
+        else:
+            journal.stage_draft()
+    if frame.verbose:
+        frame.log.debug("step", next=target, step=journal.step, error=caught and type(caught).__name__)
+    if target == FINISH and not scope.parent:
+        keep_unanswered(frame)
+        journal.stage(EventType.STEP, step)
+        last = scope.conversation.originals.get(scope.conversation.last_id)
+        said = last and isinstance(value, str) and last.content == value
+        output = {"output_message": last.id} if last and said else {"output": frame.encode(value)}
+        journal.stage(EventType.RUN_ENDED, {"status": "finished", **output})
+        return session.clearing(scope)
+    journal.stage(EventType.STEP, step)
+    # A node that is tried again after an error keeps what its tools gave, so that none runs twice.
+    if (scope.started_calls or scope.children) and not is_retry(step):
+        scratch |= {stored_key(scope.path, f"tool/{position}"): None for position in scope.started_calls}
+        scratch |= session.clearing(*scope.children.values())
+    scratch[stored_key(scope.path, VALUE_KEY)] = {"value": frame.encode(value)}
+    return scratch | frame.state.changes() if frame.state.objects else scratch
+
+
+async def _with_retries(frame: Frame, ctx: Any, step: Step, value: Any) -> Any:
+    policy = step.policy
+    assert policy
+
+    def worth_retrying(error: BaseException) -> bool:
+        # The same request would overflow again.
+        return isinstance(error, policy.on) and not isinstance(error, (*RUN_STOPPERS, ContextOverflowError))
+
+    async def start_afresh(state: tenacity.RetryCallState) -> None:
+        frame.take_back()
+        error = type(state.outcome and state.outcome.exception()).__name__
+        about = {"node": ctx.node, "attempt": state.attempt_number, "error": error, "wait": state.upcoming_sleep}
+        await frame.journal.write_now(EventType.NODE_RETRIED, about)
+
+    retrying = tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception(worth_retrying),
+        stop=tenacity.stop_after_attempt(policy.retries + 1),
+        wait=tenacity.wait_exponential(multiplier=policy.wait, max=max(_LONGEST_WAIT, policy.wait)),
+        before_sleep=start_afresh,
+        reraise=True,
+    )
+    return await retrying(_within_time, step.node, ctx, value, policy.seconds)
+
+
+async def _within_time(node: Node, ctx: Any, value: Any, seconds: float | None) -> Any:
+    deadline, lent = asyncio.timeout(seconds), copy.copy(ctx)
+    try:
+        async with deadline:
+            inline = seconds is None or is_async(node)
+            output = node(ctx, value) if inline else await in_thread(lambda: node(lent, value))
+            return await output if inspect.isawaitable(output) else output
+    except TimeoutError:
+        if deadline.expired():
+            raise TimeoutError(f"it took more than {seconds:g} seconds") from None
+        raise
+    finally:
+        vars(lent).clear()  # A thread cannot be stopped, so one that is given up loses the means to change the run.

@@ -6,20 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from strategraph.errors import ConfigurationError, ContextOverflowError, ModelError
-from strategraph.llm.messages import Message
+from strategraph.graph.spec import ToolChoice
+from strategraph.llm.messages import Message, total_tokens
 from strategraph.llm.model import Model, check_params
-from strategraph.llm.request import INCOMPLETE, Completion, Request
-from strategraph.llm.tokens import message_tokens, total_tokens
-from strategraph.log.events import Data, EventType
+from strategraph.llm.request import Completion, Reply, Request, Usage
+from strategraph.log.events import Data, EventType, seconds_since
+from strategraph.log.forgetting import erase_forgotten
 from strategraph.log.history import FrozenList, Meter
-from strategraph.log.records import usage_record
-from strategraph.runtime.forgetting import erase_forgotten
-from strategraph.runtime.journal import Journal
-from strategraph.runtime.limits import Allowance
-from strategraph.runtime.plan import Plan
-from strategraph.runtime.questions import EndOfDryRun
-from strategraph.runtime.toolbox import Offer, ToolChoice
-from strategraph.tools.results import Reply
+from strategraph.runtime.frame import Frame
+from strategraph.runtime.pauses import EndOfDryRun
+from strategraph.tools.toolbox import Offer
 
 _TRIES_FOR_AN_ANSWER = 3
 _ASKING_AGAIN = {
@@ -30,187 +26,149 @@ _MOST_INCOMPLETE = 5
 """Replies in a row whose calls could not be run. Each is as long as the output limit allows, and is paid for."""
 
 
-class ModelCalls:
-    def __init__(self, plan: Plan, journal: Journal, allowance: Allowance) -> None:
-        self._plan = plan
-        self._journal = journal
-        self._scope = journal.scope
-        self._allowance = allowance
-        self._readers = list(plan.readers)
-        self.schema_tokens = plan.toolbox.offer_in_session(None, self._scope.conversation.compressed).tokens
-        """Those of the tools last on offer, as the best guess at the next request's."""
-
-    async def prepare(self) -> None:
-        for model, _ in self._readers:
-            if not (model._ready or self._journal.session.is_dry_run):
-                await model._prepare()
-
-    def window(self) -> tuple[int | None, int | None]:
-        """The tightest window among the models that read the history, and its part for the request."""
-        tightest: tuple[int, int] | None = None
-        for model, params in self._readers:
-            if window := self._scope.meter.window(model.name, model.context_window):
-                capacity = window - model._reply_room(window, params)
-                if tightest is None or capacity < tightest[1]:
-                    tightest = window, capacity
-        return tightest or (None, None)
-
-    def configured_window(self) -> int | None:
-        """As `window`, but without what overflows made the session guess."""
-        return min((model.context_window for model, _ in self._readers if model.context_window), default=None)
-
-    async def converse(
-        self, model: Model, tools: ToolChoice | None, params: Mapping[str, Any], ends_step: bool = False
-    ) -> Reply:
-        journal, conversation = self._journal, self._scope.conversation
-        if self._scope.unanswered:
-            self.keep_unanswered(only_input=True)
-        if conversation.open_calls:
-            self._log().warning(
-                "tool calls had no results and were answered as interrupted; each node between "
-                "ExecuteTool and SendToolResult must return the results",
-                calls=journal.close_open_calls(),
-            )
-        if not conversation.messages or (len(conversation.messages) == 1 and conversation.prompt):
-            raise ConfigurationError("There is nothing to send to the model. Give the run a task.")
-        offer = self._plan.toolbox.offer_in_session(tools, conversation.compressed)
-        self.schema_tokens = offer.tokens
-        if journal.session.owner:
-            await erase_forgotten(journal)
-        for attempt in range(1, _TRIES_FOR_AN_ANSWER + 1):
-            completion = await self._send_history(model, offer, params, ends_step)
-            asks_again = completion.finish_reason in _ASKING_AGAIN and not completion.message.tool_calls
-            if not asks_again or attempt == _TRIES_FOR_AN_ANSWER:
-                break
-            journal.announce(EventType.RETRY, {"model": completion.model, "error": completion.finish_reason, "wait": 0})
-            if attempt > 1 or completion.finish_reason != "empty":  # One empty reply is mostly chance.
-                journal.add_message(Message("user", _ASKING_AGAIN[completion.finish_reason], origin="repair"))
-        message = completion.message
-        journal.adopt(message)
-        offered = None if offer is self._plan.toolbox.default else offer.names
-        reply = Reply(message.content, message.tool_calls, completion.finish_reason, {}, offered)
-        if journal.listener or reply.incomplete:  # It has been shown, or an error is about to quote it.
-            journal.mark_sent()
-        if reply.tool_calls and self._scope.run.incomplete_in_a_row >= _MOST_INCOMPLETE:
-            reply.raise_if_incomplete()
-        return reply
-
-    def keep_unanswered(self, only_input: bool = False) -> None:
-        """Add what an earlier step sent to a model that failed, unless this step has put something in its place."""
-        records = self._scope.unanswered
-        if only_input:  # The model is about to answer it anew.
-            asked = itertools.takewhile(lambda record: record["role"] != "assistant", records)
-            records = [record for record in asked if record["origin"] in ("user", "tool")]
-        if self._journal.has_conversed:
-            still_open = {call.id for call in self._scope.conversation.open_calls}
-            records = [record for record in records if record.get("tool_call_id") in still_open]
-        self._journal.add_leftovers(list(records), self.window()[1])
-
-    async def aside(self, model: Model, messages: Sequence[Message], params: Mapping[str, Any]) -> Reply:
-        raw = total_tokens(messages)
-        completion = await self._call(model, Request(messages, (), params, Meter().least_tokens(raw)), {}, raw)
-        return Reply(completion.message.content, completion.message.tool_calls, completion.finish_reason)
-
-    async def _send_history(self, model: Model, offer: Offer, params: Mapping[str, Any], ends_step: bool) -> Completion:
-        journal, conversation, meter = self._journal, self._scope.conversation, self._scope.meter
+async def converse(
+    frame: Frame, asked: Model | str | None, tools: ToolChoice | None, params: Mapping[str, Any], stream: bool
+) -> Reply:
+    """Send the history, and make the reply its draft."""
+    journal, conversation, model = frame.journal, frame.scope.conversation, frame.plan.model_for(asked)
+    journal.stage_draft()
+    keep_unanswered(frame, only_input=True)
+    if conversation.open_calls:
+        frame.log.warning(
+            "tool calls had no results and were answered as interrupted; each node between "
+            "ExecuteTool and SendToolResult must return the results",
+            calls=journal.close_open_calls(),
+        )
+    if not conversation.messages or (len(conversation.messages) == 1 and conversation.prompt):
+        raise ConfigurationError("There is nothing to send to the model. Give the run a task.")
+    if final := frame.final_result():
+        return Reply(final[1].content, id=None)
+    if any(result.metadata and "tools_withheld" in result.metadata for _, result in conversation.latest_results()):
+        tools = ()
+    offer = frame.offer(tools)
+    frame.learnt.schema_tokens = offer.tokens
+    if all(reader is not model for reader, _ in frame.plan.readers):
+        frame.learnt.readers[model.name] = model, params
+    await erase_forgotten(journal)
+    streams = stream and journal.listener is not None
+    for attempt in range(1, _TRIES_FOR_AN_ANSWER + 1):
+        completion = await _send_history(frame, model, offer, params, streams)
+        asks_again = completion.finish_reason in _ASKING_AGAIN and not completion.message.tool_calls
+        if not asks_again or attempt == _TRIES_FOR_AN_ANSWER:
+            break
+        journal.announce(EventType.RETRY, {"model": completion.model, "error": completion.finish_reason, "wait": 0})
+        if attempt > 1 or completion.finish_reason != "empty":  # One empty reply is mostly chance.
+            journal.add_message(Message("user", _ASKING_AGAIN[completion.finish_reason], origin="repair"))
+    message, offered = completion.message, None if offer is frame.plan.toolbox.default else offer.names
+    reply = Reply(message.content, message.tool_calls, completion.finish_reason, offered=offered)
+    journal.add_draft(message, reply)
+    conversation.draft_streamed = streams
+    if streams or (stream and reply.incomplete):  # It has been shown, or an error is about to quote it.
         journal.mark_sent()
-        if journal.session.is_dry_run:
-            raise EndOfDryRun
-        raw = conversation.size()[0] + offer.tokens
-        request = Request(FrozenList(conversation.messages), offer.schemas, params, meter.least_tokens(raw))
-        words: list[str] = []
+    if reply.tool_calls and frame.scope.incomplete_in_a_row >= _MOST_INCOMPLETE:
+        reply.raise_if_incomplete()
+    return reply
 
-        def show(kind: str, text: str) -> None:
-            words.extend([text] * (kind == "text"))
-            journal.announce(EventType.TOKEN, {"kind": kind, "text": text})
 
-        request._on_token = show if journal.listener else None
-        details: Data = {"estimate": raw, "last_message": conversation.last_id, "window": self.window()[0]}
-        if offer is not self._plan.toolbox.default:
-            details["tools"] = list(offer.names)
-        try:
-            return await self._call(model, request, details, meter.tokens(raw), ends_step, words.clear)
-        except ContextOverflowError as error:
-            await self._record_overflow(model, params, error, meter.tokens(raw))
-            raise
-        except BaseException as error:
-            journal.mark_sent("".join(words), error._rejected if isinstance(error, ModelError) else "")
-            raise
+async def on_the_side(
+    frame: Frame, asked: Model | str | None, messages: Sequence[Message], params: Mapping[str, Any]
+) -> Reply:
+    raw, model = total_tokens(messages), frame.plan.model_for(asked, on_the_side=True)
+    completion = await _call(frame, model, Request(messages, (), params, Meter().least_tokens(raw)), {}, raw)
+    return Reply(completion.message.content, completion.message.tool_calls, completion.finish_reason, id=None)
 
-    async def _call(
-        self,
-        model: Model,
-        request: Request,
-        details: Data,
-        tokens: int,
-        ends_step: bool = False,
-        starting_over: Callable[[], None] = lambda: None,
-    ) -> Completion:
-        if request.params:
-            check_params(request.params)
 
-        def report_retry(data: Data) -> None:
-            starting_over()
-            self._log().info("model call failed; trying again", **data)
-            self._journal.announce(EventType.RETRY, data)
+def keep_unanswered(frame: Frame, only_input: bool = False) -> None:
+    """Add what an earlier step sent to a model that failed, unless this step has put something in its place."""
+    conversation = frame.scope.conversation
+    if not (records := conversation.unanswered):
+        return
+    if only_input:  # The model is about to answer it anew.
+        asked = itertools.takewhile(lambda record: record["role"] != "assistant", records)
+        records = [record for record in asked if record["origin"] in ("user", "tool")]
+    frame.journal.add_leftovers(records, frame.window()[1])
 
-        request._on_retry = report_retry
-        allowance = self._allowance
-        await allowance.begin_call()
-        record: Data = {}
-        began = time.perf_counter()
-        try:
-            completion = await model._complete(request)
-            for refusal in completion.refused:
-                await self._journal.write_now(EventType.MODEL_CALL, _record(model, refusal, tokens, 0.0))
-            record = _record(model, completion, tokens, time.perf_counter() - began) | details
-            if ends_step and not allowance.caps_spending and completion.finish_reason not in INCOMPLETE:
-                self._journal.write_with_step(EventType.MODEL_CALL, record)
-            else:
-                await self._journal.write_now(EventType.MODEL_CALL, record)
-        except ModelError as error:
-            failure = {
-                "model": model.name,
-                "error": type(error).__name__,
-                "seconds": _rounded(time.perf_counter() - began),
-            }
-            await self._journal.write_now(EventType.MODEL_FAILED, failure)
-            raise
-        finally:
-            allowance.end_call(record)
-        if record["cost"] is None and not completion.free:
-            allowance.refuse_unpriced(completion.model)
-        return completion
 
-    def _log(self) -> Any:
-        return self._journal.logger(self._plan.silent)
+async def _send_history(
+    frame: Frame, model: Model, offer: Offer, params: Mapping[str, Any], streams: bool
+) -> Completion:
+    journal, conversation = frame.journal, frame.scope.conversation
+    journal.mark_sent()
+    if frame.session.is_dry_run:
+        raise EndOfDryRun
+    meter, raw = conversation.meter, conversation.size()[0] + offer.tokens
+    words: list[str] = []
 
-    async def _record_overflow(
-        self, model: Model, params: Mapping[str, Any], error: ContextOverflowError, tokens: int
-    ) -> None:
-        in_a_row = self._scope.run.overflows_in_a_row + 1
-        refuser = error._model or model.name  # It may be a fallback, whose window says nothing of this model's.
-        window = self._scope.meter.window_after_overflow(refuser, tokens, error.window, in_a_row)
-        if all(reader is not model for reader, _ in self._readers):
-            self._readers.append((model, params))
+    def show(kind: str, text: str) -> None:
+        words.extend([text] * (kind == "text"))
+        journal.announce(EventType.TOKEN, {"kind": kind, "text": text})
+
+    request = Request(FrozenList(conversation.messages), offer.schemas, params, meter.least_tokens(raw))
+    request.on_token = show if streams else None
+    details: Data = {"estimate": raw, "last_message": conversation.last_id, "window": frame.window()[0]}
+    if offer is not frame.plan.toolbox.default:
+        details["tools"] = list(offer.names)
+    try:
+        return await _call(frame, model, request, details, tokens := meter.tokens(raw), words.clear)
+    except ContextOverflowError as error:
+        refuser = error.model or model.name  # It may be a fallback, whose window says nothing of this model's.
+        window = meter.window_after_overflow(refuser, tokens, error.window, frame.scope.overflows_in_a_row + 1)
         record = {"model": refuser, "tokens": tokens, "window": window, "sent": error.sent}
-        await self._journal.write_now(EventType.OVERFLOW, record)
+        await journal.write_now(EventType.OVERFLOW, record)
+        raise
+    except BaseException as error:
+        journal.mark_sent("".join(words), error.rejected if isinstance(error, ModelError) else "")
+        raise
 
 
-def _rounded(seconds: float) -> float:
-    return int(seconds * 1e4) / 1e4
+async def _call(
+    frame: Frame,
+    model: Model,
+    request: Request,
+    details: Data,
+    tokens: int,
+    starting_over: Callable[[], None] = lambda: None,
+) -> Completion:
+    def report_retry(data: Data) -> None:
+        starting_over()
+        frame.log.info("model call failed; trying again", **data)
+        frame.journal.announce(EventType.RETRY, data)
+
+    check_params(request.params)
+    request.on_retry = report_retry
+    await frame.limits.begin_call()
+    record: Data = {}
+    began = time.perf_counter()
+    try:
+        completion = await model.complete(request)
+        for refusal in completion.refused:
+            await frame.journal.write_now(EventType.MODEL_CALL, _record(model, refusal, tokens, 0.0))
+        record = _record(model, completion, tokens, seconds_since(began)) | details
+        await frame.journal.write_now(EventType.MODEL_CALL, record)
+    except ModelError as error:
+        failure = {"model": model.name, "error": type(error).__name__, "seconds": seconds_since(began)}
+        await frame.journal.write_now(EventType.MODEL_FAILED, failure)
+        raise
+    finally:
+        frame.limits.end_call(record)
+    if record["cost"] is None and not completion.free:
+        frame.limits.refuse_unpriced(completion.model)
+    return completion
 
 
 def _record(asked: Model, completion: Completion, tokens: int, seconds: float) -> Data:
-    usage, details = completion.usage, dict[str, Any]()
+    usage = completion.usage
+    record: Data = {"model": completion.model, "finish_reason": completion.finish_reason, "seconds": seconds}
     if not usage.input_tokens:  # No count was given, and limits must still hold.
-        usage = asked._estimated_usage(tokens, message_tokens(completion.message))
-        details["estimated_usage"] = True
+        prices = asked.settings.get("input_cost_per_token"), asked.settings.get("output_cost_per_token")
+        cost = tokens * (prices[0] or 0) + completion.message.tokens * (prices[1] or 0)
+        usage = Usage(tokens, completion.message.tokens, 0, usage.cost if prices == (None, None) else cost)
+        record["estimated_usage"] = True
+    record |= {name: getattr(usage, name) for name in ("input_tokens", "output_tokens", "cached_tokens", "cost")}
     if completion.context_tokens is not None:
-        details["context_tokens"] = completion.context_tokens
+        record["context_tokens"] = completion.context_tokens
     if completion.cache_write_tokens:
-        details["cache_write_tokens"] = completion.cache_write_tokens
+        record["cache_write_tokens"] = completion.cache_write_tokens
     if completion.model != asked.name:
-        details["asked"] = asked.name
-    outcome = {"finish_reason": completion.finish_reason, "seconds": _rounded(seconds)}
-    return {"model": completion.model, **usage_record(usage), **outcome, **details}
+        record["asked"] = asked.name
+    return record

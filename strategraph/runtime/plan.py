@@ -2,32 +2,38 @@
 
 import hashlib
 import typing
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from strategraph._callables import AnyCallable, annotations_of, name_of, with_context
+from strategraph._text import did_you_mean
 from strategraph.errors import ConfigurationError
-from strategraph.graph.approvals import approvals_of, routed_to
+from strategraph.graph.approvals import approvals_of, reach
 from strategraph.graph.description import describe
-from strategraph.graph.edge import START, Condition, Edge
-from strategraph.graph.parts import Graph, Part, parts_of
-from strategraph.graph.policy import Policy
-from strategraph.graph.strategy import Node
+from strategraph.graph.edge import FINISH, START, Condition, Edge
+from strategraph.graph.spec import ASKS_THE_MODEL, Spec, ToolChoice, names_of, spec_of
+from strategraph.graph.strategy import InnerGraph, Node, Policy, Strategy
 from strategraph.llm.model import Model, as_model
 from strategraph.log.records import Codec
-from strategraph.runtime.toolbox import Toolbox, ToolChoice
-from strategraph.tools.tool import Tool, as_tool
+from strategraph.runtime.limits import Limits
+from strategraph.tools.tool import Tool, output_type
+from strategraph.tools.toolbox import Toolbox
 
 T = TypeVar("T")
 
 
-class CallsModel:
-    """The base of nodes that send the history. Their overrides are checked when an Agent is built."""
+class StandIns:
+    """What a run really calls where a node names a model or a tool. A replay overrides it."""
 
-    model: Model | None
-    _offered_tools: ToolChoice | None
-    params: Mapping[str, Any]
+    silent = False
+
+    def model(self, model: Model, on_the_side: bool) -> Model:
+        return model
+
+    def tool(self, tool: Tool[..., Any]) -> Tool[..., Any]:
+        return tool
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,141 +47,171 @@ class Route:
 
 
 @dataclass(slots=True)
-class Stop:
+class Step:
     """A node with the edges that leave it, in the order in which they are tried."""
 
     node: Node
+    spec: Spec
     policy: Policy | None
-    runs_own_code: bool
-    """It is a user's node or a subclass of ours, or has their condition or transform."""
     routes: list[Route] = field(default_factory=list)
     error_routes: list[Route] = field(default_factory=list)
-    routed_approvals: tuple[Any, ...] = ()
-    """For a node that runs tools, the approvals that its graph's own edges lead the calls through, or around."""
+    next_offers: list[tuple[Toolbox, ToolChoice | None]] = field(default_factory=list)
+    """The tools of the model nodes that may come next, as far as their specs tell."""
 
 
 class Plan:
-    silent = False
+    """One graph, ready to run. Each graph inside it has a plan of its own."""
 
     def __init__(
-        self, graph: Graph, model: Model, tools: Iterable[AnyCallable], system_prompt: str, outer: "Plan | None" = None
+        self,
+        graph: Strategy,
+        model: Model,
+        tools: Iterable[AnyCallable],
+        system_prompt: str,
+        stand_ins: StandIns | None = None,
+        outer: "Plan | None" = None,
     ) -> None:
         graph.validate()
-        nodes = graph.nodes
-        self.name = graph.name
-        self.model = model
-        self.outer = outer
-        self.silent = outer.silent if outer else self.silent
-        new = (text for text in dict.fromkeys(_instructions(graph)) if text not in system_prompt)
-        self.system_prompt = "\n\n".join(filter(None, (system_prompt, *new)))
-        self.stops = _stops(graph)
+        self.graph, self.model, self.outer = graph, model, outer
+        self.stand_ins = stand_ins or StandIns()
+        own = "" if graph.instructions in system_prompt else graph.instructions
+        self.system_prompt = "\n\n".join(filter(None, (system_prompt, own)))
+        self.steps = _steps(graph)
+        specs = {name: step.spec for name, step in self.steps.items()}
+        askers = {name: spec for name, spec in specs.items() if spec.role in ASKS_THE_MODEL}
 
-        brought = [(tool, f"the node {name!r}") for name, node in nodes.items() for tool in getattr(node, "tools", ())]
-        self.toolbox = Toolbox([*((tool, "the agent") for tool in tools), *brought], self.tool_for)
-        callers: dict[str, Any] = {name: node for name, node in nodes.items() if isinstance(node, CallsModel)}
-        self._register_overrides(callers)
-        self.readers = [(self.model_for(node.model, False), node.params) for node in callers.values()] or [(model, {})]
-        """The models that are sent the history. It must fit the smallest of their windows."""
-
+        brought = [(tool, f"the node {name!r}") for name, spec in specs.items() for tool in spec.tools]
+        self.toolbox = Toolbox([*((tool, "the agent") for tool in tools), *brought], self.stand_ins.tool)
+        self._register_offers(askers)
         self.codec: Codec = outer.codec if outer else Codec()
-        self.codec.learn(self._value_types(graph))
-        self.inner: dict[Part, Plan] = {}
-        self._plan_parts([part for node in nodes.values() for part in parts_of(node)])
-        for node in nodes.values():
-            if check := getattr(node, "_check_tools", None):
-                check({tool.name for tool in self._tools_at_any_depth()})
+        self.codec.learn(self._value_types())
+
+        self._inner: weakref.WeakKeyDictionary[InnerGraph, Plan] = weakref.WeakKeyDictionary()
+        sub_agents = [self.plan_of(tool.graph) for tool in self.toolbox.tools.values() if tool.graph]
+        inside = {inner: self.plan_of(inner) for spec in specs.values() for inner in spec.graphs}
+        self._further_in: list[Plan] = [*sub_agents, *inside.values()]
+        shared = [plan for inner, plan in inside.items() if inner.history == "shared"]
+        self._check_guards()
+        self._find_next_offers(askers)
+
+        self.readers = [(self.model_for(spec.model), spec.params) for spec in askers.values()]
+        """The models that are known to be sent this history. It must fit the smallest of their windows."""
+        self.readers += [reader for plan in shared for reader in plan.readers]
+        self.final_tools: dict[str, Tool[..., Any]] = {n: t for plan in shared for n, t in plan.final_tools.items()}
+        self.final_tools |= {name: tool for name, tool in self.toolbox.tools.items() if tool.final}
         self.approvals = approvals_of(graph, self.toolbox.tools.values())
-        shared = (plan for part, plan in self.inner.items() if part.history == "shared")
-        self.converses: bool = bool(callers) or any(plan.converses for plan in shared)
-        """Whether it has a node that is known to send this history to a model."""
-        self.adds_to_prompt: bool = any(getattr(node, "_adds_to_prompt", False) for node in nodes.values()) or any(
-            plan.adds_to_prompt for part, plan in self.inner.items() if part.history == "shared"
-        )
-        self.admissions: list[AnyCallable] = [node._admit for node in nodes.values() if hasattr(node, "_admit")]
-        self.admissions += [admit for plan in self.inner.values() for admit in plan.admissions]
-        self.final_tools: set[str] = {name for name, tool in self.toolbox.tools.items() if tool.final}
-        self.final_tools.update(*(plan.final_tools for part, plan in self.inner.items() if part.history == "shared"))
-        users = (*nodes.values(), *(tool.function for tool in self.toolbox.tools.values()))
-        inside = (plan.needs_deps for plan in self.inner.values())
-        self.needs_deps: str | None = next(filter(None, (*map(_deps_of, users), *inside)), None)
-        self.graph = graph
+        nested: list[Plan] = [plan for plan in self._further_in if plan.outer is self]
+        own_checks = (spec.check for spec in specs.values() if spec.check)
+        self.checks: list[AnyCallable] = [*own_checks, *(check for plan in nested for check in plan.checks)]
+        users = (*graph.nodes.values(), *(tool.function for tool in self.toolbox.tools.values()))
+        needs = (*map(_deps_of, users), *(plan.needs_deps for plan in nested))
+        self.needs_deps: str | None = next(filter(None, needs), None)
         self.description = self.described_under(())
         self.fingerprint = fingerprint_of(graph)
+        self._may_change: dict[tuple[str, bool], bool] = {}
 
-    def described_under(self, approvals: Sequence[Any]) -> dict[str, Any]:
+    def described_under(self, approvals: Sequence[Node]) -> dict[str, Any]:
         return describe(self.graph, self.model.name, self.toolbox.tools.values(), approvals)
 
-    def model_for(self, asked: Model | str | None, aside: bool) -> Model:
-        """Every model call of a run gets its model here, so that a replay can stand in for them all."""
-        return self.outer.model_for(asked or self.model, aside) if self.outer else as_model(asked or self.model)
+    def model_for(self, asked: Model | str | None, on_the_side: bool = False) -> Model:
+        return self.stand_ins.model(as_model(asked or self.model), on_the_side)
 
-    def tool_for(self, tool: Tool[..., Any]) -> Tool[..., Any]:
-        """The same for every tool."""
-        return self.outer.tool_for(tool) if self.outer else tool
-
-    def plan_of(self, part: Part) -> "Plan | None":
-        return self.inner.get(part) or (self.outer and self.outer.plan_of(part))
-
-    def all_tools(self) -> dict[str, Tool[..., Any]]:
-        """With those of the graphs inside, but for a name that stands for two different tools."""
-        found = self._tools_at_any_depth()
-        return {
-            t.name: t for t in found if all(t.function == other.function for other in found if other.name == t.name)
-        }
-
-    def _tools_at_any_depth(self) -> list[Tool[..., Any]]:
-        agents = [tool._plan for tool in self.toolbox.tools.values() if tool._plan]
-        inside = [tool for plan in (*self.inner.values(), *agents) for tool in plan._tools_at_any_depth()]
-        return [*inside, *self.toolbox.tools.values()]
-
-    def _plan_parts(self, parts: list[Part]) -> None:
-        sub_agents = [t._part for t in self.toolbox.tools.values() if t._part and not self.plan_of(t._part)]
-        for part in (*sub_agents, *parts):
-            own = {as_tool(tool).name for node in part.graph.nodes.values() for tool in getattr(node, "tools", ())}
+    def plan_of(self, inner: InnerGraph) -> "Plan":
+        """Made on first use, so a node can run a graph that its spec does not list."""
+        if isinstance(inner, SubAgent):
+            return inner.plan
+        if inner not in self._inner:
+            own = {name for node in inner.strategy.nodes.values() for name in names_of(spec_of(node).tools)}
             inherited = [self.toolbox.tools[name] for name in self.toolbox.default.names if name not in own]
-            tools = inherited if part.tools is None else self._chosen(part, part.tools)
-            prompt = self.system_prompt if part.system_prompt is None else part.system_prompt
-            self.inner[part] = Plan(part.graph, part.model or self.model, tools, prompt, self)
-            if part.history == "shared":
-                self.readers += self.inner[part].readers
+            tools = inherited if inner.tools is None else self._chosen(inner, inner.tools)
+            prompt = self.system_prompt if inner.system_prompt is None else inner.system_prompt
+            self._inner[inner] = Plan(inner.strategy, inner.model or self.model, tools, prompt, self.stand_ins, self)
+        return self._inner[inner]
 
-    def _chosen(self, part: Part, choice: ToolChoice) -> list[AnyCallable]:
+    def may_change_reply(self, name: str, after_finish: bool) -> bool:
+        """Whether a reply that arrives at this node may yet be changed, before it is acted on or answered."""
+        if (name, after_finish) not in self._may_change:
+            hands_on = [n for n, step in self.steps.items() if step.spec.role in ("approval", "check", "compress")]
+            edges = [edge for edge in self.graph.edges if edge.source in hands_on]
+            reached = {name, *reach(edges, name, ())}
+            roles = {self.steps[each].spec.role for each in reached - {FINISH, *hands_on}}
+            self._may_change[name, after_finish] = (
+                bool(roles - {"tools", *ASKS_THE_MODEL})
+                or any(edge.transform for edge in edges if edge.source in reached)
+                or (after_finish and FINISH in reached)
+            )
+        return self._may_change[name, after_finish]
+
+    def all_tools(self) -> list[Tool[..., Any]]:
+        """With those of the graphs inside."""
+        return [*(tool for plan in self._further_in for tool in plan.all_tools()), *self.toolbox.tools.values()]
+
+    def _chosen(self, inner: InnerGraph, choice: ToolChoice) -> list[AnyCallable]:
         tools = self.toolbox.tools
         self.toolbox.offer([item for item in choice if isinstance(item, str)])  # Refuses an unknown name.
         chosen = [tools[item] if isinstance(item, str) else item for item in choice]
-        recall = [tool for tool in tools.values() if tool._reads_removed and chosen and part.history != "fresh"]
-        return [*(tool for tool in chosen if getattr(tool, "_part", None) is not part), *recall]
+        recall = [tool for tool in tools.values() if tool.reads_history and chosen and inner.history != "fresh"]
+        return [*(tool for tool in chosen if getattr(tool, "graph", None) is not inner), *recall]
 
-    def _value_types(self, graph: Graph) -> Iterator[Any]:
-        for function in (*graph.nodes.values(), *(f for edge in graph.edges for f in (edge.when, edge.transform) if f)):
-            yield from (function, *annotations_of(function).values(), *getattr(function, "_value_types", ()))
-        yield from (tool._output_type for tool in self.toolbox.tools.values() if tool.final)
+    def _value_types(self) -> Iterator[Any]:
+        declared = (each for step in self.steps.values() for each in (step.node, *step.spec.types))
+        for each in (*declared, *(f for edge in self.graph.edges for f in (edge.when, edge.transform) if f)):
+            yield each
+            yield from annotations_of(each).values() if callable(each) and not typing.get_origin(each) else ()
+        yield from (output_type(tool) for tool in self.toolbox.tools.values() if tool.final)
 
-    def _register_overrides(self, callers: Mapping[str, CallsModel]) -> None:
-        for name, node in callers.items():
-            for item in node._offered_tools or ():
+    def _register_offers(self, askers: dict[str, Spec]) -> None:
+        for name, spec in askers.items():
+            for item in spec.offers or ():
                 if not isinstance(item, str):
                     self.toolbox.register(item, f"the node {name!r}")
-        for name, node in callers.items():
+        for name, spec in askers.items():
             try:
-                self.toolbox.offer(node._offered_tools)
+                self.toolbox.offer(spec.offers)
             except ConfigurationError as error:
                 raise ConfigurationError(f"In the node {name!r}: {error}") from None
 
+    def _check_guards(self) -> None:
+        tools = {tool.name for tool in self.all_tools()}
+        for step in self.steps.values():
+            for name in names_of(step.spec.guards or ()):
+                if name not in tools:  # A mistyped name would let the real tool run unasked.
+                    hint = did_you_mean(name, tools)
+                    raise ConfigurationError(f"{name_of(step.node)} guards {name!r}, which is no tool. {hint}")
 
-def _stops(graph: Graph) -> dict[str, Stop]:
-    stops = {}
-    for name, node in {START: _hand_on, **graph.nodes}.items():
-        ours = node is _hand_on or type(node).__module__.startswith("strategraph.")
-        stops[name] = Stop(node, graph._policies.get(name), not ours, routed_approvals=routed_to(graph, name))
+    def _find_next_offers(self, askers: dict[str, Spec]) -> None:
+        offers = {name: [(self.toolbox, spec.offers)] for name, spec in askers.items()}
+        for name, step in self.steps.items():
+            for inner in (each for each in step.spec.graphs if each.history == "shared"):
+                offers.setdefault(name, []).extend(self.plan_of(inner).steps[START].next_offers)
+        edges = self.graph.edges
+        for name, step in self.steps.items():
+            ahead = [name] if name in offers else reach(edges, name, offers)
+            step.next_offers = [offer for each in ahead for offer in offers.get(each, ())]
+
+
+class SubAgent(InnerGraph):
+    """A whole agent as a graph to run inside another's session, with its own settings."""
+
+    plan: Plan
+    limits: Limits
+    deps: Any
+
+    def __init__(self, plan: Plan, limits: Limits, deps: Any) -> None:
+        super().__init__(plan.graph, "fresh", plan.model, list(plan.toolbox.tools.values()))
+        vars(self).update(plan=plan, limits=limits, deps=deps)
+
+
+def _steps(graph: Strategy) -> dict[str, Step]:
+    nodes = {START: _hand_on, **graph.nodes}
+    steps = {name: Step(node, spec_of(node), graph.policies.get(name)) for name, node in nodes.items()}
     for edge in graph.edges:
-        stop = stops[edge.source]
+        step = steps[edge.source]
         when = edge.when.test if isinstance(edge.when, Condition) else edge.when and with_context(edge.when, "")
         transform = edge.transform and with_context(edge.transform, "")
-        route = Route(edge, len(stop.routes) + len(stop.error_routes), when, transform)
-        stop.runs_own_code |= not edge.on_error and not (transform is None and isinstance(edge.when, Condition | None))
-        (stop.error_routes if edge.on_error else stop.routes).append(route)
-    return stops
+        route = Route(edge, len(step.routes) + len(step.error_routes), when, transform)
+        (step.error_routes if edge.on_error else step.routes).append(route)
+    return steps
 
 
 def _deps_of(function: AnyCallable) -> str | None:
@@ -187,17 +223,8 @@ def _deps_of(function: AnyCallable) -> str | None:
     return None
 
 
-def _instructions(graph: Graph) -> Iterator[str]:
-    """With those of the graphs that are sent the same system prompt."""
-    yield graph.instructions
-    for node in graph.nodes.values():
-        for part in parts_of(node):
-            if part.history != "fresh":
-                yield from _instructions(part.graph)
-
-
-def fingerprint_of(graph: Graph) -> str:
-    inner = [(name, fingerprint_of(part.graph)) for name, node in graph.nodes.items() for part in parts_of(node)]
+def fingerprint_of(graph: Strategy) -> str:
+    inner = [(name, fingerprint_of(g.strategy)) for name, node in graph.nodes.items() for g in spec_of(node).graphs]
     shape = ascii([*((edge.source, edge.target, edge.label) for edge in graph.edges), *inner])
     return hashlib.sha256(shape.encode()).hexdigest()[:16]
 

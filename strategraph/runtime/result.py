@@ -1,19 +1,20 @@
-"""What a run leaves behind."""
+"""What a run gives back: its result, or a stream of its events and then the result."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, cast
+from typing import Any, Generic, Literal, Self, cast
 
 from typing_extensions import TypeVar
 
+from strategraph.errors import SessionError
 from strategraph.llm.messages import Message
 from strategraph.llm.request import FinishReason, Usage
-from strategraph.log.events import Event, EventType
+from strategraph.log.events import Event, EventType, Question
 from strategraph.log.history import FrozenList
-from strategraph.log.records import read_message
-from strategraph.log.session import Session
-from strategraph.runtime.journal import stand_in_results
-from strategraph.runtime.questions import Question
+from strategraph.log.journal import stand_in_results
+from strategraph.log.records import Codec, read_message
+from strategraph.log.session import Listener, Session
 
 Output = TypeVar("Output", default=Any)
 
@@ -31,6 +32,7 @@ class RunResult(Generic[Output]):
         path: The names of the nodes that ran, in order. One inside a subgraph is "outer/inner".
         messages: The history as the model now sees it. It is always valid.
         events: This run's part of the log, which also has what compression removed.
+        session_events: The whole log as it then stood.
         question: What a paused run is waiting to be told.
     """
 
@@ -42,7 +44,7 @@ class RunResult(Generic[Output]):
     path: list[str] = field(repr=False)
     messages: list[Message] = field(repr=False)
     events: list[Event] = field(repr=False)
-    _log: Sequence[Event] = field(repr=False, compare=False)
+    session_events: Sequence[Event] = field(repr=False, compare=False)
     question: Question | None = None
 
     @property
@@ -58,23 +60,23 @@ class RunResult(Generic[Output]):
 
 
 def result_of(session: Session, output: Any = None, status: str | None = None) -> RunResult:
-    run, conversation = session.run, session.conversation
-    if session.unanswered:
+    run, conversation, status = session.run, session.conversation, status or session.run.status
+    if conversation.unanswered:
         conversation = conversation.copy()
-        for record in session.unanswered:
-            conversation.add(read_message(record))
-    return RunResult(
-        output,
-        cast(Any, status or run.status),
-        session.name,
-        run.id,
-        run.usage,
-        list(run.path),
-        [*conversation.messages, *stand_in_results(session, session, conversation.open_calls), *conversation.held],
-        session.events[run.first_seq - session.seq - 1 :],
-        FrozenList(session.events),
-        question_of(session),
-    )
+        for record in conversation.unanswered:
+            if not conversation.draft or record["id"] != conversation.draft.id:
+                conversation.add(read_message(record))
+    messages = [*conversation.messages, *stand_in_results(session, run, conversation.open_calls), *conversation.held]
+    events = session.events[run.first_seq - session.seq - 1 :], FrozenList(session.events)
+    about = session.name, run.id, run.usage, list(run.visited)
+    return RunResult(output, cast(Any, status), *about, messages, *events, question_of(session))
+
+
+def output_of(session: Session, codec: Codec) -> Any:
+    ending = session.run.ending
+    if "output_message" in ending:
+        return session.conversation.originals[ending["output_message"]].content
+    return codec.decode(ending.get("output"))
 
 
 def question_of(session: Session) -> Question | None:
@@ -84,3 +86,81 @@ def question_of(session: Session) -> Question | None:
         if session.run.status == "paused"
         else None
     )
+
+
+class RunStream(Generic[Output]):
+    """A run's events: iterate with `async for`, then read `result`.
+
+    The run starts with the iteration. Leaving the loop early cancels it; inside `async with`, that
+    has happened by the time the block ends.
+    """
+
+    def __init__(self, begin: Callable[[Listener], Coroutine[Any, Any, RunResult[Output]]]) -> None:
+        self._begin = begin
+        self._task: asyncio.Task[RunResult[Output]] | None = None
+
+    @property
+    def result(self) -> RunResult[Output]:
+        """The result, once the iteration has ended."""
+        if self._task is None or not self._task.done() or self._task.cancelled():
+            raise SessionError("The run has not finished. Iterate over the stream to its end first.")
+        return self._task.result()
+
+    def __aiter__(self) -> AsyncIterator[Event]:
+        if self._task is not None:
+            raise SessionError("A stream can be read once. Its events are in stream.result.events.")
+        return _Events(self._start)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await _stop(self._task)
+
+    def _start(self, listener: Listener) -> "asyncio.Task[Any]":
+        self._task = asyncio.create_task(self._begin(listener))
+        return self._task
+
+
+class _Events:
+    """Not a generator, which would be closed only some time after a `break`, with the session busy until then."""
+
+    def __init__(self, start: Callable[[Listener], "asyncio.Task[Any]"]) -> None:
+        self._start = start
+        self._queue: asyncio.Queue[Event | None] = asyncio.Queue()
+        self._task: asyncio.Task[Any] | None = None
+        self._ended = False
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        if self._task is None:
+            queue = self._queue
+            self._task = self._start(queue.put_nowait)
+            self._task.add_done_callback(lambda _: queue.put_nowait(None))
+        try:
+            if not self._ended and (event := await self._queue.get()):
+                return event
+        except asyncio.CancelledError:
+            await self.aclose()
+            raise
+        self._ended = True
+        self._task.result()
+        raise StopAsyncIteration
+
+    async def aclose(self) -> None:
+        await _stop(self._task)
+
+    def __del__(self) -> None:
+        if self._task and not self._task.get_loop().is_closed():
+            if not self._task.cancelling():
+                self._task.cancel()
+            self._task.add_done_callback(lambda task: task.cancelled() or task.exception())  # Nobody is left to tell.
+
+
+async def _stop(task: "asyncio.Task[Any] | None") -> None:
+    if task:
+        if not task.cancelling():
+            task.cancel()
+        await asyncio.gather(task, return_exceptions=True)

@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import re
 import secrets
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
+from strategraph._callables import must_await
 from strategraph._logging import get_logger
 from strategraph.errors import (
     ConfigurationError,
@@ -15,22 +17,22 @@ from strategraph.errors import (
     StrategraphError,
 )
 from strategraph.graph.strategy import Node
-from strategraph.log.events import Data, Event, EventType
-from strategraph.log.scope import ENDED, VALUE_KEY
-from strategraph.log.session import Session
+from strategraph.log.events import Data, Event, EventType, Question
+from strategraph.log.forgetting import erase_forgotten
+from strategraph.log.journal import Journal
+from strategraph.log.records import error_record, message_record, unstorable
+from strategraph.log.rewinding import Rollback, roll_back
+from strategraph.log.scope import ENDED
+from strategraph.log.session import DRAFT_KEY, VALUE_KEY, Listener, Session, check_name, claimed, must_exist
 from strategraph.log.store import Store
 from strategraph.runtime.context import Context
-from strategraph.runtime.failures import error_record, unstorable
-from strategraph.runtime.forgetting import erase_forgotten
-from strategraph.runtime.housekeeping import abandon, check_name, claimed, must_exist
-from strategraph.runtime.journal import Journal, Listener
-from strategraph.runtime.leftovers import ending, stage_leftovers
-from strategraph.runtime.limits import Allowance, Limits
-from strategraph.runtime.nesting import walk
+from strategraph.runtime.frame import Frame
+from strategraph.runtime.leftovers import abandon, stage_leftovers
+from strategraph.runtime.limits import Limits, LimitTracker
+from strategraph.runtime.loop import run_steps
+from strategraph.runtime.pauses import NO_ANSWER, Pause
 from strategraph.runtime.plan import Plan
-from strategraph.runtime.questions import NO_ANSWER, Pause
-from strategraph.runtime.result import RunResult, result_of
-from strategraph.runtime.rollback import Rollback, roll_back
+from strategraph.runtime.result import RunResult, output_of, result_of
 
 _SESSIONS_KEPT_LOADED = 32
 _WAIT_WHEN_CANCELLED = 0.25
@@ -43,22 +45,24 @@ class UnfinishedRunError(SessionError):
 
 
 class Runner:
-    def __init__(self, plan: Plan, store: Store, limits: Limits, observers: Sequence[Listener] = ()) -> None:
-        self.observers = observers
-        self.plan = plan
-        self.store = store
-        self.limits = limits
+    """Starts and resumes an agent's runs. A worker overrides the methods from `open` on."""
+
+    def __init__(
+        self, plan: Plan, store: Store, limits: Limits, observers: Sequence[Listener] = (), deps: Any = None
+    ) -> None:
+        self.plan, self.store, self.limits, self.observers, self.deps = plan, store, limits, observers, deps
         self._loaded: dict[str, Session] = {}
 
     async def start(self, task: Any, name: str | None, listener: Listener | None = None, deps: Any = None) -> RunResult:
+        deps = self.deps if deps is None else deps
         if deps is None and self.plan.needs_deps:
             raise ConfigurationError(f"{self.plan.needs_deps}, and the run has none. Pass deps= to run or to Agent.")
         stored = self._encode(task, "The run's input")
         result = None
-        chosen = self.store._new_name() if name is None else name
+        chosen = self.store.new_name() if name is None else name
         try:
-            async with self._open(chosen) as session:
-                self._admit(session, deps)
+            async with self.open(chosen) as session:
+                self._check(session, deps)
                 _check_at_rest(session)
                 result = await self._begin(session, task, stored, listener, deps)
                 return result
@@ -67,82 +71,124 @@ class Runner:
             raise
         finally:
             if name is None:
-                self.store._run_ended(chosen, result.status if result else "cancelled", result)
+                self.store.run_ended(chosen, result.status if result else "cancelled", result)
 
     async def resume(
         self,
         name: str,
-        answer: Any,
-        question: int | None,
-        allow_changed_graph: bool,
+        answer: Any = NO_ANSWER,
+        question: Question | int | None = None,
+        allow_changed_graph: bool = False,
         listener: Listener | None = None,
         deps: Any = None,
     ) -> RunResult:
-        async with self._open(name, existing=True) as session:
+        deps, seen = self.deps if deps is None else deps, question.id if isinstance(question, Question) else question
+        async with self.open(name, existing=True) as session:
             run = session.run
             if not run.id:
                 raise SessionError(f"No worker has started the session {name!r}, so there is no run to resume.")
             goes_on = run.status != "finished" and (run.status != "paused" or answer is not NO_ANSWER)
-            if deps is None and run.about.get("deps") and (goes_on or self.plan.admissions):
+            if deps is None and run.about.get("deps") and (goes_on or self.plan.checks):
                 raise ConfigurationError(f"The run of {name!r} had deps, which are never stored. Pass deps= again.")
-            self._admit(session, deps)
+            self._check(session, deps)
             if answer is not NO_ANSWER and run.status != "paused":
                 raise SessionError(f"The session {name!r} is not waiting for an answer. Resume it without one.")
-            if question is not None and question != run.question_id:
+            if seen is not None and seen != run.question_id:
                 raise SessionError(f"The session {name!r} is now asking another question. Read it, then answer that.")
-            if run.status == "finished":
-                return result_of(session, self._output(session))
-            if run.status == "paused" and answer is NO_ANSWER:
-                return result_of(session)
             if run.status == "cut" and session.conversation.messages[-1].role != "assistant":
                 return await self._begin(session, None, None, listener, deps)
+            session.restore_drafts()
+            if not goes_on:
+                return result_of(session, output_of(session, self.plan.codec))
             self._check_resumable(session, allow_changed_graph)
-            value = self.plan.codec.decode(session.scratch.at("")[VALUE_KEY]["value"])
-            journal = Journal.continuing(session, listener)
+            value = self.plan.codec.decode(session.scratch_at("")[VALUE_KEY]["value"])
+            journal = Journal(session, None, listener)
             if answer is not NO_ANSWER:
                 journal.stage(EventType.ANSWER, {"value": self._encode(answer, "The answer")})
-            journal.stage(EventType.RUN_RESUMED, self._about(deps))
-            await self._stage_setup(journal)
+            journal.stage(EventType.RUN_RESUMED, self.about(deps))
+            self._stage_settings(journal, resuming=True)
             await journal.commit()
-            return await self._drive(journal, value, deps)
+            return await self._drive(session, value, listener, deps)
 
     async def abandon(self, name: str) -> None:
-        await abandon(self.store, name, lambda journal: stage_leftovers(journal, self.plan, self.limits, None, False))
+        await abandon(self.store, name, self._frame)
 
     async def roll_back(self, name: str, to: str | int) -> Rollback:
-        async with self._open(name, existing=True) as session:
+        async with self.open(name, existing=True) as session:
             return await roll_back(session, to, self.plan.all_tools())
 
     async def between_runs(self, name: str, node: Node) -> list[Event]:
         """Let a node act on the history outside any run, as when a person asks for a compression."""
-        async with self._open(name, existing=True) as session:
+        async with self.open(name, existing=True) as session:
+            self._check(session, self.deps)
             _check_at_rest(session)
-            journal, seq = Journal.continuing(session), session.seq
-            await node(Context(self.plan, journal, Allowance(self.limits, session.run)), None)
-            if journal.has_staged or session.seq > seq:
+            frame, seq = self._frame(Journal(session), self.deps), session.seq
+            if must_await(output := node(Context(frame), None)):
+                await output
+            if frame.journal.staged or session.seq > seq:
                 # The log's last event is what says how a session stands.
-                journal.stage(EventType.RUN_ENDED, session.run.ending or {"status": session.run.status})
-                await journal.commit()
+                frame.journal.stage(EventType.RUN_ENDED, session.run.ending or {"status": session.run.status})
+                await frame.journal.commit()
             return [event for event in session.events if event.seq > seq]
 
     async def _begin(self, session: Session, task: Any, stored: Any, listener: Listener | None, deps: Any) -> RunResult:
-        journal = Journal.continuing(session, listener)
+        journal = Journal(session, None, listener)
         cancelled = await self._stage_leftovers(journal, deps)
-        journal.run, journal.step = secrets.token_hex(4), 0
-        journal.stage_view_change(EventType.RUN_STARTED, self._about(deps))
         journal.close_open_calls()
-        await self._stage_setup(journal)
-        await journal.commit({**session.scratch.clearing(), VALUE_KEY: {"value": stored}})
+        journal.run, journal.step = secrets.token_hex(4), 0
+        journal.stage(EventType.RUN_STARTED, self.about(deps))
+        self._stage_settings(journal, resuming=False)
+        await journal.commit({**session.clearing(session.run), VALUE_KEY: {"value": stored}})
         if cancelled:
-            await self._stop(Context(self.plan, journal, self._allowance(session), deps), cancelled)
+            await self.stop(self._frame(journal, deps), cancelled)
             raise cancelled
-        return await self._drive(journal, task, deps)
+        return await self._drive(session, task, listener, deps)
+
+    async def _drive(self, session: Session, value: Any, listener: Listener | None, deps: Any) -> RunResult:
+        frame = Frame(self.plan, Journal(session, None, listener), self.tracker(session), deps)
+        if frame.verbose:
+            frame.log.info("run started", strategy=self.plan.graph.name, model=self.plan.model.name)
+        try:
+            try:
+                async with asyncio.timeout(frame.limits.seconds_left):
+                    await erase_forgotten(frame.journal)  # Now, since a node may show the history on the side.
+                    if frame.journal.staged:
+                        await frame.journal.commit()
+                    output = await run_steps(frame, Context(frame), value)
+            except TimeoutError:  # A node's own has become a NodeError by now.
+                raise frame.limits.exceeded("max_seconds") from None
+        except Pause as pause:
+            return await self.pause(frame.journal, pause)
+        except BaseException as error:
+            await self.stop(frame, error)
+            raise
+        if frame.verbose:
+            frame.log.info("run finished", steps=len(session.run.visited), tokens=session.run.usage.total_tokens)
+        return result_of(session, output)
+
+    def _frame(self, journal: Journal, deps: Any = None) -> Frame:
+        return Frame(self.plan, journal, LimitTracker(self.limits, journal.scope), deps)
+
+    def _check(self, session: Session, deps: Any) -> None:
+        """Nodes may refuse a session, such as another user's, before anything is written or shown."""
+        for check in self.plan.checks:
+            check(Context(self._frame(Journal(session), deps)))
+
+    def _stage_settings(self, journal: Journal, resuming: bool) -> None:
+        """The graph, the prompt and the tools are settings of the agent, logged whenever they differ."""
+        frame, run = self._frame(journal), journal.scope
+        if self.plan.description != run.graph:
+            journal.stage(EventType.GRAPH, self.plan.description)
+        if not (resuming and any(child.opening["history"] == "shared" for child in run.children.values())):
+            set_by = run.conversation.instructions.items()
+            frame.stage_prompt({node: text for node, text in set_by if re.split("[/~]", node)[0] in self.plan.steps})
+        frame.stage_tools()
 
     async def _stage_leftovers(self, journal: Journal, deps: Any) -> asyncio.CancelledError | None:
         """A cancellation is put off for a moment, since the new input can be stored only after them."""
         if journal.session.run.status in ENDED:
             return None
-        staging = asyncio.ensure_future(stage_leftovers(journal, self.plan, self.limits, deps, own_nodes=True))
+        staging = asyncio.ensure_future(stage_leftovers(self._frame(journal, deps), own_nodes=True))
         try:
             await asyncio.shield(staging)
         except asyncio.CancelledError as cancelled:
@@ -164,18 +210,8 @@ class Runner:
                 f"The strategy has changed since the session {name!r} stopped. Resume with the "
                 "original, or pass allow_changed_graph=True."
             )
-        if run.node not in self.plan.stops:
+        if run.node not in self.plan.steps:
             raise SessionError(f"The session {name!r} stopped at {run.node!r}. Use a strategy with that node.")
-
-    def _about(self, deps: Any) -> Data:
-        flags = {"own_server": "api_base" in self.plan.model._settings, "deps": deps is not None}
-        about = {"strategy": self.plan.name, "graph": self.plan.fingerprint, "model": self.plan.model.name}
-        return about | {name: True for name, holds in flags.items() if holds}
-
-    def _admit(self, session: Session, deps: Any) -> None:
-        """Nodes may refuse a session, such as another user's, before anything is written or shown."""
-        for admit in self.plan.admissions:
-            admit(Context(self.plan, Journal.continuing(session), Allowance(self.limits, session.run), deps))
 
     def _encode(self, value: Any, what: str) -> Any:
         try:
@@ -184,7 +220,7 @@ class Runner:
             raise ConfigurationError(f"{what} is {unstorable(error)}") from None
 
     @contextlib.asynccontextmanager
-    async def _open(self, name: str, existing: bool = False) -> AsyncIterator[Session]:
+    async def open(self, name: str, existing: bool = False) -> AsyncIterator[Session]:
         check_name(name)
         async with claimed(self.store, name):
             session = await (self._loaded.pop(name, None) or Session(name, self.store)).refreshed()
@@ -192,14 +228,15 @@ class Runner:
                 raise SessionError(
                     f"The session {name!r} is waiting for a worker. Let one take it, or cancel that with the client."
                 )
-            session.listeners = [self._observe] if self.observers else []
+            session.listeners = [self.observe] if self.observers else []
             yield must_exist(session) if existing else session
             # Only after a clean end: after any other, the log alone says where things stand.
-            self._loaded[name] = session
+            if not any(DRAFT_KEY in entries for entries in session.scratch.values()):
+                self._loaded[name] = session
             for oldest in list(self._loaded)[:-_SESSIONS_KEPT_LOADED]:
                 self._loaded.pop(oldest, None)
 
-    def _observe(self, event: Event) -> None:
+    def observe(self, event: Event) -> None:
         for observer in self.observers:
             try:
                 observer(event)
@@ -208,45 +245,18 @@ class Runner:
                     "on_event raised", error=type(error).__name__, event_type=event.type
                 )
 
-    async def _stage_setup(self, journal: Journal) -> None:
-        """The graph, the prompt and the tools are settings of the agent, logged whenever they differ."""
-        if self.plan.description != journal.session.graph:
-            journal.stage(EventType.GRAPH, self.plan.description)
-        addition = journal.session.conversation.prompt_addition if self.plan.adds_to_prompt else ""
-        journal.set_prompt(self.plan.system_prompt, addition)
-        journal.set_tools(self.plan.toolbox)
-        if journal.session.owner:  # Now, since a node may show the history to a model on the side.
-            await erase_forgotten(journal)
+    def about(self, deps: Any) -> Data:
+        """The data of `run_started` and `run_resumed`."""
+        flags = {"own_server": "api_base" in self.plan.model.settings, "deps": deps is not None}
+        about = {"strategy": self.plan.graph.name, "graph": self.plan.fingerprint, "model": self.plan.model.name}
+        return about | {name: True for name, holds in flags.items() if holds}
 
-    def _output(self, session: Session) -> Any:
-        ended = session.run.ending
-        if "output_message" in ended:
-            return session.conversation.originals[ended["output_message"]].content
-        return self.plan.codec.decode(ended["output"])
+    def tracker(self, session: Session) -> LimitTracker:
+        return LimitTracker(self.limits, session.run)
 
-    def _allowance(self, session: Session) -> Allowance:
-        return Allowance(self.limits, session.run)
-
-    async def _drive(self, journal: Journal, value: Any, deps: Any) -> RunResult:
-        session = journal.session
-        ctx: Context = Context(self.plan, journal, self._allowance(session), deps)
-        if ctx._verbose:
-            ctx.log.info("run started", strategy=self.plan.name, model=self.plan.model.name)
-        try:
-            output = await self._within_time(ctx, value)
-        except Pause as pause:
-            return await self._pause(journal, pause)
-        except BaseException as error:
-            await self._stop(ctx, error)
-            raise
-        if ctx._verbose:
-            ctx.log.info("run finished", steps=len(session.run.path), tokens=ctx.usage.total_tokens)
-        return result_of(session, output)
-
-    async def _pause(self, journal: Journal, pause: Pause) -> RunResult:
-        journal.roll_back()
+    async def pause(self, journal: Journal, pause: Pause) -> RunResult:
         journal.stage(EventType.QUESTION, pause.question)
-        journal.stage(EventType.RUN_ENDED, ending(journal.session, "paused"))
+        journal.stage(EventType.RUN_ENDED, _ending(journal.session, "paused"))
         await journal.commit()
         result = result_of(journal.session)
         if pause.refusal is not None:
@@ -255,26 +265,27 @@ class Runner:
             raise error
         return result
 
-    async def _within_time(self, ctx: Context, value: Any) -> Any:
-        try:
-            async with asyncio.timeout(ctx._allowance.seconds_left):
-                return await walk(ctx, value)
-        except TimeoutError:  # A node's own has become a NodeError by now.
-            raise ctx._allowance.exceeded("max_seconds") from None
-
-    async def _stop(self, ctx: Context, error: BaseException) -> None:
-        journal = ctx._journal
+    async def stop(self, frame: Frame, error: BaseException) -> None:
+        session, conversation = frame.session, frame.scope.conversation
         status = "failed" if isinstance(error, Exception) else "cancelled"
         status = "limit" if isinstance(error, LimitExceededError) else status
-        journal.roll_back()
-        if ctx._verbose:
-            ctx.log.info("run stopped", status=status, error=type(error).__name__)
-        if journal.session.run.status == "running" and not isinstance(error, GeneratorExit):
+        frame.journal.roll_back()
+        if conversation.draft and conversation.draft_streamed and not conversation.unanswered:
+            conversation.unanswered = [message_record(conversation.draft)]
+        if frame.verbose:
+            frame.log.info("run stopped", status=status, error=type(error).__name__)
+        if session.run.status == "running" and not isinstance(error, GeneratorExit):
             # If this cannot be written, the log shows an interrupted run, which can be resumed too.
             with contextlib.suppress(SessionError, StoreError):
-                await journal.write_now(EventType.RUN_ENDED, ending(journal.session, status, error=error_record(error)))
+                await frame.journal.write_now(EventType.RUN_ENDED, _ending(session, status, error=error_record(error)))
         if isinstance(error, StrategraphError):
-            error.result = result_of(journal.session, status=status)
+            error.result = result_of(session, status=status)
+
+
+def _ending(session: Session, status: str, **about: Any) -> Data:
+    """The data of `run_ended` for a run that may be resumed, or given up."""
+    unanswered = list(session.conversation.unanswered)
+    return {"status": status, **about, **({"unanswered": unanswered} if unanswered else {})}
 
 
 def _check_at_rest(session: Session) -> None:

@@ -1,132 +1,156 @@
 """Running a reply's tool calls, so that whatever goes wrong becomes a result the model can act on."""
 
 import asyncio
+import concurrent.futures
+import contextlib
 import dataclasses
 import inspect
+import threading
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
+from strategraph._callables import is_async
 from strategraph._secrets import without_secrets
 from strategraph._text import closest, did_you_mean, one_line
+from strategraph._threads import in_thread
 from strategraph.errors import RUN_STOPPERS, LimitExceededError, ToolError
+from strategraph.graph.approvals import routed_to
 from strategraph.llm.messages import ToolCall
-from strategraph.log.events import Data, EventType
+from strategraph.llm.request import Reply
+from strategraph.log.events import Data, EventType, history_of, seconds_since
+from strategraph.log.journal import NOT_RUN, OUTCOME_UNKNOWN
 from strategraph.log.records import read_result, result_record
-from strategraph.log.scope import stored_key
-from strategraph.log.store import Scratch
-from strategraph.runtime.context import Context
-from strategraph.runtime.journal import NOT_RUN, OUTCOME_UNKNOWN
-from strategraph.runtime.questions import together
-from strategraph.runtime.tool_threads import ToolThread
-from strategraph.tools.results import Reply, ToolResult, ToolResults, as_result
+from strategraph.log.session import DRAFT_KEY, stored_key
+from strategraph.runtime.frame import Frame
+from strategraph.runtime.pauses import together
+from strategraph.tools.results import ToolResult, ToolResults, as_result
 from strategraph.tools.tool import Tool
 
 _WAIT_FOR_EARLIER_CALL = 10.0
 _WAIT_WHEN_CANCELLED = 0.25
 
-call_position: ContextVar[int] = ContextVar("call_position")
-"""Where the running call stands among its step's, which is how a sub-agent finds its scope again."""
+running_call: ContextVar[tuple[Frame, int, str] | None] = ContextVar("running_call", default=None)
+"""Its frame, its position among the step's calls and its tool's name, by which a sub-agent finds its scope again."""
 
 
 async def run_calls(
-    ctx: Context, reply: Reply, at_once: int | None, timeout: float | None, ends_step: bool
+    frame: Frame, ctx: Any, reply: Reply, concurrency: int | None, timeout: float | None
 ) -> ToolResults:
-    first, ctx._calls_this_step = ctx._calls_this_step, 0  # No tool is running, so a question can be asked.
-    for approval in ctx._approvals:
-        if not (ctx._stop and approval in ctx._stop.routed_approvals):
-            approval._decide(ctx, reply, passing_over=set(reply._decided))
-    ctx._calls_this_step = first + len(reply.tool_calls)
+    journal = frame.journal
+    first, frame.calls_run = frame.calls_run, 0  # No tool is running, so a question can be asked.
+    await _have_approved(frame, ctx, reply)
+    frame.calls_run = first + len(reply.tool_calls)
+    if frame.scope.conversation.draft:
+        from_an_earlier_step = not journal.staged and DRAFT_KEY in frame.session.scratch_at(
+            history_of(frame.scope.path)
+        )
+        journal.revise_draft(reply)
+        journal.stage_draft()
+        if from_an_earlier_step:
+            await journal.commit()
     calls, results = enumerate(reply.tool_calls, first), ToolResults()
-    if at_once == 1 or len(reply.tool_calls) == 1:
+    if concurrency == 1 or len(reply.tool_calls) == 1:
         for position, call in calls:
-            is_last = ends_step and position + 1 == ctx._calls_this_step
-            results.append(await _answer(ctx, reply, position, call, timeout, is_last))
+            results.append(await _answer(frame, ctx, reply, position, call, timeout))
     else:
-        results += await together((_answer(ctx, reply, position, call, timeout) for position, call in calls), at_once)
+        results += await together((_answer(frame, ctx, reply, n, call, timeout) for n, call in calls), concurrency)
     for result in results:
-        result._tools_withheld = reply._tools_withheld
-        if note := reply._notes.get(result.call.id):
+        if reply.tools_withheld:
+            result.metadata["tools_withheld"] = True
+        if note := reply.allowed.get(result.call.id):
             result.content = f"{note}\n{result.content}"
     return results
 
 
+async def _have_approved(frame: Frame, ctx: Any, reply: Reply) -> None:
+    """Put the calls before each approval that covers them, and that the graph's own edges did not lead them to."""
+    routed = routed_to(frame.plan.graph, frame.scope.node, frame.scope.asker) if frame.approvals else ()
+    for approval in (each for each in frame.approvals if each not in routed):
+        undecided = tuple(call for call in reply.tool_calls if call.id not in reply.allowed)
+        decided = approval(ctx, dataclasses.replace(reply, tool_calls=undecided))
+        decided = await decided if inspect.isawaitable(decided) else decided
+        edited = {call.id: call for call in decided.tool_calls}
+        for call in undecided:
+            if call.id not in edited:
+                reply.deny(call, "it was not approved.")
+        reply.tool_calls = tuple(edited.get(call.id, call) for call in reply.tool_calls)
+        reply.denied, reply.allowed = reply.denied | decided.denied, reply.allowed | decided.allowed
+
+
 async def _answer(
-    ctx: Context, reply: Reply, position: int, call: ToolCall, timeout: float | None, ends_step: bool = False
+    frame: Frame, ctx: Any, reply: Reply, position: int, call: ToolCall, timeout: float | None
 ) -> ToolResult:
-    journal, key = ctx._journal, f"tool/{position}"
+    journal, scope, session, key = frame.journal, frame.scope, frame.session, f"tool/{position}"
     # A node that is tried again may ask the model again, and get another call for this position.
-    finished = journal.scratch.get(key)
+    finished = session.scratch_at(scope.path).get(key)
     if finished and (finished["call"]["name"], finished["call"]["arguments"]) == (call.name, call.arguments_json):
         return dataclasses.replace(read_result(finished), call=call)
     try:
-        tool = _find(ctx, reply, call)
-        arguments = tool._bind(call, ctx)
+        tool = _find(frame, reply, call)
+        arguments = tool.bind(call, ctx)
     except Exception as error:  # A user's validator can raise anything.
         return ToolResult(call, _describe(error), is_error=True)
-    interrupted = position in journal.scope.run.started_calls and not finished
-    if journal.session.is_dry_run or (interrupted and not tool.idempotent):
+    interrupted = position in scope.started_calls and not finished
+    if session.is_dry_run or (interrupted and not tool.idempotent):
         return ToolResult(call, OUTCOME_UNKNOWN if interrupted else NOT_RUN, is_error=True)
-    timeout, thread = tool.timeout or timeout, ToolThread(ctx.session, tool.function)
+    timeout, thread = tool.timeout or timeout, ToolThread(session.name, tool.function)
     if not await thread.earlier_calls_end(max(timeout or 0, _WAIT_FOR_EARLIER_CALL)):
         text = f"This call was not run: an earlier call of {tool.name} is still running, and could undo its work."
         return ToolResult(call, text, is_error=True)
-    about = {"position": position, "call_id": call.id, "name": tool.name}
-    if note := reply._notes.get(call.id):
-        about["note"] = note
-    as_asked = call in journal.scope.conversation.open_calls and journal.scope.opening.get("history") != "copy"
-    starting = about if as_asked else about | {"arguments": call.arguments_json}
-    key = stored_key(journal.scope.path, key)
-    await journal.write_now(EventType.TOOL_STARTED, starting, _forgetting(ctx, key, position) if finished else None)
-    began = time.perf_counter()
-    call_position.set(position)
 
-    def finishing(result: ToolResult) -> tuple[Data, Scratch]:
-        if tool._repeats_memory:
-            result._about = {"origin": "memory"}
-        outcome = {"is_error": result.is_error, "seconds": int((time.perf_counter() - began) * 1e4) / 1e4}
-        return about | outcome, {key: result_record(result), **(ctx._state.changes() if ctx._state.objects else {})}
+    about: Data = {"position": position, "call_id": call.id, "name": tool.name}
+    if note := reply.allowed.get(call.id):
+        about["note"] = note
+    in_log = call in scope.conversation.open_calls and scope.opening.get("history") != "copy" and not journal.staged
+    starting = about if in_log else about | {"arguments": call.arguments_json}
+    earlier: dict[str, Data | None] = {}
+    if finished:  # The result of the other call goes, and where any sub-agent of it stood.
+        sub_agent = scope.children.get(scope.child_path(f"[{position}]"))
+        earlier = {stored_key(scope.path, key): None, **(session.clearing(sub_agent) if sub_agent else {})}
+    await journal.write_now(EventType.TOOL_STARTED, starting, earlier)
+    began, token = time.perf_counter(), running_call.set((frame, position, tool.name))
+
+    def finish(result: ToolResult) -> Awaitable[None]:
+        if tool.origin != "tool":
+            result.metadata["origin"] = tool.origin
+        outcome = about | {"is_error": result.is_error, "seconds": seconds_since(began)}
+        kept = {stored_key(scope.path, key): result_record(result), **frame.state.changes()}
+        return journal.write_now(EventType.TOOL_FINISHED, outcome, kept)
 
     result = None
     try:
-        result = await _invoke(ctx, tool, call, _output_of(tool, thread, *arguments), timeout)
-        if ends_step:
-            journal.write_with_step(EventType.TOOL_FINISHED, *finishing(result))
-        else:
-            await journal.write_now(EventType.TOOL_FINISHED, *finishing(result))
+        result = await _invoke(frame, tool, call, _output_of(tool, thread, *arguments), timeout)
+        await finish(result)
     except asyncio.CancelledError:
         # A tool that has finished, or is just about to, keeps its result.
         if result is None and await thread.ends_within(_WAIT_WHEN_CANCELLED):
-            result = await _invoke(ctx, tool, call, _late_output(thread), None)
-        if result is not None and f"tool/{position}" not in journal.scratch:
-            await journal.write_now(EventType.TOOL_FINISHED, *finishing(result))
+            result = await _invoke(frame, tool, call, _late_output(thread), None)
+        if result is not None and key not in session.scratch_at(scope.path):
+            await finish(result)
         raise
-    if ctx._verbose:
-        ctx.log.debug("tool finished", tool=tool.name, is_error=result.is_error)
+    finally:
+        with contextlib.suppress(ValueError):  # A coroutine that is collected unfinished ends in another context.
+            running_call.reset(token)
+    if frame.verbose:
+        frame.log.debug("tool finished", tool=tool.name, is_error=result.is_error)
     return result
 
 
-def _forgetting(ctx: Context, key: str, position: int) -> dict[str, Data | None]:
-    """The changes that drop an earlier call at this position: its result, and where any sub-agent of it stood."""
-    sub_agent = ctx._scope.children.get(ctx._scope.child_path(f"[{position}]"))
-    return {key: None, **ctx._session.scratch.clearing(sub_agent.scratch_paths() if sub_agent else ())}
-
-
-def _find(ctx: Context, reply: Reply, call: ToolCall) -> Tool[..., Any]:
-    toolbox = ctx._plan.toolbox
-    offered = toolbox.default.names if reply._offered is None else reply._offered
-    if (reason := reply._why_not_to_run(call)) is not None:
+def _find(frame: Frame, reply: Reply, call: ToolCall) -> Tool[..., Any]:
+    offered = frame.plan.toolbox.default.names if reply.offered is None else reply.offered
+    if (reason := reply.why_not_to_run(call)) is not None:
         raise ToolError(f"This call was not run: {reason}")
-    if call.name not in offered or call.name not in toolbox.tools:
-        hint = did_you_mean(call.name, offered)
+    if call.name not in offered or call.name not in frame.tools:
+        offered = tuple(name for name in offered if name in frame.tools)
         listed = f" The tools are: {', '.join(offered)}." if closest(call.name, offered) else ""
-        raise ToolError(f"Unknown tool {one_line(call.name, 80)!r}. {hint}{listed}")
-    return toolbox.tools[call.name]
+        raise ToolError(f"Unknown tool {one_line(call.name, 80)!r}. {did_you_mean(call.name, offered)}{listed}")
+    return frame.tools[call.name]
 
 
 async def _invoke(
-    ctx: Context, tool: Tool[..., Any], call: ToolCall, running: Awaitable[Any], timeout: float | None
+    frame: Frame, tool: Tool[..., Any], call: ToolCall, running: Awaitable[Any], timeout: float | None
 ) -> ToolResult:
     deadline = asyncio.timeout(timeout) if timeout else None
     try:
@@ -137,7 +161,7 @@ async def _invoke(
             output = await running
         result = as_result(call, output)
         if tool.final:
-            result._about = {**(result._about or {}), "final": "text" if isinstance(output, str | None) else "json"}
+            result.metadata["final"] = "text" if isinstance(output, str | None) else "json"
         return result
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         if _stops_this_run(error, tool):
@@ -145,13 +169,13 @@ async def _invoke(
         if deadline and deadline.expired():
             text = f"{tool.name} timed out after {timeout:g} seconds. It may have taken effect, or still be running."
             return ToolResult(call, text, is_error=True)
-        if ctx._verbose:
-            ctx.log.info("tool raised", tool=tool.name, error=type(error).__name__)
+        if frame.verbose:
+            frame.log.info("tool raised", tool=tool.name, error=type(error).__name__)
         return ToolResult(call, _describe(error), is_error=True)
 
 
-async def _output_of(tool: Tool[..., Any], thread: ToolThread, positional: list[Any], named: dict[str, Any]) -> Any:
-    if tool._is_async:
+async def _output_of(tool: Tool[..., Any], thread: "ToolThread", positional: list[Any], named: dict[str, Any]) -> Any:
+    if is_async(tool.function):
         return await tool.function(*positional, **named)
 
     def begin() -> Any:
@@ -164,7 +188,7 @@ async def _output_of(tool: Tool[..., Any], thread: ToolThread, positional: list[
     return [item async for item in output] if inspect.isasyncgen(output) else output
 
 
-async def _late_output(thread: ToolThread) -> Any:
+async def _late_output(thread: "ToolThread") -> Any:
     assert thread.outcome
     output = thread.outcome.result()
     if inspect.isawaitable(output) or inspect.isasyncgen(output):  # The thread only began the work.
@@ -177,11 +201,59 @@ def _stops_this_run(error: BaseException, tool: Tool[..., Any]) -> bool:
     if isinstance(error, asyncio.CancelledError):
         task = asyncio.current_task()
         return task is None or task.cancelling() > 0
-    is_sub_agent = bool(tool._plan or tool._part)
-    return isinstance(error, RUN_STOPPERS if is_sub_agent else LimitExceededError) and error.result is None
+    return isinstance(error, RUN_STOPPERS if tool.graph else LimitExceededError) and error.result is None
 
 
 def _describe(error: BaseException) -> str:
     if isinstance(error, ToolError):
         return f"Error: {error}"
     return f"Error: {type(error).__name__}: {without_secrets(str(error))}"
+
+
+_left_running: dict[str, list["ToolThread"]] = {}
+"""By session, for the whole process: the next call may come from another agent, on another loop."""
+_lock = threading.Lock()
+
+
+class ToolThread:
+    """A sync tool's thread, which cannot be stopped and so may outlive its call."""
+
+    def __init__(self, session: str, function: Callable[..., Any]) -> None:
+        self._session = session
+        self.function = function
+        self.outcome: concurrent.futures.Future[Any] | None = None
+
+    async def earlier_calls_end(self, seconds: float) -> bool:
+        """Wait for the session's calls of this tool that timed out or were cancelled. False if one still runs."""
+        earlier = [each for each in _left_running.get(self._session, ()) if each.function == self.function]
+        return not earlier or await in_thread(lambda: all(each.ends(seconds) for each in earlier))
+
+    async def ends_within(self, seconds: float) -> bool:
+        return self.outcome is not None and await in_thread(lambda: self.ends(seconds))
+
+    async def run(self, work: Callable[[], Any]) -> Any:
+        outcome = self.outcome = concurrent.futures.Future()
+
+        def job() -> None:
+            try:
+                outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        try:
+            await in_thread(job)
+        except asyncio.CancelledError:
+            with _lock:
+                _left_running[self._session] = [*_left_running.get(self._session, ()), self]
+            outcome.add_done_callback(self._forget)
+            raise
+        return outcome.result()
+
+    def ends(self, seconds: float) -> bool:
+        return self.outcome is not None and bool(concurrent.futures.wait([self.outcome], seconds).done)
+
+    def _forget(self, _: object) -> None:
+        with _lock:
+            _left_running[self._session] = [each for each in _left_running[self._session] if each is not self]
+            if not _left_running[self._session]:
+                del _left_running[self._session]

@@ -5,8 +5,8 @@ from enum import StrEnum
 
 from strategraph.errors import SessionError
 from strategraph.log.events import Event, EventType
-from strategraph.log.store import Store
-from strategraph.stores.rows import to_row
+from strategraph.log.store import IndexedStore
+from strategraph.stores.sql import to_row
 
 
 class Outcome(StrEnum):
@@ -17,7 +17,7 @@ class Outcome(StrEnum):
     BUSY = "in use"
 
 
-async def copy_session(source: Store, target: Store, name: str) -> Outcome:
+async def copy_session(source: IndexedStore, target: IndexedStore, name: str) -> Outcome:
     """The target's log only ever grows, and does so in one write."""
     try:
         async with source.claim(name):  # So that the scratch belongs to these events.
@@ -42,7 +42,7 @@ async def copy_session(source: Store, target: Store, name: str) -> Outcome:
         return Outcome.BUSY
 
 
-async def copy_entries(source: Store, target: Store) -> tuple[int, int]:
+async def copy_entries(source: IndexedStore, target: IndexedStore) -> tuple[int, int]:
     """How many were copied, and how many the target had already, as new or newer."""
     copied = kept = 0
     for owner in await source.entry_owners():
@@ -64,4 +64,4 @@ def _agree(ours: Sequence[Event], theirs: Sequence[Event]) -> bool:
     by_seq = {event.seq: event for event in theirs}
     pairs = [(event, by_seq[event.seq]) for event in ours if event.seq in by_seq]
     pairs = [(a, b) for a, b in pairs if (a.type == EventType.SNAPSHOT) == (b.type == EventType.SNAPSHOT)]
-    return bool(pairs) and all(to_row(a) == to_row(b) for a, b in pairs)
+    return bool(pairs) and all(to_row(a, a.seq) == to_row(b, b.seq) for a, b in pairs)

@@ -1,19 +1,15 @@
-"""An FTS5 index of texts by number, and how it ranks them."""
+"""An index of texts by number in SQLite's FTS5, for the SQLite store and the one in memory."""
 
 import contextlib
 import functools
 import hashlib
 import sqlite3
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from strategraph.errors import StoreError
-from strategraph.stores.words import Query, Term, tokens
+from strategraph.stores.search import Term, tokens
 
-# BM25 costs time for each text that it scores, and reads the whole list of texts of each word that it weighs.
-MOST_RANKED = 1_000
-MOST_WEIGHED = 4
 _SAMPLE = 100
-_NEWEST = "SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?"
 
 
 @functools.cache
@@ -55,46 +51,35 @@ def purge(db: sqlite3.Connection) -> None:
     db.execute("INSERT INTO search (search) VALUES ('rebuild')")
 
 
-def best(db: sqlite3.Connection, query: Query, owners: Collection[str], session: str | None, limit: int) -> list[int]:
-    """The numbers of the best texts, the best first. Of equals, the higher number comes first."""
-    if not query.terms or not owners or limit <= 0:
-        return []
-    within = _any_of(f'"{_tag("o", owner)}"' for owner in owners)
-    if session is not None:
-        within += f' AND "{_tag("s", session)}"'
-    most = min(max(MOST_RANKED, limit), 2**31)
+class Matcher:
+    """The `search.Matcher` of some owners' texts, or of those in one of their sessions."""
 
-    def newest(expression: str, count: int) -> list[int]:
-        return [number for (number,) in db.execute(_NEWEST, (f"{expression} AND {within}", count)).fetchall()]
+    def __init__(self, db: sqlite3.Connection, owners: Collection[str], session: str | None) -> None:
+        self._db = db
+        self._within = _any_of(f'"{_tag("o", owner)}"' for owner in owners)
+        if session is not None:
+            self._within += f' AND "{_tag("s", session)}"'
 
-    def rarest_first(terms: Iterable[Term]) -> list[str]:
-        samples = {word: sample for word in map(_expression, terms) if (sample := newest(word, _SAMPLE))}
+    def newest(self, terms: Sequence[Term], count: int) -> list[int]:
+        expression = " AND ".join([*map(_expression, terms), self._within])
+        statement = "SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?"
+        return [number for (number,) in self._db.execute(statement, (expression, count)).fetchall()]
+
+    def rarest_first(self, terms: Sequence[Term]) -> list[Term]:
+        samples = {term: sample for term in terms if (sample := self.newest([term], _SAMPLE))}
         # Of two full samples, the one that reaches further back is of the rarer word.
-        return sorted(samples, key=lambda word: (len(samples[word]), samples[word][-1]))
+        return sorted(samples, key=lambda term: (len(samples[term]), samples[term][-1]))
 
-    if candidates := newest(" AND ".join(map(_expression, query.terms)), most):
-        words = rarest_first(query.terms) if len(query.terms) > MOST_WEIGHED else list(map(_expression, query.terms))
-        return _ranked(db, " AND ".join(words[:MOST_WEIGHED]), candidates)[:limit]
-    # Rarest first, so that the many texts with a common word do not push out the few with a telling one.
-    some: set[int] = set()
-    for count, word in enumerate(words := rarest_first(query.loose), 1):
-        some.update(newest(word, most - len(some)))
-        if len(some) >= most or (count >= MOST_WEIGHED and len(some) >= limit):
-            words = words[: max(count, MOST_WEIGHED)]
-            break
-    return _ranked(db, _any_of(words), some)[:limit] if some else []
-
-
-def _ranked(db: sqlite3.Connection, expression: str, numbers: Collection[int]) -> list[int]:
-    # The plus keeps SQLite from running the query once for each number.
-    statement = f"""SELECT rowid, bm25(search) FROM search WHERE search MATCH ? AND rowid BETWEEN ? AND ?
-        AND +rowid IN ({",".join(map(str, numbers))})"""
-    scored = db.execute(statement, (expression, min(numbers), max(numbers))).fetchall()
-    return [number for number, _ in sorted(scored, key=lambda row: (row[1], -row[0]))]
+    def scores(self, terms: Sequence[Term], numbers: Collection[int], has_all: bool) -> list[tuple[float, int]]:
+        expression = (" AND " if has_all else " OR ").join(map(_expression, terms))
+        # The plus keeps SQLite from running the query once for each number.
+        statement = f"""SELECT -bm25(search), rowid FROM search WHERE search MATCH ? AND rowid BETWEEN ? AND ?
+            AND +rowid IN ({",".join(map(str, numbers))})"""
+        return self._db.execute(statement, (expression, min(numbers), max(numbers))).fetchall()
 
 
 def _expression(term: Term) -> str:
-    return _any_of(f'"{" ".join(spelling)}"' for spelling in term.spellings)  # A token never has a quote.
+    return _any_of(f'"{" ".join(spelling)}"' for spelling in term)  # A token never has a quote.
 
 
 def _any_of(expressions: Iterable[str]) -> str:

@@ -3,15 +3,20 @@
 import importlib
 import os
 import re
+from urllib.parse import unquote
 
 from strategraph._checks import needs_extra
 from strategraph.errors import ConfigurationError
 from strategraph.log.store import Store
 from strategraph.stores.memory import MemoryStore
+from strategraph.stores.sqlite import SQLiteStore
+from strategraph.stores.sqlite_file import has_header
 
 _FORMS = "Use a path, sqlite:///relative.db, sqlite:////absolute.db or postgresql://user@host/database."
 # A URL after a quote, a space or "jdbc:", one that went through Path, or libpq's other form.
 _MANGLED_ADDRESS = re.compile(r"(?i)postgres(ql)?(\+\w+)?:/|(^|\s)(password|dbname)\s*=")
+# With one of these characters unescaped in a password, libpq would take a part of it for a host, and show that.
+_POSTGRES_URL = re.compile(r"(?is)(postgres(?:ql)?://)(?:([^:@/?]*)(?::[^@/?]*)?@)?([^@?]*)(?:\?([^@]*))?")
 
 
 def open_store(where: Store | str | os.PathLike[str] | None, *, create: bool = True) -> Store:
@@ -22,8 +27,6 @@ def open_store(where: Store | str | os.PathLike[str] | None, *, create: bool = T
         return where
     if not isinstance(where, str | os.PathLike):
         raise ConfigurationError(f"store= takes a path, a URL or a store, not {type(where).__name__}. {_FORMS}")
-    from strategraph.stores.sqlite import SQLiteStore
-
     # Two letters or more, because one is a Windows drive.
     url = re.match(r"(?is)(sqlite(?=:)|[a-z][a-z0-9+.-]+(?=://)):(.*)", where) if isinstance(where, str) else None
     if url is None:
@@ -48,12 +51,28 @@ def _postgres(url: str, create: bool) -> Store:
     except ImportError as error:
         raise ConfigurationError(needs_extra("A PostgreSQL store needs", "postgres")) from error
     from strategraph.stores.postgres import PostgresStore
+    from strategraph.stores.postgres_connection import malformed_url
 
-    return PostgresStore(url, create=create)
+    if "\0" in url or not _POSTGRES_URL.fullmatch(url):
+        raise malformed_url()
+    return PostgresStore(url, without_password(url), create=create)
 
 
 def is_database(path: str | os.PathLike[str]) -> bool:
     """Whether the file has a SQLite header. Using it as a store then says whether it is ours."""
-    from strategraph.stores.sqlite_file import has_header
-
     return has_header(os.path.abspath(path))
+
+
+def without_password(where: str) -> str:
+    """A store's address as it may be shown."""
+    if not where.lower().startswith(("postgresql://", "postgres://")):
+        return where
+    if not (url := _POSTGRES_URL.fullmatch(where)):
+        return "postgresql://..."
+    scheme, user, place, query = url.groups("")
+    kept = "&".join(option for option in query.split("&") if not _is_secret(unquote(option.partition("=")[0])))
+    return f"{scheme}{user}{'@' if user else ''}{place}{'?' if kept else ''}{kept}"
+
+
+def _is_secret(option: str) -> bool:
+    return option.strip().endswith(("password", "_secret", "_key"))

@@ -1,4 +1,4 @@
-"""The tables, and the steps from each version of them to the next."""
+"""A PostgreSQL store's tables, and the function that writes to a log."""
 
 from typing import Any
 
@@ -7,12 +7,13 @@ import psycopg
 from strategraph.errors import StoreError
 
 Connection = psycopg.Connection[tuple[Any, ...]]
+_VERSION = 1
 
 # Text and not jsonb, which refuses NUL and lone surrogates, and reorders keys.
 _TABLES = """
 CREATE SCHEMA strategraph;
 CREATE TABLE strategraph.version (version integer NOT NULL);
-INSERT INTO strategraph.version VALUES (0);
+INSERT INTO strategraph.version VALUES (1);
 CREATE TABLE strategraph.sessions (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     digest bytea NOT NULL UNIQUE,
@@ -114,34 +115,30 @@ BEGIN
 END $$;
 """
 
-# Entry n takes a database from version n to n + 1. Add to the list; never change a released entry.
-MIGRATIONS = [_TABLES + _WRITE]
 # The form with two numbers, which the claims' single numbers cannot collide with.
 _LOCK = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'SGph')}, 0)"
 _EXISTS = "SELECT FROM pg_tables WHERE schemaname = 'strategraph' AND tablename = 'version'"
 
 
-def migrate(db: Connection, place: str, create: bool) -> None:
-    """Bring a new or an older database up to date, in one transaction."""
-    version = _known_version(db, place)
-    if version == len(MIGRATIONS):
+def create_tables(db: Connection, place: str, create: bool) -> None:
+    """Make them, in one transaction, if they are missing and `create` allows."""
+    if _has_tables(db, place):
         return
-    if not version and not create:
+    if not create:
         raise StoreError(f"There is no store at {place}. Check the database's name, or run an agent on it first.")
     with db.transaction():
         db.execute(_LOCK)
-        for script in MIGRATIONS[_known_version(db, place) :]:  # Another process may have been first.
-            db.execute(script)
-        db.execute("UPDATE strategraph.version SET version = %s", (len(MIGRATIONS),))
+        if not _has_tables(db, place):  # Another process may have been first.
+            db.execute(_TABLES + _WRITE)
 
 
-def _known_version(db: Connection, place: str) -> int:
+def _has_tables(db: Connection, place: str) -> bool:
     if not db.execute(_EXISTS).rowcount:
-        return 0
+        return False
     version: int = db.execute("SELECT coalesce(max(version), 0) FROM strategraph.version").fetchall()[0][0]
-    if version > len(MIGRATIONS):
+    if version > _VERSION:
         raise StoreError(
-            f"The store at {place} is in a newer format ({version}; this release reads up to {len(MIGRATIONS)}). "
+            f"The store at {place} is in a newer format ({version}; this release reads up to {_VERSION}). "
             "Upgrade strategraph to open it."
         )
-    return version
+    return version > 0

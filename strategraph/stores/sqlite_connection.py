@@ -1,25 +1,35 @@
-"""One connection, shared by any loops and threads, that waits for locks without blocking a loop."""
+"""A connection to a SQLite store's file, and the care that its locks and its write-ahead log (WAL) need."""
 
 import asyncio
 import contextlib
 import os
 import random
 import sqlite3
+import struct
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable
 from typing import TypeVar
 
+import filelock
+
 from strategraph._threads import in_thread
-from strategraph.stores import sqlite_presence
-from strategraph.stores.sqlite_errors import explain, is_busy
-from strategraph.stores.sqlite_file import connect
+from strategraph.errors import StoreError
+from strategraph.stores.sql import UNREADABLE, run_in_thread
+from strategraph.stores.sqlite_file import check_version, connect, damaged, explain, is_busy, mark
+
+if sys.platform != "win32":
+    import fcntl
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
+READ, WRITE = "BEGIN", "BEGIN IMMEDIATE"
 PATIENCE_SECONDS = 30.0
+_SHARED_BYTES = 0x40000002, 510  # Fixed by SQLite's file format.
 _jitter = random.SystemRandom()  # Leaves a user's seeded generator alone.
+_closing = threading.RLock()  # Closing a descriptor would drop the lock of a connection that is removing the WAL.
 
 
 class _InUse(Exception):
@@ -27,10 +37,14 @@ class _InUse(Exception):
 
 
 class Connection:
+    """Shared by any loops and threads. It opens on first use, and waits for locks without blocking a loop."""
+
     def __init__(self, path: str, create: bool, sync: str) -> None:
-        self._settings = path, create, sync
+        self._path, self._create, self._sync = path, create, sync
+        self.real_path = path
+        """With links resolved, as of the latest opening."""
         self._db: sqlite3.Connection | None = None
-        self._presence: int | None = None
+        self._second_lock: int | None = None
         self._lock = threading.Lock()  # Never held across an await.
         with _registry:
             _connections.add(self)
@@ -39,22 +53,34 @@ class Connection:
     def is_open(self) -> bool:
         return self._db is not None
 
-    async def run(self, work: Work[T], *, quick: bool = False, patience: float | None = None) -> T:
-        """Try `work` until no lock is in its way. Only `quick` work runs on the loop."""
+    async def run(self, begin: str | None, work: Work[T], *, on_loop: bool = False, patience: float | None = None) -> T:
+        """Try `work` until no lock is in its way, in a transaction that starts with `begin`, or in none."""
         pause, deadline = 0.001, time.monotonic() + (PATIENCE_SECONDS if patience is None else patience)
         while True:
             try:
-                if quick and self.is_open:
-                    return self._attempt(work)
+                if on_loop and self._db is not None:
+                    return self._attempt(begin, work)
                 if not self._lock.locked():
-                    return await _to_its_end(lambda: self._attempt(work))
+                    return await run_in_thread(lambda _: self._attempt(begin, work))
             except _InUse:
                 pass
             except (sqlite3.Error, OSError) as error:
                 if not is_busy(error) or time.monotonic() >= deadline:
-                    raise explain(self._settings[0], error) from error
+                    raise explain(self._path, error) from error
             await asyncio.sleep(pause * _jitter.uniform(0.5, 1.5))
             pause = min(pause * 1.5, 0.02)
+
+    async def flush(self) -> None:
+        """Put every commit so far on the disk. Apart from the commit, so that no other writer waits for the disk."""
+        try:
+            await in_thread(lambda: _flush(f"{self.real_path}-wal"))
+        except OSError as error:
+            raise explain(self._path, error) from error
+
+    async def checkpoint(self, mode: str) -> None:
+        """Move the WAL into the file. If that cannot be done now, the commits are safe where they are."""
+        with contextlib.suppress(StoreError):
+            await self.run(None, lambda db: _checkpoint(db, self.real_path, mode), patience=0.1)
 
     def close(self) -> None:
         """The next use opens it again."""
@@ -62,44 +88,102 @@ class Connection:
             self._disconnect()
             self._lock.release()
 
-    def _attempt(self, work: Work[T]) -> T:
+    def pause(self) -> None:
+        """Close it, and keep it closed until `unpause`."""
+        self._lock.acquire()
+        self._disconnect()
+
+    def unpause(self) -> None:
+        self._lock.release()
+
+    def _attempt(self, begin: str | None, work: Work[T]) -> T:
         if not self._lock.acquire(blocking=False):
             raise _InUse
         try:
-            if self._db is None:
-                path, create, sync = self._settings
-                self._db = connect(os.path.realpath(path), create, sync)
-                self._presence = sqlite_presence.announce(self._db, path)
-            with self._db:  # Commits, or rolls back, a transaction that the work began.
-                return work(self._db)
+            with self._db or self._connect() as db:  # Commits, or rolls back.
+                if begin:
+                    db.execute(begin)
+                    check_version(db, self._path)  # A newer release may have upgraded the file since we opened it.
+                return work(db)
+        except UNREADABLE as error:
+            raise damaged(self._path, str(error)) from error
         finally:
             self._lock.release()
 
+    def _connect(self) -> sqlite3.Connection:
+        self.real_path = os.path.realpath(self._path)
+        self._db = db = connect(self.real_path, self._create, self._sync)
+        # SQLite's sign that the file is in use is a POSIX lock, which goes if anything in this process, such as a
+        # tool, reads the file and closes it. The next process to close it would then remove the WAL that we still
+        # write to. Linux has locks that belong to one descriptor, so we hold one of those on the same bytes.
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError, sqlite3.Error):
+                db.execute("PRAGMA user_version").fetchall()  # Takes SQLite's lock, so that nothing can refuse ours.
+                self._second_lock = os.open(self.real_path, os.O_RDONLY)
+                _lock_shared_bytes(self._second_lock, held=True)
+        return db
+
     def _disconnect(self) -> None:
-        db, self._db = self._db, None
-        if db is not None:
-            sqlite_presence.close(db, self._presence)
+        db, descriptor = self._db, self._second_lock
+        self._db = self._second_lock = None
+        if db is None:
+            return
+        with _closing:
+            if descriptor is not None:
+                _lock_shared_bytes(descriptor, held=False)
+            with contextlib.suppress(sqlite3.Error):
+                db.close()
+            if descriptor is not None:
+                os.close(descriptor)
 
 
-async def _to_its_end(function: Callable[[], T]) -> T:
-    """Run in a thread, and hold a cancellation back until the thread is done, so that no write lands later."""
-    running = threading.Lock()
-    wanted = True
+def _lock_shared_bytes(descriptor: int, held: bool) -> None:
+    if sys.platform == "linux":
+        request = struct.pack("hhqqi4x", fcntl.F_RDLCK if held else fcntl.F_UNLCK, os.SEEK_SET, *_SHARED_BYTES, 0)
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, request)
 
-    def job() -> T:
-        with running:
-            if not wanted:
-                raise asyncio.CancelledError
-            return function()
 
+def _flush(wal: str) -> None:
     try:
-        return await in_thread(job)
-    except asyncio.CancelledError:
-        wanted = False
-        while running.locked():
-            with contextlib.suppress(asyncio.CancelledError):
-                await asyncio.sleep(0.001)
-        raise
+        descriptor = os.open(wal, os.O_RDWR)  # SQLite holds no lock on the WAL itself, so closing this drops none.
+    except FileNotFoundError:  # The last connection has closed, which flushes.
+        return
+    try:
+        if sys.platform == "darwin":  # There, fsync stops at the drive's cache.
+            with contextlib.suppress(OSError):  # Not every file system has this.
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _checkpoint(db: sqlite3.Connection, path: str, mode: str) -> None:
+    """Keeps clear of the WAL-reset bug of SQLite before 3.51.3 (sqlite.org/wal.html).
+
+    The bug loses commits when a writer starts the WAL afresh just as a checkpoint begins. Every mode is exposed, since
+    one that cannot get the write lock goes on without it. But a writer starts afresh only when all of the WAL has been
+    moved. So we commit something first, and keep other checkpoints from moving it. The checkpoint at close runs only
+    under an exclusive lock on the file, so it meets no writer.
+    """
+    # A lock on the WAL leaves no file behind after a kill, but on Windows it would keep SQLite's writers out.
+    name = f"{path}-lock-checkpoint" if sys.platform == "win32" else f"{path}-wal"
+    descriptor = os.open(name, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        if not filelock.lock_descriptor(descriptor, blocking=False):
+            raise _blocked()
+        mark(db)
+        if db.execute(f"PRAGMA wal_checkpoint({mode})").fetchone()[0]:
+            raise _blocked()
+        mark(db)  # The first write to an emptied WAL waits for the disk. Let it be this one, off the loop.
+    finally:
+        os.close(descriptor)
+
+
+def _blocked() -> sqlite3.Error:
+    error = sqlite3.OperationalError("checkpoint blocked")
+    error.sqlite_errorcode = sqlite3.SQLITE_BUSY
+    return error
 
 
 _connections: weakref.WeakSet[Connection] = weakref.WeakSet()
@@ -111,14 +195,13 @@ def _before_fork() -> None:
     """A connection carried into a child believes in locks that it does not have, and can corrupt the file."""
     _registry.acquire()
     for connection in list(_connections):
-        connection._lock.acquire()
+        connection.pause()
         _paused.append(connection)
-        connection._disconnect()
 
 
 def _after_fork() -> None:
     while _paused:
-        _paused.pop()._lock.release()
+        _paused.pop().unpause()
     _registry.release()
 
 

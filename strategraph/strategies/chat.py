@@ -1,10 +1,6 @@
-from strategraph.graph.edge import FINISH
-from strategraph.graph.strategy import Strategy
-from strategraph.llm.messages import Message
+from strategraph import FINISH, Context, Message, Reply, Strategy
 from strategraph.nodes import on_final
-from strategraph.runtime.context import Context
 from strategraph.strategies.single_run_with_history_compression import single_run_with_history_compression
-from strategraph.tools.results import Reply
 
 
 def chat() -> Strategy:

@@ -3,6 +3,7 @@ from json import dumps
 from os import PathLike
 from pathlib import Path
 
+from strategraph import Context, Message, Model, Reply, Strategy, ToolCall, tool
 from strategraph.compression import (
     CODING_CONCEPTS,
     RetrieveFactsFromHistory,
@@ -10,15 +11,9 @@ from strategraph.compression import (
     messages_over,
     window_share_over,
 )
-from strategraph.graph.strategy import Strategy
-from strategraph.llm.messages import Message, ToolCall
-from strategraph.llm.model import Model
 from strategraph.nodes import Approve, CallLLM, ExecuteTool, LoopGuard, Subgraph
-from strategraph.runtime.context import Context
 from strategraph.strategies.single_run_with_history_compression import single_run_with_history_compression
 from strategraph.toolkits import coding_tools, top_level
-from strategraph.tools.results import Reply
-from strategraph.tools.tool import tool
 
 
 def coding_agent(

@@ -1,9 +1,5 @@
-from strategraph.errors import ContextOverflowError
-from strategraph.graph.edge import FINISH, START
-from strategraph.graph.strategy import Strategy
-from strategraph.llm.model import Model
+from strategraph import FINISH, START, Context, ContextOverflowError, Model, Strategy
 from strategraph.nodes import Compress, StructuredOutput, on_final
-from strategraph.runtime.context import Context
 from strategraph.strategies.single_run_with_history_compression import single_run_with_history_compression
 
 

@@ -1,6 +1,4 @@
-from strategraph.errors import ContextOverflowError
-from strategraph.graph.edge import FINISH
-from strategraph.graph.strategy import Strategy
+from strategraph import FINISH, ContextOverflowError, Strategy
 from strategraph.nodes import CallLLM, Compress, on_final, on_text, on_tool_calls
 from strategraph.strategies.single_run_with_history_compression import single_run_with_history_compression
 

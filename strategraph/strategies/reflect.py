@@ -1,12 +1,7 @@
 from json import dumps
 
-from strategraph.errors import ContextOverflowError
-from strategraph.graph.edge import FINISH, START
-from strategraph.graph.strategy import Strategy
-from strategraph.llm.messages import Message
-from strategraph.llm.model import Model
+from strategraph import FINISH, START, Context, ContextOverflowError, Message, Model, Strategy
 from strategraph.nodes import on_final
-from strategraph.runtime.context import Context
 from strategraph.strategies.single_run_with_history_compression import single_run_with_history_compression
 
 

@@ -1,5 +1,4 @@
-from strategraph.graph.edge import FINISH, START
-from strategraph.graph.strategy import Strategy
+from strategraph import FINISH, START, Strategy
 from strategraph.nodes import CallLLM, ExecuteTool, SendToolResult, on_text, on_tool_calls
 
 

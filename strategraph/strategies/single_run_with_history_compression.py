@@ -1,11 +1,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from strategraph.errors import ContextOverflowError
-from strategraph.graph.edge import FINISH, START
-from strategraph.graph.strategy import Strategy
-from strategraph.llm.model import Model
-from strategraph.log.history import History
+from strategraph import FINISH, START, ContextOverflowError, History, Model, Strategy
 from strategraph.nodes import (
     CallLLM,
     CheckHistory,

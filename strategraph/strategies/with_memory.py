@@ -1,7 +1,6 @@
-from strategraph.graph.edge import START
-from strategraph.graph.strategy import Strategy
+from strategraph import START, Strategy
 from strategraph.memory import HandOver
-from strategraph.nodes import DiffResults, ExecuteTool, LoadMemory, SendToolResult
+from strategraph.nodes import DiffResults, LoadMemory
 from strategraph.strategies.single_run_with_history_compression import single_run_with_history_compression
 
 
@@ -9,9 +8,9 @@ def with_memory(strategy: "Strategy | None" = None, load: "LoadMemory | None" = 
     """A copy of `strategy` with memory added; by default, the compression graph with `HandOver`."""
     s = (strategy or single_run_with_history_compression(compression_strategy=HandOver())).copy("with_memory")
     load = load or LoadMemory()
-    for path in s.find(ExecuteTool):
+    for path in s.find("tools"):
         s.insert(load, after=path, name=f"load_after_{path.split('/')[-1]}")
-    for path in s.find(SendToolResult):
+    for path in s.find("send"):
         s.insert(DiffResults(), before=path, name=f"diff_before_{path.split('/')[-1]}")
     s.insert(load, after=START)
     return s

@@ -28,7 +28,7 @@ class OpenTelemetry:
             from opentelemetry import trace
         except ImportError as error:
             raise ConfigurationError(needs_extra("Telemetry needs", "otel")) from error
-        from strategraph.telemetry.run_spans import RunSpans
+        from strategraph.telemetry.spans import RunSpans
 
         if tracer_provider is not None and not hasattr(tracer_provider, "get_tracer"):
             raise ConfigurationError(

@@ -114,7 +114,7 @@ class MCPServer:
         return connection
 
     async def _call(self, name: str, arguments: dict[str, Any]) -> "ToolResult":
-        from strategraph.toolkits.mcp_results import as_result
+        from strategraph.toolkits.mcp_tools import as_result
 
         async def call() -> Any:
             if not self._is_open:

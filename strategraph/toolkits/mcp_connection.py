@@ -34,7 +34,7 @@ class Connection:
         self._status = 0
         self._stdout: Any = None
         self._stderr: IO[bytes] | None = None
-        self._last_words = ""
+        self._stderr_tail = ""
         self._settled = asyncio.Event()
         # The SDK's shutdown, which ends the process, is shielded from anyio's cancellation but not from asyncio's.
         self._scope = anyio.CancelScope()
@@ -48,7 +48,7 @@ class Connection:
     def is_usable(self) -> bool:
         """Also notices a process that ended between calls, so that no call is lost on it."""
         if self._client and self._stdout and not self._stdout.statistics().open_send_streams:
-            self._give_up()
+            self._disconnect()
         return not (self._broken or self._task.done())
 
     def is_closed(self) -> bool:
@@ -79,13 +79,13 @@ class Connection:
         finally:
             self._calls -= 1
             if self._broken:
-                self._give_up()
+                self._disconnect()
             if self._stderr and os.fstat(self._stderr.fileno()).st_size > _STDERR_KEPT:
-                self._last_words = self._tail()
+                self._stderr_tail = self._tail()
                 self._stderr.truncate(0)
         raise ToolError(self._explain(problem))
 
-    def _give_up(self) -> None:
+    def _disconnect(self) -> None:
         self._broken = True
         if not self._calls:  # Over HTTP, the others may yet be answered.
             self._scope.cancel()
@@ -132,7 +132,7 @@ class Connection:
                     self._stdout = streams[0]
                     yield streams
             finally:
-                self._last_words, self._stderr = self._tail(), None
+                self._stderr_tail, self._stderr = self._tail(), None
 
     @contextlib.asynccontextmanager
     async def _http(self) -> AsyncIterator[Any]:
@@ -172,11 +172,11 @@ class Connection:
 
     def _tail(self) -> str:
         if self._stderr is None:
-            return self._last_words
+            return self._stderr_tail
         # Far more is read than shown, so that the cut cannot leave half a secret unrecognised.
         self._stderr.seek(max(0, os.fstat(self._stderr.fileno()).st_size - 32_000))
         text = self._target.scrub(self._stderr.read(32_000).decode(errors="replace"))
-        return printable("\n".join(text[-2000:].strip().splitlines()[-15:])) or self._last_words
+        return printable("\n".join(text[-2000:].strip().splitlines()[-15:])) or self._stderr_tail
 
 
 async def _list_tools(client: mcp.Client) -> list[types.Tool]:

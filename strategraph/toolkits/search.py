@@ -1,5 +1,8 @@
-"""The tool that searches a folder."""
+"""The tool that searches a folder. It skips what git ignores, which it works out without running git."""
 
+from __future__ import annotations
+
+import contextlib
 import fnmatch
 import itertools
 import math
@@ -7,22 +10,24 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from strategraph._files import NotTextError
+import regex  # type: ignore[import-untyped, unused-ignore]
+from pathspec import GitIgnoreSpec
+
+from strategraph._files import NotTextError, text_of
 from strategraph.errors import ToolError
-from strategraph.toolkits.git_ignore import IgnoreRules
-from strategraph.toolkits.listing import is_tools_folder
 from strategraph.toolkits.secret_files import Listings, WithheldError, has_secret_name
-from strategraph.toolkits.workspace import Workspace, is_store_file, lines_of
+from strategraph.toolkits.workspace import Workspace, is_store_file, is_tools_folder, lines_of, repository_top
 from strategraph.tools.tool import tool
 
 _WITHHELD = "withheld as secrets"
-_MOST_MATCHES = 100
-_MOST_NAMED = 8
+_MAX_MATCHES = 100
+_MAX_NAMED = 8
 _LONGEST_LINE = 240
-_MOST_REPEATS = 100_000
+_MAX_REPEATS = 100_000
 _SECONDS = 10.0
 _BATCH = 200
 # What could run on past a line's end, or mean something else there: negated classes, text anchors, look-arounds.
@@ -63,8 +68,8 @@ class _Search:
         try:
             for file in self._files_under(start) if start.is_dir() else [start]:
                 self._look_in(file, pattern)
-                if len(self._found) > _MOST_MATCHES:
-                    self._found[_MOST_MATCHES:] = ["[There are more. Narrow the pattern, path or glob.]"]
+                if len(self._found) > _MAX_MATCHES:
+                    self._found[_MAX_MATCHES:] = ["[There are more. Narrow the pattern, path or glob.]"]
                     break
         except TimeoutError:
             self._found.append(
@@ -82,7 +87,7 @@ class _Search:
             secrets.check_name(file, name, self._seen)
             for number, line, at in self._matches(lines_of(file, name, secrets), pattern):
                 self._found.append(f"{name}:{number}: {_around(line, at)}")
-                if len(self._found) > _MOST_MATCHES:
+                if len(self._found) > _MAX_MATCHES:
                     return
         except WithheldError:
             del self._found[earlier:]
@@ -106,7 +111,7 @@ class _Search:
 
     def _files_under(self, start: Path) -> Iterator[Path]:
         """Links are not followed: what they lead to is either outside, or found under its own name."""
-        inherited = {start: IgnoreRules.above(start, self._workspace.root)}
+        inherited = {start: _IgnoreRules.above(start, self._workspace.root)}
         for parent, folders, names in os.walk(start, onerror=lambda e: self._skip(Path(e.filename), "unreadable")):
             here = Path(parent)
             rules = inherited.pop(here).entering(here)
@@ -116,7 +121,7 @@ class _Search:
                 if _is_chosen(self._name(file), self._glob) and self._admits(file, rules, is_folder=False):
                     yield file
 
-    def _admits(self, entry: Path, rules: IgnoreRules, is_folder: bool) -> bool:
+    def _admits(self, entry: Path, rules: _IgnoreRules, is_folder: bool) -> bool:
         _seconds_until(self._deadline)
         # os.walk would follow a Windows junction.
         if os.path.islink(entry) or (is_folder and Path(os.path.realpath(entry)) != entry):
@@ -138,16 +143,14 @@ class _Search:
 
 
 def _some_of(names: list[str]) -> str:
-    nearest = sorted(names, key=lambda name: (name.rstrip("/").count("/"), name))[:_MOST_NAMED]
-    return ", ".join(nearest) + (f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else "")
+    nearest = sorted(names, key=lambda name: (name.rstrip("/").count("/"), name))[:_MAX_NAMED]
+    return ", ".join(nearest) + (f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else "")
 
 
 def _compile(pattern: str) -> Any:
-    # Unlike `re`, it can give up on a pattern that backtracks for ever.
-    import regex  # type: ignore[import-untyped, unused-ignore]
-
+    """With `regex`, which unlike `re` can give up on a pattern that backtracks for ever."""
     # It unrolls counted repeats, and that has no time-out.
-    if math.prod(int(count[:9]) or 1 for count in re.findall(r"\{0*(\d+)", pattern)) > _MOST_REPEATS:
+    if math.prod(int(count[:9]) or 1 for count in re.findall(r"\{0*(\d+)", pattern)) > _MAX_REPEATS:
         raise ToolError("The pattern's repeat counts are too large. Use + or * in their place.")
     try:
         return regex.compile(pattern, regex.MULTILINE)
@@ -176,3 +179,60 @@ def _around(line: str, at: int) -> str:
         return line
     start = max(at - _LONGEST_LINE // 3, 0)
     return "…" * (start > 0) + line[start : start + _LONGEST_LINE] + "…" * (start + _LONGEST_LINE < len(line))
+
+
+@dataclass(frozen=True)
+class _Rule:
+    folder: str
+    pattern: re.Pattern[str]
+    ignores: bool
+    only_folders: bool
+
+
+@dataclass(frozen=True)
+class _IgnoreRules:
+    """The rules in force in one folder, the strongest last."""
+
+    rules: tuple[_Rule, ...] = ()
+
+    @classmethod
+    def above(cls, start: Path, root: Path) -> _IgnoreRules:
+        """Those of the folders above `start`, up to its repository's top, or else to `root`."""
+        top = repository_top(start) or root
+        rules = cls()
+        for folder in reversed(start.parents):
+            if folder.is_relative_to(top):
+                rules = rules.entering(folder)
+                # Whoever names an ignored folder wants it searched.
+                if rules.ignores(folder / start.relative_to(folder).parts[0], is_folder=True):
+                    rules = cls()
+        return rules
+
+    def entering(self, folder: Path) -> _IgnoreRules:
+        inherited, files = self.rules, [folder / ".gitignore"]
+        if os.path.exists(folder / ".git"):
+            settings = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
+            inherited, files = (), [settings / "git" / "ignore", folder / ".git" / "info" / "exclude", *files]
+        return _IgnoreRules((*inherited, *(rule for file in files for rule in _read_rules(file, folder))))
+
+    def ignores(self, path: Path, is_folder: bool) -> bool:
+        name = path.as_posix()
+        for rule in reversed(self.rules):
+            match = (is_folder or not rule.only_folders) and rule.pattern.search(name.removeprefix(rule.folder))
+            # pathspec marks with a group a match on a folder above, which would let "!src/" bring back all in it.
+            if match and not match.lastgroup:
+                return rule.ignores
+        return False
+
+
+def _read_rules(file: Path, folder: Path) -> Iterator[_Rule]:
+    try:
+        lines = text_of(file.read_bytes()).split("\n") if file.is_file() else []
+    except (OSError, ValueError):
+        return
+    for line in lines:
+        only_folders = line.rstrip().endswith("/")
+        with contextlib.suppress(ValueError, re.error):  # Git passes over a line that is no pattern.
+            for each in GitIgnoreSpec.from_lines([line.rstrip()[:-1] if only_folders else line]).patterns:
+                if each.include is not None and each.regex:
+                    yield _Rule(folder.as_posix().rstrip("/") + "/", each.regex, each.include, only_folders)

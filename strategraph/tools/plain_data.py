@@ -9,6 +9,8 @@ from collections import UserString
 from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence, Set
 from typing import Any
 
+import pydantic_core
+
 from strategraph._secrets import is_secret, without_secrets
 from strategraph._text import one_line, well_formed
 
@@ -69,8 +71,6 @@ class _Converter:
                 del self._open[id(value)]
 
     def _by_kind(self, value: Any, where: str, depth: int) -> Any:
-        import pydantic_core
-
         if isinstance(value, Mapping):
             return self._mapping(value.items(), where, depth)
         if isinstance(value, list | tuple | Set | MappingView):
@@ -119,8 +119,6 @@ class _Converter:
 
     def _model(self, value: Any, where: str, depth: int) -> Any:
         """Through its own serializers, which may rename or hide fields."""
-        import pydantic_core
-
         try:
             return json.loads(pydantic_core.to_json(value, fallback=lambda part: self.convert(part, where, depth)))
         except ValueError:  # Such as bytes that are not UTF-8, or a cycle.
@@ -195,8 +193,6 @@ def _key_text(key: Any) -> str:
 
 
 def _dumps(data: Any) -> str:
-    import pydantic_core
-
     return pydantic_core.to_json(data).decode()
 
 

@@ -1,40 +1,32 @@
 """Tools: plain functions, described to a model by their annotations and docstring."""
 
+import dataclasses
 import functools
 import inspect
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, overload
+from typing import Any, Generic, overload
 
 from typing_extensions import ParamSpec, TypeVar
 
-from strategraph._callables import annotations_of, is_async, name_of
+from strategraph._callables import annotations_of, name_of
 from strategraph._checks import check_positive
 from strategraph._text import one_line
 from strategraph.errors import ConfigurationError, ToolError
-from strategraph.graph.parts import Part
-from strategraph.llm.messages import ToolCall
-
-if TYPE_CHECKING:
-    from strategraph.tools.arguments import Arguments
+from strategraph.graph.strategy import InnerGraph
+from strategraph.llm.messages import Origin, ToolCall
+from strategraph.tools.arguments import Arguments
 
 P = ParamSpec("P", default=...)
 R = TypeVar("R", default=Any)
-_OPTIONS = ("name", "description", "timeout", "idempotent", "undo", "final")
+_OPTIONS = ("name", "description", "timeout", "idempotent", "undo", "final", "origin", "reads_history")
 
 
 class Tool(Generic[P, R]):
     """A function with the options that `@tool` gave it. Calling it calls the function."""
 
-    _reads_removed = False
-    """It reads back what compression removed, as `recall` does."""
-    _repeats_memory = False
-    """Its results are not searched, or what was forgotten would come back."""
-    _part: Part | None = None
-    _plan: Any = None
-    """A sub-agent has one of these two: a graph that runs with its caller's model, or a whole agent's plan."""
-    _approvals: tuple[Any, ...] | None = None
-    """A sub-agent's."""
+    graph: InnerGraph | None = None
+    """What a sub-agent runs."""
 
     def __init__(
         self,
@@ -45,6 +37,8 @@ class Tool(Generic[P, R]):
         idempotent: bool = False,
         undo: Callable[..., Any] | None = None,
         final: bool = False,
+        origin: Origin = "tool",
+        reads_history: bool = False,
     ) -> None:
         if not callable(function):
             raise ConfigurationError(f"A tool is a function, not {function!r}. To name one, use @tool(name=...).")
@@ -57,6 +51,8 @@ class Tool(Generic[P, R]):
         self.idempotent = idempotent
         self.undo = undo
         self.final = final
+        self.origin = origin
+        self.reads_history = reads_history
         if undo is not None and not callable(undo):
             raise ConfigurationError(f"undo= takes a function, not {undo!r}.")
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name) or self.name == "lambda":
@@ -64,7 +60,28 @@ class Tool(Generic[P, R]):
                 f"{self.name!r} cannot be a tool's name. Use tool(function, name=...) with up to 64 "
                 "ASCII letters, digits, '_' or '-'."
             )
-        self._is_async = is_async(function)
+
+    @classmethod
+    def from_graph(cls, graph: InnerGraph, *, name: str, description: str) -> "Tool[..., Any]":
+        """A sub-agent: a tool with one argument, `task`, that runs a graph on a fresh history."""
+        if not isinstance(description, str) or not description.strip():
+            raise ConfigurationError("A sub-agent needs a description, which is how the model knows when to use it.")
+        if graph.history != "fresh":
+            raise ConfigurationError('A sub-agent has a history of its own. Pass history="fresh".')
+        if graph.tools is None:  # It would get the caller's, without the caller's Approve before them.
+            raise ConfigurationError("Say which tools the sub-agent may use, with tools=[...].")
+
+        async def delegate(ctx: Any, task: str) -> Any:
+            """
+            Args:
+                task: What to do, with all that is needed for it. The agent sees nothing of this conversation.
+            """
+            return await ctx.run_graph(graph, task)
+
+        # To run it again is to go on from its last step, so none of its own tools runs twice.
+        made: Tool[..., Any] = Tool(delegate, name, description, idempotent=True)
+        made.graph = graph
+        return made
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -75,59 +92,38 @@ class Tool(Generic[P, R]):
         method = self.function.__get__(instance, owner)
         is_sibling = any(self.undo is member for kind in type(instance).__mro__ for member in vars(kind).values())
         undo = self.undo.__get__(instance, owner) if is_sibling and inspect.isfunction(self.undo) else self.undo
-        return Tool(method, self.name, self.description, self.timeout, self.idempotent, undo, self.final)
+        return Tool(method, **{**_options_of(self), "undo": undo})
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
 
-    def _with_options(self, options: dict[str, Any]) -> "Tool[P, R]":
-        kept = {name: getattr(self, name) for name in _OPTIONS}
-        other = Tool(self.function, **kept | options)
-        # Whoever made this one may have set more, such as a sub-agent's plan or a server's own schema.
-        vars(other).update(vars(self) | vars(other))
-        if "schema" in vars(self):
-            description = self.schema["description"] if other.description is None else other.description
-            other.schema = {**self.schema, "name": other.name, "description": description}
-        return other
+    def checked(self, call: ToolCall) -> ToolCall:
+        """The call as the function would get it, converted and with defaults. Raises `ToolError` if it is invalid."""
+        return dataclasses.replace(call, arguments_json=self.arguments.normalised(call.arguments_json))
 
-    def _bind(self, call: ToolCall, ctx: object) -> tuple[list[Any], dict[str, Any]]:
-        """The function's arguments, or a ToolError that tells the model what to correct."""
+    def understood(self, call: ToolCall) -> ToolCall:
+        """The call as the model wrote it, but with the slips mended that have only one meaning."""
+        return dataclasses.replace(call, arguments_json=self.arguments.understood(call.arguments_json))
+
+    def bind(self, call: ToolCall, ctx: object) -> tuple[list[Any], dict[str, Any]]:
+        """The function's positional and named arguments, or a `ToolError` that tells the model what to correct."""
         if call.problem:
             raise ToolError(
                 f"The arguments for {call.name} are not valid JSON ({call.problem}). Call it again with one complete "
                 f"JSON object. You wrote: {one_line(call.arguments_json, 300)}"
             )
-        return self._arguments.bind(call.arguments_json, ctx)
-
-    def _understood(self, call: ToolCall) -> dict[str, Any]:
-        """The call's arguments as they are taken, for showing to a person."""
-        return ToolCall(call.id, call.name, self._arguments.understood(call.arguments_json)).arguments
+        return self.arguments.bind(call.arguments_json, ctx)
 
     @functools.cached_property
-    def _output_type(self) -> Any:
-        hint = annotations_of(self.function).get("return", Any)
-        return Any if isinstance(hint, str) else hint
-
-    def _read_output(self, text: str) -> Any:
-        """A final result as its declared type. It is read from the text, so that a node's redaction holds."""
-        import pydantic
-
-        try:
-            return pydantic.TypeAdapter(self._output_type).validate_json(text, by_name=True)
-        except (pydantic.ValidationError, pydantic.PydanticUserError):
-            return text
-
-    @functools.cached_property
-    def _arguments(self) -> "Arguments":
-        from strategraph.tools.arguments import Arguments
-
+    def arguments(self) -> Arguments:
+        """What reads and checks its arguments."""
         return Arguments(self.function, self.name)
 
     @functools.cached_property
     def schema(self) -> dict[str, Any]:
         """The "name", "description" and "parameters" that a model is shown."""
-        description = self._arguments.summary if self.description is None else self.description
-        return {"name": self.name, "description": description, "parameters": self._arguments.schema}
+        description = self.arguments.summary if self.description is None else self.description
+        return {"name": self.name, "description": description, "parameters": self.arguments.schema}
 
 
 @overload
@@ -141,6 +137,8 @@ def tool(
     idempotent: bool = False,
     undo: Callable[..., Any] | None = None,
     final: bool = False,
+    origin: Origin = "tool",
+    reads_history: bool = False,
 ) -> Tool[P, R]: ...
 @overload
 def tool(
@@ -151,6 +149,8 @@ def tool(
     idempotent: bool = False,
     undo: Callable[..., Any] | None = None,
     final: bool = False,
+    origin: Origin = "tool",
+    reads_history: bool = False,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Any = None, /, **options: Any) -> Any:
     """Give a tool options. A plain typed function needs no decorator, and a tool keeps the options not given.
@@ -164,10 +164,30 @@ def tool(function: Any = None, /, **options: Any) -> Any:
             and the result's text if it has a parameter `result`.
         final: Whether a call that succeeds ends the run, with what it returned as the output and no
             further model call.
+        origin: That of its results' messages. Those from "memory" are never searched.
+        reads_history: Whether it only reads back this conversation, as `recall` does. It is then offered by every
+            model node once something is out of view, needs no approval, and really runs in a replay.
     """
     if function is None:
         return functools.partial(tool, **options)
-    return function._with_options(options) if isinstance(function, Tool) else Tool(function, **options)
+    if not isinstance(function, Tool):
+        return Tool(function, **options)
+    other = Tool(function.function, **_options_of(function) | options)
+    # Whoever made the first may have set more, such as a sub-agent's graph or a server's own schema.
+    vars(other).update(vars(function) | vars(other))
+    if "schema" in vars(function):
+        description = function.schema["description"] if other.description is None else other.description
+        other.schema = {**function.schema, "name": other.name, "description": description}
+    return other
+
+
+def _options_of(tool: Tool[..., Any]) -> dict[str, Any]:
+    return {name: getattr(tool, name) for name in _OPTIONS}
+
+
+def output_type(tool: Tool[..., Any]) -> Any:
+    hint = annotations_of(tool.function).get("return", Any)
+    return Any if isinstance(hint, str) else hint
 
 
 def as_tool(function: Callable[..., Any]) -> Tool[..., Any]:

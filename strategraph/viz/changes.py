@@ -1,16 +1,23 @@
 """What differs between two strategies, as lines of text and as one marked diagram."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+import itertools
+import re
+import types
+from pathlib import PurePath
 from typing import Any
 
+from strategraph.graph.spec import spec_of
+from strategraph.graph.strategy import InnerGraph
 from strategraph.viz.diagram import Box, Diagram, Link, shown
 
-Alike = Callable[[Any, Any], bool]
-"""Whether two nodes agree in what their descriptions do not show."""
+_PLAIN_VALUES = (set, PurePath, re.Pattern)
+"""Their fields do not show what they hold."""
 
 
-def merged(old: Diagram, new: Diagram, alike: Alike, path: str = "") -> tuple[Diagram, list[str]]:
+def merged(old: Diagram, new: Diagram, path: str = "") -> tuple[Diagram, list[str]]:
+    """Both diagrams as one, and a line for each change. `path` leads to them from the outermost graph."""
     before, after = ({box.name: box for box in diagram.boxes} for diagram in (old, new))
     boxes, lines = [], []
     for name in dict.fromkeys([*list(after)[:-1], *before]):
@@ -20,22 +27,27 @@ def merged(old: Diagram, new: Diagram, alike: Alike, path: str = "") -> tuple[Di
             lines.append(f"{box.mark} node {place}: {_summary(box)}")
         else:
             box = now
-            if was != now or not alike(was.node, now.node):
+            if was != now or not _nodes_alike(was.node, now.node):
                 unseen = "it differs in its code or finer settings"
                 change = f"{_summary(was)} → {_summary(now)}" if was != now else unseen
                 lines.append(f"replaced node {place}: {change}")
                 gone = [f"was: {line}" for line in was.settings if line not in now.settings]
                 box = dataclasses.replace(now, settings=[*now.settings, *gone], mark="changed")
-            parts, part_lines = _merged_parts(was, now, alike, place)
-            box = dataclasses.replace(box, parts=parts)
+            parts, part_lines = _merged_parts(was, now, place)
+            # In a cluster, the node's box stands for the start of its parts.
+            mark = "changed" if any(part.boxes[0].mark == "changed" for part in parts) else box.mark
+            box = dataclasses.replace(box, parts=parts, mark=mark)
             lines += part_lines
         boxes.append(box)
+    if old.instructions != new.instructions:
+        boxes[0] = dataclasses.replace(boxes[0], settings=["other instructions"], mark="changed")
+        lines.insert(0, f"replaced instructions of {path.removesuffix('/') or shown(new.title)}")
     links, link_lines = _merged_links(old.links, new.links, path)
     title = new.title if new.title == old.title else f"{old.title} → {new.title}"
     return Diagram(title, boxes, links, new.notes), [*lines, *link_lines]
 
 
-def _merged_parts(was: Box, now: Box, alike: Alike, place: str) -> tuple[list[Diagram], list[str]]:
+def _merged_parts(was: Box, now: Box, place: str) -> tuple[list[Diagram], list[str]]:
     """An only part is matched whatever it is called, and branches by name."""
     several = max(len(was.parts), len(now.parts)) > 1
     unmatched = dict(enumerate(was.parts))
@@ -47,7 +59,7 @@ def _merged_parts(was: Box, now: Box, alike: Alike, place: str) -> tuple[list[Di
             parts.append(_marked(part, "added"))
             lines += [f"added branch {path}: {shown(part.title)}"] * several
         else:
-            both, inner_lines = merged(unmatched.pop(match), part, alike, f"{path}/")
+            both, inner_lines = merged(unmatched.pop(match), part, f"{path}/")
             parts.append(both)
             lines += inner_lines
             kept.append(match)
@@ -77,20 +89,16 @@ def _merged_links(old: list[Link], new: list[Link], path: str) -> tuple[list[Lin
         match = next((other for other in unmatched if key(other) == key(link)), None)
         unmatched = [other for other in unmatched if other is not match]
         pairs.append((link, match))
-    links = []
-    for link, match in pairs:
-        peers = [(a, b) for a, b in pairs if b and a.source == link.source and a.order and b.order]
-        swapped = (
-            match
-            and link.order
-            and match.order
-            and any(
-                ((a.order or 0) < link.order) != ((b.order or 0) < match.order)
-                for a, b in peers
-                if a.error == link.error
-            )
-        )
-        links.append(dataclasses.replace(link, mark="changed" if swapped else "" if match else "added"))
+    ranks = [(link, link.order, match.order) for link, match in pairs if match and link.order and match.order]
+    swapped = {
+        id(a)
+        for (a, a_now, a_was), (b, b_now, b_was) in itertools.permutations(ranks, 2)
+        if (a.source, a.error) == (b.source, b.error) and (b_now < a_now) != (b_was < a_was)
+    }
+    links = [
+        dataclasses.replace(link, mark="changed" if id(link) in swapped else "" if match else "added")
+        for link, match in pairs
+    ]
     links += [dataclasses.replace(link, mark="removed", order=None) for link in unmatched]
     verbs = {"changed": "reordered"}
     return links, [
@@ -103,3 +111,46 @@ def _merged_links(old: list[Link], new: list[Link], path: str) -> tuple[list[Lin
 
 def _summary(box: Box) -> str:
     return ", ".join(box.lines) or dataclasses.replace(box, mark="").caption
+
+
+def _nodes_alike(a: Any, b: Any) -> bool:
+    """Whether they agree in what a picture does not show. The graphs inside them are compared separately."""
+    graphs = spec_of(a).graphs, spec_of(b).graphs
+    if not all(graphs):
+        return _alike(a, b)
+
+    def is_own(key: str, value: Any) -> bool:
+        first = value[0] if isinstance(value, list | tuple) and value else value
+        return key != "__name__" and not isinstance(first, InnerGraph)
+
+    own = [{key: value for key, value in vars(node).items() if is_own(key, value)} for node in (a, b)]
+    before, after = (
+        {g.strategy.name if len(each) > 1 else "": (g.history, g.tools, g.system_prompt) for g in each}
+        for each in graphs
+    )
+    return _alike(own[0], own[1]) and all(_alike(before[name], after[name]) for name in before.keys() & after.keys())
+
+
+def _alike(a: Any, b: Any, depth: int = 12) -> bool:
+    """By code and settings, since two files that define the same node give two objects."""
+    if a is b or not depth:
+        return True
+    if type(a).__qualname__ != type(b).__qualname__:
+        return False
+    if isinstance(a, _PLAIN_VALUES):
+        return bool(a == b)
+    if isinstance(a, types.FunctionType):
+        a, b = ([f.__code__, f.__defaults__, [c.cell_contents for c in f.__closure__ or ()]] for f in (a, b))
+    elif isinstance(a, functools.partial):
+        a, b = ([f.func, f.args, f.keywords] for f in (a, b))
+    elif isinstance(a, types.CodeType):
+        a, b = ([code.co_code, code.co_names, code.co_consts] for code in (a, b))
+    elif isinstance(a, dict | types.MappingProxyType):
+        a, b = (sorted(mapping.items(), key=lambda item: str(item[0])) for mapping in (a, b))
+    elif hasattr(a, "__dict__"):
+        return _alike(vars(a), vars(b), depth - 1)
+    if isinstance(a, list | tuple):
+        return len(a) == len(b) and all(
+            _alike(x, y, depth - (not isinstance(x, tuple))) for x, y in zip(a, b, strict=True)
+        )
+    return a == b if isinstance(a, str | bytes | int | float | frozenset) else True

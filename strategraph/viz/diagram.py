@@ -1,7 +1,10 @@
-"""What every format draws: boxes and labelled links, some of them marked."""
+"""What every format draws: boxes and labelled links, some of them marked, and their grouping into clusters."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import networkx as nx
 
 from strategraph._text import one_line, printable
 
@@ -87,6 +90,8 @@ class Diagram:
     boxes: list[Box]
     links: list[Link]
     notes: list[str] = field(default_factory=list)
+    instructions: str = ""
+    """Compared by `diff`, and never shown."""
 
     @classmethod
     def of(cls, description: dict[str, Any]) -> "Diagram":
@@ -96,7 +101,7 @@ class Diagram:
             for node in description["nodes"]
         ]
         links = [Link(e["source"], e["target"], e["label"], e["order"], e["error"]) for e in description["edges"]]
-        return cls(description["name"], boxes, links)
+        return cls(description["name"], boxes, links, instructions=description.get("instructions", ""))
 
     @property
     def is_one_node(self) -> bool:
@@ -106,8 +111,6 @@ class Diagram:
 
     def in_flow_order(self) -> list[Box]:
         """START first and FINISH last, and the rest so that as many links as possible point forward."""
-        import networkx as nx
-
         graph: nx.DiGraph[str] = nx.DiGraph()
         graph.add_nodes_from(box.name for box in self.boxes)
         graph.add_edges_from((link.source, link.target) for link in self.links if not link.error)
@@ -115,3 +118,73 @@ class Diagram:
         reached = list(nx.dfs_postorder_nodes(graph, self.boxes[0].name))[::-1]
         rank = {name: position for position, name in enumerate(reached)}
         return [*sorted(self.boxes[:-1], key=lambda box: rank.get(box.name, len(rank))), self.boxes[-1]]
+
+
+@dataclass
+class Shape:
+    id: str
+    box: Box
+
+
+@dataclass
+class Frame:
+    id: str
+    title: str
+    owner: Box | None
+    """None for a frame around one branch."""
+    members: list["Shape | Frame"]
+
+
+@dataclass
+class Arrow:
+    id: str
+    source: str
+    target: str
+    link: Link
+    back: bool
+    """Whether it points against the flow."""
+
+
+def clustered(
+    diagram: Diagram, prefix: str = "", ends: tuple[str, str] | None = None
+) -> tuple[list[Shape | Frame], list[Arrow]]:
+    """A nested diagram as one flow, for the formats that draw clusters.
+
+    A node with parts is a frame. Its own box stands in for the start of every part, and one oval for their finish:
+    `ends` are those two ids. Box n has the id `n<n>` and link n `e<n>`. Those of its part k have `n<n>p<k>` in front.
+    """
+    ids = {box.name: f"{prefix}n{position}" for position, box in enumerate(diagram.boxes)}
+    boxes = diagram.in_flow_order()
+    rank = {box.name: position for position, box in enumerate(boxes)}
+    if ends:
+        ids[boxes[0].name], ids[boxes[-1].name] = ends
+    exits = ids | {box.name: f"{ids[box.name]}end" for box in boxes if box.parts}
+    members: list[Shape | Frame] = []
+    arrows = []
+    for number, link in enumerate(diagram.links):
+        source, target = exits[link.source], ids[link.target]
+        back = rank[link.target] < rank[link.source] or (link.source == link.target and source != target)
+        if ends and link.label == "always" and (source == ends[0] or target == ends[1]):
+            link = replace(link, label="")
+        arrows.append(Arrow(f"{prefix}e{number}", source, target, link, back))
+    for box in boxes[1:-1] if ends else boxes:
+        members.append(_frame(ids[box.name], box, arrows) if box.parts else Shape(ids[box.name], box))
+    return members, arrows
+
+
+def shapes_in(members: list[Shape | Frame]) -> Iterator[Shape]:
+    for member in members:
+        yield from shapes_in(member.members) if isinstance(member, Frame) else [member]
+
+
+def _frame(id: str, box: Box, arrows: list[Arrow]) -> Frame:
+    members: list[Shape | Frame] = [Shape(id, box)]
+    for number, part in enumerate(box.parts):
+        inside, inner_arrows = clustered(part, f"{id}p{number}", (id, f"{id}end"))
+        arrows += inner_arrows
+        framed = len(box.parts) > 1 and len(inside) > 1
+        members += [Frame(f"{id}p{number}frame", part.title, None, inside)] if framed else inside
+    unreached = any(part.boxes[-1].mark == "problem" for part in box.parts)
+    mark = "problem" if unreached else box.mark if box.mark in ("added", "removed") else ""
+    end = Box("merge" if box.kind in ("parallel", "map") else "done", "end", [], mark)
+    return Frame(f"{id}frame", "", box, [*members, Shape(f"{id}end", end)])

@@ -4,26 +4,29 @@ import dataclasses
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import cast
 
 from strategraph._files import write_file
 from strategraph._text import did_you_mean
 from strategraph.agent import Agent
 from strategraph.errors import ConfigurationError
 from strategraph.graph.description import describe
-from strategraph.graph.parts import parts_of
+from strategraph.graph.spec import spec_of
 from strategraph.graph.strategy import Strategy
+from strategraph.graph.validation import find_problems
 from strategraph.viz import graphviz
 from strategraph.viz.changes import merged
 from strategraph.viz.diagram import Diagram
-from strategraph.viz.dot import to_dot
-from strategraph.viz.graph_page import to_html
-from strategraph.viz.likeness import nodes_alike
 from strategraph.viz.mermaid import to_mermaid
 from strategraph.viz.terminal import to_text
 
 Drawable = Strategy | Agent | Callable[[], Strategy | Agent]
-_TEXT_FORMATS = {"txt": to_text, "mmd": to_mermaid, "dot": to_dot, "svg": graphviz.to_svg, "html": to_html}
+_TEXT_FORMATS = {
+    "txt": to_text,
+    "mmd": to_mermaid,
+    "dot": graphviz.to_dot,
+    "svg": graphviz.to_svg,
+    "html": graphviz.to_html,
+}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -72,7 +75,7 @@ def diff(old: Drawable, new: Drawable, path: str | os.PathLike[str] | None = Non
     if not (model_before and model_after):  # A bare strategy has no model to differ in.
         model_before = model_after = None
     diagrams = _diagram(before, model_before, marked=False), _diagram(after, model_after, marked=False)
-    diagram, changes = merged(*diagrams, nodes_alike)
+    diagram, changes = merged(*diagrams)
     return _saved(Picture(diagram, tuple(changes)), path)
 
 
@@ -86,7 +89,7 @@ def _resolve(target: Drawable) -> tuple[Strategy, str | None, Sequence[object]]:
     found = target() if callable(target) else target
     if not isinstance(found, Strategy | Agent):
         raise ConfigurationError(f"Draw a Strategy, an Agent, or a function that returns one, not {found!r}.")
-    return (found.strategy, found.model.name, found._tools) if isinstance(found, Agent) else (found, None, ())
+    return (found.strategy, found.model.name, found.tools) if isinstance(found, Agent) else (found, None, ())
 
 
 def _diagram(strategy: Strategy, model: str | None, tools: Sequence[object] = (), marked: bool = True) -> Diagram:
@@ -97,8 +100,6 @@ def _diagram(strategy: Strategy, model: str | None, tools: Sequence[object] = ()
 
 def _examine(diagram: Diagram, strategy: Strategy, marked: bool) -> list[str]:
     """Tie each box to its node, and list the problems at any depth."""
-    from strategraph.graph.validation import find_problems
-
     edges, notes = strategy.edges, []
     for problem in find_problems(strategy):
         notes.append(problem.text)
@@ -108,7 +109,7 @@ def _examine(diagram: Diagram, strategy: Strategy, marked: bool) -> list[str]:
             culprit.mark = "problem"  # type: ignore[attr-defined]
     for box in diagram.boxes:
         box.node = strategy.nodes.get(box.name)
-        for inner, part in zip(box.parts, parts_of(box.node), strict=True):
-            notes += [f"In {box.name!r}: {note}" for note in _examine(inner, cast(Strategy, part.graph), marked)]
+        for inner, part in zip(box.parts, spec_of(box.node).graphs, strict=True):
+            notes += [f"In {box.name!r}: {note}" for note in _examine(inner, part.strategy, marked)]
             box.mark = box.mark or inner.boxes[0].mark  # In a cluster, it stands for the part's start.
     return notes

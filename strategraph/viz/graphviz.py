@@ -1,22 +1,60 @@
-"""SVG and PNG, through the Graphviz inside pygraphviz's wheel."""
+"""A diagram in Graphviz's DOT language, and as SVG, PNG or a page through the Graphviz inside pygraphviz's wheel.
+
+Each box and link has an id and classes, for pages to style.
+"""
 
 import contextlib
+import html
 import importlib.util
 import os
 import re
+import textwrap
 import threading
 from collections.abc import Iterator
 
 from strategraph._checks import needs_extra
 from strategraph.errors import ConfigurationError
-from strategraph.viz.diagram import Diagram
-from strategraph.viz.dot import to_dot
+from strategraph.viz.diagram import (
+    COLOURS,
+    FRAME,
+    LINE,
+    MARKS,
+    MUTED,
+    TEXT,
+    Box,
+    Diagram,
+    Frame,
+    Link,
+    Shape,
+    clustered,
+    shapes_in,
+    shown,
+)
+from strategraph.viz.page import render_page
 
 _one_at_a_time = threading.Lock()  # Graphviz keeps global state.
+_FONT = "Helvetica,Arial,sans-serif"
 
 
-def is_installed() -> bool:
-    return importlib.util.find_spec("pygraphviz") is not None
+def to_dot(diagram: Diagram) -> str:
+    members, arrows = clustered(diagram)
+    graph = f'fontname="{_FONT}", nodesep=0.45, ranksep=0.3, pad=0.25, bgcolor="white"'
+    if diagram.notes:
+        notes = "".join(f"{_lines(f'! {shown(note, 400)}', 90)}" for note in diagram.notes)
+        graph += f', labelloc=b, labeljust=l, fontsize=11, fontcolor="{MARKS["problem"][1]}", label=<<br/>{notes}>'
+    lines = [
+        "digraph strategy {",
+        f"graph [{graph}]",
+        f'node [fontname="{_FONT}", fontsize=13, fontcolor="{TEXT}", shape=box, margin="0.14,0.07"]',
+        f'edge [fontname="{_FONT}", fontsize=10.5, arrowsize=0.75]',
+        *_members(members),
+    ]
+    for arrow in arrows:
+        # A link that points back is laid out forward with its arrow reversed, which keeps the flow downward.
+        first, second = (arrow.target, arrow.source) if arrow.back else (arrow.source, arrow.target)
+        direction = "dir=back" if arrow.back else "weight=3"
+        lines.append(f"{first} -> {second} [id={arrow.id}, {_link(arrow.link)}, {direction}]")
+    return "\n    ".join([*lines, f"{{rank=sink; {list(shapes_in(members))[-1].id}}}"]) + "\n}"
 
 
 def to_svg(diagram: Diagram) -> str:
@@ -28,6 +66,16 @@ def to_svg(diagram: Diagram) -> str:
 
 def to_png(diagram: Diagram) -> bytes:
     return _render(diagram, "png", dpi="192")
+
+
+def to_html(diagram: Diagram) -> str:
+    return render_page(
+        shown(diagram.title), None, ["graph.css"], f'<section class="card graph">{to_svg(diagram)}</section>'
+    )
+
+
+def is_installed() -> bool:
+    return importlib.util.find_spec("pygraphviz") is not None
 
 
 def _render(diagram: Diagram, kind: str, **attributes: str) -> bytes:
@@ -52,3 +100,60 @@ def _without_native_warnings() -> Iterator[None]:
     finally:
         os.dup2(kept, 2)
         os.close(kept)
+
+
+def _members(members: list[Shape | Frame]) -> Iterator[str]:
+    for member in members:
+        if isinstance(member, Shape):
+            yield f"{member.id} [id={member.id}, {_box(member.box)}]"
+        else:
+            yield f"subgraph cluster_{member.id} {{"
+            yield from (f"    {line}" for line in (f"graph [{_frame(member)}]", *_members(member.members)))
+            yield "}"
+
+
+def _frame(frame: Frame) -> str:
+    # A cluster inherits whatever it does not set, the list of problems included.
+    owner = frame.owner
+    label = f"<{_escaped(shown(frame.title, 40))}>" if frame.title else '""'
+    return (
+        f'id={frame.id}, class="{f"owned {owner.mark}" if owner else "branch"}", label={label}, labelloc=t, '
+        f'labeljust=l, fontsize=10.5, fontcolor="{MUTED}", margin=12, bgcolor="{FRAME}", '
+        f'color="{owner.colours[1] if owner else LINE}", style="rounded{"" if owner else ",dashed"}"'
+    )
+
+
+def _box(box: Box) -> str:
+    fill, outline = box.colours
+    rows = [f'<font point-size="8.5" color="{outline}">{_lines(box.caption.upper(), 99)}</font>'] if box.caption else []
+    rows.append(f"<b>{_lines(box.title, 34)}</b>")
+    rows += [f'<font point-size="10.5" color="{MUTED}">{_lines(line, 38)}</font>' for line in box.lines]
+    cells = "".join(f'<tr><td align="left">{row}</td></tr>' for row in rows)
+    label = f'<table border="0" cellspacing="0" cellpadding="1">{cells}</table>'
+    if not box.caption:
+        label = _escaped(box.title)
+    return (
+        f'class="kind-{box.kind if box.kind in COLOURS else "custom"} {box.mark}", '
+        f'fillcolor="{fill}", color="{outline}", '
+        f'style="filled,rounded{",dashed" * (box.mark == "removed")}", penwidth={2.4 if box.mark else 1.2}, '
+        f"{'shape=oval, height=0.4, ' * (box.kind == 'end')}label=<{label}>"
+    )
+
+
+def _link(link: Link) -> str:
+    style = "dotted" if link.mark == "removed" else "dashed" if link.error else "solid"
+    label = "<br/>".join(f" {_escaped(line)} " for line in textwrap.wrap(link.text, 18)) or " "
+    return (
+        f'class="{"error" * link.error} {link.mark}", color="{link.colour}", style={style}, '
+        f"penwidth={2 if link.mark else 1.1}, "
+        f'fontcolor="{MUTED if link.colour == LINE else link.colour}", label=<{label}>'
+    )
+
+
+def _lines(text: str, width: int) -> str:
+    return "".join(f'{_escaped(line)}<br align="left"/>' for line in textwrap.wrap(text, width) or [" "])
+
+
+def _escaped(text: str) -> str:
+    # Graphviz expands \N and its kin even here, and decodes entities once more than HTML does.
+    return html.escape(text, quote=False).replace("\\", "\\\\").replace("]", "&#93;")

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from strategraph.viz.clusters import Frame, Shape, clustered, shapes_in
-from strategraph.viz.diagram import ERROR, FRAME, LINE, TEXT, Box, Diagram, shown
+from strategraph.viz.diagram import ERROR, FRAME, LINE, TEXT, Box, Diagram, Frame, Shape, clustered, shapes_in, shown
 
 _SHAPES = {
     "end": ("([", "])"),
@@ -20,18 +19,20 @@ _SPECIAL = re.compile(
 
 
 def to_mermaid(diagram: Diagram) -> str:
-    members, wires = clustered(diagram)
+    members, arrows = clustered(diagram)
     lines = ["flowchart TD", *_members(members)]
-    for wire in wires:
-        arrow = "-.->" if wire.link.error or wire.link.mark == "removed" else "-->"
-        label = f'|"{_escaped(wire.link.text)}"|' if wire.link.text else ""
-        lines.append(f"{wire.source} {arrow}{label} {wire.target}")
+    for arrow in arrows:
+        line = "-.->" if arrow.link.error or arrow.link.mark == "removed" else "-->"
+        label = f'|"{_escaped(arrow.link.text)}"|' if arrow.link.text else ""
+        lines.append(f"{arrow.source} {line}{label} {arrow.target}")
     if diagram.notes:
         listed = "<br>".join(_escaped(f"! {shown(note, 400)}") for note in diagram.notes)
         lines.append(f'problems["{listed}"]')
         lines.append(f"style problems fill:#fff,stroke:{ERROR},color:{TEXT}")
     lines += [f"style {shape.id} {_style(shape.box)}" for shape in shapes_in(members)]
-    lines += [f"linkStyle {n} stroke:{wire.link.colour}" for n, wire in enumerate(wires) if wire.link.colour != LINE]
+    lines += [
+        f"linkStyle {n} stroke:{arrow.link.colour}" for n, arrow in enumerate(arrows) if arrow.link.colour != LINE
+    ]
     return "\n    ".join(lines)
 
 

@@ -27,8 +27,6 @@ def render_page(title: str, data: Any, assets: Sequence[str], markup: str = "") 
             The scripts share one scope, and draw into `<main>`.
         markup: HTML of our own making to put in `<main>`, such as a drawn graph. It is not escaped.
     """
-    if unknown := [name for name in assets if not name.endswith((".css", ".js"))]:
-        raise ValueError(f"An asset must be a .css or .js file, not {unknown[0]!r}.")
     names = [*_SHARED_ASSETS, *assets]
     style = _joined(names, ".css")
     script = f'"use strict";\n{_joined(names, ".js")}'

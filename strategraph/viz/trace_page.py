@@ -33,7 +33,7 @@ def trace(run: RunResult | Iterable[Event], path: str | os.PathLike[str] | None 
         path: Where to save the page, if anywhere.
     """
     if isinstance(run, RunResult):
-        events = list(run._log)
+        events = list(run.session_events)
         data = trace_data(events, first=len(events) - len(run.events))
     else:
         data = trace_data(_whole_log(run))

@@ -1,21 +1,21 @@
 """A log as the steps of a trace. `Session` does the replaying, so the page cannot disagree with the runtime."""
 
-from collections.abc import Iterator, Sequence
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from strategraph.graph.edge import FINISH, START
-from strategraph.log.events import Data, Event, EventType
+from strategraph.log.events import Data, Event, EventType, history_of
 from strategraph.log.scope import Scope
 from strategraph.log.session import Session
 from strategraph.stores.memory import MemoryStore
 from strategraph.viz.page import Pool
-from strategraph.viz.trace_replies import replied_calls
-from strategraph.viz.trace_scopes import NO_GRAPH, flattened, place_of
 from strategraph.viz.trace_views import Latest, Views
 
 _BEGINNINGS = (EventType.RUN_STARTED, EventType.RUN_RESUMED)
 _OF_NO_RUN = (EventType.REQUESTED, EventType.REQUEST_DROPPED)
 _CUTS = ("forked", "rolled_back")
+_NO_GRAPH: Data = {"name": "", "nodes": [], "edges": []}
 
 
 def trace_data(events: Sequence[Event], first: int = 0) -> Data:
@@ -27,12 +27,12 @@ def trace_data(events: Sequence[Event], first: int = 0) -> Data:
     shown = [event for event in events[first:] if event.type not in _OF_NO_RUN]
     if shown and shown[0].type != EventType.RUN_STARTED:
         reader.join_run(shown[0])
-    for group in _by_step(shown):
+    for group in _by_step(_with_replies_in_place(shown)):
         reader.read_step(group)
     return {
         "session": events[0].session,
         "runs": reader.runs,
-        "steps": list(flattened(reader.steps)),
+        "steps": list(_flattened(reader.steps)),
         "graphs": reader.graphs.values,
         "schemas": reader.schemas.values,
         "offers": reader.offers.values,
@@ -41,6 +41,24 @@ def trace_data(events: Sequence[Event], first: int = 0) -> Data:
         "views": reader.views.differences,
         "bases": reader.views.bases,
     }
+
+
+def _with_replies_in_place(events: Sequence[Event]) -> list[Event]:
+    """A reply that later nodes could change is logged after them. It is shown at the step that asked for it."""
+    placed: list[Event] = []
+    made_at: dict[tuple[str, int], Event] = {}
+    for event in events:
+        history = history_of(event.scope)
+        if event.type == EventType.STEP and "draft" in event.data:
+            made_at.setdefault((history, event.data["draft"]), event)
+        elif event.type == EventType.RUN_STARTED:
+            made_at.clear()
+        if event.type == EventType.MESSAGE and (step := made_at.pop((history, event.data["id"]), None)):
+            position = next(n for n in reversed(range(len(placed))) if placed[n] is step)
+            placed.insert(position, dataclasses.replace(event, scope=step.scope, step=step.step))
+        else:
+            placed.append(event)
+    return placed
 
 
 def _by_step(events: Sequence[Event]) -> Iterator[list[Event]]:
@@ -85,7 +103,7 @@ class _Reader:
         # These two go by identity. The session's events keep the addresses from being used again.
         self._graph_numbers: dict[int, int] = {}
         self._offer_numbers: dict[tuple[int, tuple[str, ...]], int] = {}
-        self._histories: dict[Scope, _History] = {self.session: _History(0)}
+        self._histories: dict[Scope, _History] = {self.session.run: _History(0)}
         self._open: dict[Scope, Data] = {}
         """The step that each scope is in."""
         self._replied: set[int] = set()
@@ -93,15 +111,15 @@ class _Reader:
     def join_run(self, event: Event) -> None:
         """Begin in the middle of a run, whose start was trimmed away."""
         session = self.session
-        about = {"strategy": session.graph.get("name", ""), "model": session.run.about.get("model", "")}
+        about = {"strategy": session.run.graph.get("name", ""), "model": session.run.about.get("model", "")}
         self.runs.append({"id": event.run, "time": event.time, **about})
-        step = {"run": 0, "graph": self._graph(session), "node": "trimmed", "status": "trimmed"}
-        self.steps.append({**step, "items": [{"type": "history", "view": self._view(session), "cut": True}]})
+        step = {"run": 0, "graph": self._graph(session.run), "node": "trimmed", "status": "trimmed"}
+        self.steps.append({**step, "items": [{"type": "history", "view": self._view(session.run), "cut": True}]})
 
     def read_step(self, group: list[Event]) -> None:
         session = self.session
-        self._open, self._replied = {}, replied_calls(group)
-        step = self._step(session)
+        self._open, self._replied = {}, _replied_calls(group)
+        step = self._step(session.run)
         in_a_run = session.run.status == "running" or any(event.type in _BEGINNINGS for event in group)
         for event in group:
             if event.type == EventType.RUN_STARTED:
@@ -109,22 +127,22 @@ class _Reader:
                 step["node"] = session.run.node
             else:
                 self._read(event)
-        step |= {"run": len(self.runs) - 1, "graph": self._graph(session)}
+        step |= {"run": len(self.runs) - 1, "graph": self._graph(session.run)}
         last = group[-1] if group else None
         if last and last.type == EventType.STEP and not last.scope:
-            step |= self._outcome(session, last.data)
+            step |= self._outcome(session.run, last.data)
         elif last and last.type == EventType.RUN_ENDED:
             step |= self._ending(last.data)
         elif last and last.type in _CUTS:
             step["status"] = last.type.replace("_", " ")
-            step["items"].append({"type": "history", "view": self._view(session), "cut": True})
+            step["items"].append({"type": "history", "view": self._view(session.run), "cut": True})
         elif not in_a_run:
             self.steps[-1]["items"] += step["items"]  # Written after the run's end, so not a step.
             return
         else:
             step["status"] = "unfinished"
         if in_a_run and "status" in step:
-            self._stop_inside(session)
+            self._stop_inside(session.run)
             if times := [event.time for event in group if event.scope]:
                 step["seconds"] = times[-1] - times[0]  # The steps inside may overlap, so theirs cannot be summed.
         if not in_a_run and step.get("status") != "abandoned":
@@ -134,13 +152,13 @@ class _Reader:
 
     def _step(self, scope: Scope) -> Data:
         if scope not in self._open:
-            self._open[scope] = {"node": scope.run.node, "items": []}
+            self._open[scope] = {"node": scope.node, "items": []}
         return self._open[scope]
 
     def _close(self, scope: Scope, outcome: Data) -> None:
         """End a nested step, and file it under the step that ran it."""
         assert scope.parent
-        step, outer, place = self._step(scope) | outcome, self._step(scope.parent), place_of(scope)
+        step, outer, place = self._step(scope) | outcome, self._step(scope.parent), _place_of(scope)
         del self._open[scope]
         siblings = outer.setdefault("inside", {}).setdefault(scope.path, [])
         if step["node"] == START and "next" in step and not step["items"] and scope.agent is not scope:
@@ -155,16 +173,16 @@ class _Reader:
         """Close the steps that were under way inside one that is over."""
         run = self.session.run
         for child in scope.children.values():
-            if child.run.node != FINISH:
+            if child.node != FINISH:
                 self._stop_inside(child)
-                asked = run.status == "paused" and run.question.get("node") == child.place_of(child.run.node)
+                asked = run.status == "paused" and run.question.get("node") == child.place_of(child.node)
                 if asked:
                     self._step(child)["items"].append({"type": "event", "name": "question", "data": run.question})
                 self._close(child, {"status": "paused" if asked else "stopped"})
 
     def _start_run(self, event: Event) -> None:
         if not self.runs and self.session.conversation.messages:
-            self._step(self.session)["items"].append({"type": "history", "view": self._view(self.session)})
+            self._step(self.session.run)["items"].append({"type": "history", "view": self._view(self.session.run)})
         self.session.replay([event])
         self.runs.append({"id": event.run, "time": event.time, **{k: event.data[k] for k in ("strategy", "model")}})
 
@@ -172,7 +190,7 @@ class _Reader:
         if event.type == EventType.SCOPE_STARTED:
             self._start_scope(event)
             return
-        data, scope = event.data, self.session.scope_at(event.scope) or self.session
+        data, scope = event.data, self.session.scope_at(event.scope) or self.session.run
         items = self._step(scope)["items"]
         if event.type == EventType.MESSAGE:
             self._place_calls(scope, before_message=data["id"])
@@ -268,7 +286,7 @@ class _Reader:
         return self.views.view(scope.conversation.messages, self._history(scope).latest)
 
     def _graph(self, agent: Scope) -> int:
-        graph = agent.graph or NO_GRAPH
+        graph = agent.graph or _NO_GRAPH
         if id(graph) not in self._graph_numbers:
             self._graph_numbers[id(graph)] = self.graphs.index(dict(graph))
         return self._graph_numbers[id(graph)]
@@ -282,7 +300,7 @@ class _Reader:
         return self._offer_numbers[key]
 
     def _outcome(self, scope: Scope, step: Data) -> Data:
-        leaving = [n for n, edge in enumerate(place_of(scope).graph["edges"]) if edge["source"] == step["node"]]
+        leaving = [n for n, edge in enumerate(_place_of(scope).graph["edges"]) if edge["source"] == step["node"]]
         link = leaving[step["edge"]] if step.get("edge") in range(len(leaving)) else None
         kept = {key: step[key] for key in ("node", "next", "seconds", "error", "too_big") if key in step}
         return kept | {"link": link}
@@ -292,5 +310,61 @@ class _Reader:
         if "output_message" in data:
             ending["output_message"] = self.views.message(self.session.conversation.originals[data["output_message"]])
         if rest := {key: value for key, value in data.items() if key not in ending}:
-            self._step(self.session)["items"].append({"type": "event", "name": data["status"], "data": rest})
+            self._step(self.session.run)["items"].append({"type": "event", "name": data["status"], "data": rest})
         return ending | ({"node": FINISH} if data["status"] == "finished" else {})
+
+
+@dataclass
+class _Place:
+    graph: Data
+    """The description of the graph that the scope walks."""
+    within: str = ""
+    """What the ids of that graph's boxes begin with, in the picture of its agent."""
+    name: str = ""
+    """Its path, the same for every item of a Map and every call of one sub-agent."""
+
+
+def _place_of(scope: Scope) -> _Place:
+    if scope.parent is None:
+        return _Place(scope.graph or _NO_GRAPH)
+    outer = _place_of(scope.parent)
+    node = scope.parent.node
+    name = f"{outer.name}/{node}" if outer.name else node
+    if scope.agent is scope:
+        return _Place(scope.graph or _NO_GRAPH, "", f"{name}[{scope.opening['agent']}]")
+    number = scope.opening["part"]
+    for position, described in enumerate(outer.graph["nodes"]):
+        if described["name"] == node and number < len(parts := described.get("parts", ())):
+            return _Place(parts[number], f"{outer.within}n{position}p{number}", name + f"[{number}]" * (len(parts) > 1))
+    return _Place(_NO_GRAPH, "?", name)  # The run was resumed with a graph that lacks it.
+
+
+def _flattened(steps: Iterable[Data]) -> Iterator[Data]:
+    """Each step, then those that it ran, one scope after another although their events interleave."""
+    for step in steps:
+        inside = step.pop("inside", {})
+        yield step
+        for of_one_scope in inside.values():
+            yield from _flattened(of_one_scope)
+
+
+def _replied_calls(group: Sequence[Event]) -> set[int]:
+    """The `seq` of each model call in one outermost step whose reply is in the log.
+
+    A call is logged at once, and its step's messages only later. Ids that were taken back may be used again.
+    """
+    replied = set()
+    last_reply: dict[str, int] = {}
+    """By scope, of the attempt at a step that is being read. Events are read from the end."""
+    failed: set[str] = set()
+    for event in reversed(group):
+        scope, data = event.scope, event.data
+        if event.type in (EventType.STEP, EventType.NODE_RETRIED, EventType.SCOPE_STARTED):
+            inside = f"{scope}/" if scope else ""
+            last_reply = {path: id for path, id in last_reply.items() if path != scope and not path.startswith(inside)}
+            (failed.add if "error" in data else failed.discard)(scope)
+        elif event.type == EventType.MESSAGE and data["role"] == "assistant" and scope not in failed:
+            last_reply.setdefault(scope, data["id"])
+        elif event.type == EventType.MODEL_CALL and last_reply.get(scope, 0) > data.get("last_message", 0):
+            replied.add(event.seq)
+    return replied

@@ -57,7 +57,7 @@ def script(monkeypatch):
     """Every model answers from one script, so that litellm need not be imported."""
 
     async def prepared(self):
-        self._ready = True
+        pass
 
     def install(answers):
         scripted = ScriptedModel(answers)
@@ -65,10 +65,10 @@ def script(monkeypatch):
 
         async def send(self, request):
             scripted.askers.append(self.name)
-            return await scripted._send(request)
+            return await scripted.send(request)
 
-        monkeypatch.setattr(Model, "_prepare", prepared)
-        monkeypatch.setattr(Model, "_send", send)
+        monkeypatch.setattr(Model, "prepare", prepared)
+        monkeypatch.setattr(Model, "send", send)
         return scripted
 
     return install

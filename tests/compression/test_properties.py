@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from strategraph import Message, ToolCall
 from strategraph.compression import Exchange, messages_over
-from strategraph.llm.tokens import schema_tokens, total_tokens
+from strategraph.llm.messages import total_tokens
+from strategraph.llm.tokens import schema_tokens
 from strategraph.log.session import Session
 from strategraph.testing import call
 from tests.support.agents import events_of

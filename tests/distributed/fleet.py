@@ -36,10 +36,11 @@ class Fleet:
             await serving
 
     async def events(self, session, *types):
-        return [event for event in await self.client._store.read(session) if not types or event.type in types]
+        return [event for event in await self.client.store.read(session) if not types or event.type in types]
 
     async def workflow(self, session):
-        return (await self.client._connected()).get_workflow_handle(f"{self.queue}/{session}")
+        temporal = await self.client._connected()  # noqa: SLF001
+        return temporal.get_workflow_handle(f"{self.queue}/{session}")
 
     async def workflow_ends(self, session):
         async with asyncio.timeout(60):

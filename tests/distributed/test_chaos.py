@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from strategraph.runtime.journal import OUTCOME_UNKNOWN
+from strategraph.log.journal import OUTCOME_UNKNOWN
 from tests.distributed.fleet import Fleet, until
 from tests.distributed.served import CALLS, described
 from tests.distributed.temporal import worker_process

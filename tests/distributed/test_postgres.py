@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import random
 import signal
@@ -36,9 +37,9 @@ def store(postgres_url):
 
 @pytest.fixture
 def pool(postgres):
-    from strategraph.stores import postgres_pool
+    from strategraph.stores import postgres_connection
 
-    return postgres_pool
+    return postgres_connection
 
 
 @contextlib.contextmanager
@@ -117,22 +118,24 @@ async def test_runs_outlast_a_restart_on_a_few_connections(postgres, postgres_ur
 @pytest.mark.parametrize("trims", [False, True])
 @pytest.mark.parametrize("landed", [False, True])
 @pytest.mark.parametrize("rival", [False, True])
-async def test_a_write_cut_off_from_its_reply_finds_out_what_happened(store, postgres_url, trims, landed, rival):
+async def test_a_write_cut_off_from_its_reply_finds_out_what_happened(
+    store, postgres_url, pool, monkeypatch, trims, landed, rival
+):
     await store.append("s", 0, [event(1)])
-    attempt = store._pool.attempt
+    attempt = pool.Pool.attempt
 
-    def cut_off(work):
+    def cut_off(self, work):
         def cut(db):
-            del store._pool.attempt
+            monkeypatch.setattr(pool.Pool, "attempt", attempt)
             if landed:
                 work(db)
             if rival:  # Even an equal event is not ours.
                 asyncio.run(open_store(postgres_url).append("s", 1 + landed, [event(2 + landed)]))
             db.execute("SELECT pg_terminate_backend(pg_backend_pid())")
 
-        return attempt(cut)
+        return attempt(self, cut)
 
-    store._pool.attempt = cut_off
+    monkeypatch.setattr(pool.Pool, "attempt", cut_off)
     refused = rival and not landed
     with pytest.raises(SessionError, match="Another writer") if refused else contextlib.nullcontext():
         await store.trim("s", 1, snapshot(1) if trims else None, [event(2)])
@@ -218,7 +221,7 @@ asyncio.run(main())
         await until(lambda: is_free(store))
 
 
-async def test_processes_migrate_at_once_and_exit_quietly(postgres_url, store):
+async def test_processes_make_the_tables_at_once_and_exit_quietly(postgres_url, store):
     code = """
 print(flush=True)
 sys.stdin.read()
@@ -270,12 +273,10 @@ async def test_huge_messages_long_names_and_long_histories_are_searched(store):
 async def test_a_message_that_commits_late_is_still_indexed(postgres_url, store):
     import psycopg
 
-    from strategraph.stores import postgres_log
-    from tests.stores.helpers import typed
-
     await store.owners()
     with psycopg.connect(postgres_url) as slow:
-        postgres_log.writing("slow", 0, None, [typed(1, "message", content="word")], None)(slow)
+        rows = json.dumps([[1, 1, "run", "", 1, "message", 0, '{"content": "word"}']])
+        slow.execute("SELECT strategraph.write('slow', 'slow', 0, 1, '', NULL, %s, '[]')", (rows,))
         await say(store, "word")
         assert len(await found(store, "word")) == 1
     assert len(await found(store, "word")) == 2
@@ -292,11 +293,14 @@ async def test_hits_and_their_order_are_those_of_sqlite(store):
         assert await store.search(query, [""]) == await reference.search(query, [""])
 
 
-async def test_a_server_that_stops_answering_is_an_error(store, pool, monkeypatch):
+async def test_a_server_that_stops_answering_is_an_error(store, postgres_url, pool, monkeypatch):
+    import psycopg
+
     await store.append("s", 0, [event(1)])
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, psycopg.connect(postgres_url) as blocker:
         patch.setattr(pool, "PATIENCE_SECONDS", 0.2)
-        patch.setattr("strategraph.stores.postgres_deadline.REPLY_SECONDS", 0.3)
+        patch.setattr(pool, "REPLY_SECONDS", 0.3)
+        blocker.execute("LOCK TABLE strategraph.entries")
         with pytest.raises(StoreError, match=r"no reply in 0.3 seconds.*may have been committed"):
-            await store._pool.run(lambda db: db.execute("SELECT pg_sleep(20)"), writes=True)
+            await store.change_entries("me", {"a": {}})
     await store.append("s", 1, [event(2)])

@@ -5,8 +5,7 @@ import sys
 import pytest
 
 from strategraph.errors import ConfigurationError
-from strategraph.stores.opening import open_store
-from strategraph.stores.postgres_url import without_password
+from strategraph.stores.opening import open_store, without_password
 
 
 @pytest.mark.parametrize(

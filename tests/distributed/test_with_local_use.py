@@ -22,7 +22,7 @@ pytestmark = pytest.mark.services
 
 async def trim(fleet, session, keep):
     report = Tidying()
-    await tidy(fleet.client._store, session, keep, None, report)
+    await tidy(fleet.client.store, session, keep, None, report)
     return report
 
 
@@ -31,7 +31,7 @@ async def command(*arguments):
 
 
 async def test_a_task_that_was_passed_over_can_be_submitted_again(fleet):
-    local = asking(1)._changed(store=fleet.store)
+    local = asking(1).replace(store=fleet.store)
     await local.run(session="s")
     await fleet.client.cancel("s")
     await fleet.client.submit("one", session="s")
@@ -53,7 +53,7 @@ async def test_a_trimmed_run_stays_on_its_task_queue(fleet):
 
 
 async def test_a_turn_cancelled_in_the_queue_does_not_pass_for_the_one_before(fleet):
-    await echo()._changed(store=fleet.store).run("one", session="s")
+    await echo().replace(store=fleet.store).run("one", session="s")
     await fleet.client.submit("two", session="s")
     await fleet.client.cancel("s")
     assert (await trim(fleet, "s", 6)).events_deleted
@@ -63,11 +63,11 @@ async def test_a_turn_cancelled_in_the_queue_does_not_pass_for_the_one_before(fl
 
 
 async def test_neither_tidying_nor_a_local_run_loses_a_queued_task(fleet):
-    await echo()._changed(store=fleet.store).run("one", session="s")
+    await echo().replace(store=fleet.store).run("one", session="s")
     await fleet.client.submit("two", session="s")
     assert (await Memory(fleet.store).gc("s", keep_events=2)).skipped == ["s"]
     with pytest.raises(SessionError, match="waiting for a worker"):
-        await echo()._changed(store=fleet.store).run("three", session="s")
+        await echo().replace(store=fleet.store).run("three", session="s")
     async with fleet.worker(echo()):
         assert (await fleet.client.result("s")).output == "heard two"
 

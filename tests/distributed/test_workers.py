@@ -13,7 +13,7 @@ from strategraph.distributed import Client, serve
 from strategraph.errors import ConfigurationError, LimitExceededError, ModelError, SessionError, StoreError
 from strategraph.experiments import Experiment
 from strategraph.llm.request import Usage
-from strategraph.runtime.journal import OUTCOME_UNKNOWN
+from strategraph.log.journal import OUTCOME_UNKNOWN
 from strategraph.stores.sqlite import SQLiteStore
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
@@ -147,7 +147,7 @@ async def test_temporal_sees_only_ids_and_the_log_only_what_nodes_left(fleet):
     assert len(seen) < 100_000
     assert not re.search("private|secret12", seen)
     assert "secret12" not in repr(await fleet.events("s"))
-    assert await client._store.read_scratch("s") == {}
+    assert await client.store.read_scratch("s") == {}
 
 
 async def test_pauses_hold_no_worker_and_history_stays_bounded(fleet):
@@ -442,9 +442,9 @@ async def test_tls_and_the_api_key_reach_temporal(fleet, tmp_path, monkeypatch):
 
 async def test_an_experiment_fans_out_and_its_cap_cancels_trials(fleet):
     class Priced(ScriptedModel):
-        async def _send(self, request):
+        async def send(self, request):
             await asyncio.sleep(0.05)
-            return dataclasses.replace(await super()._send(request), usage=Usage(10, 1, cost=1.0, calls=1))
+            return dataclasses.replace(await super().send(request), usage=Usage(10, 1, cost=1.0, calls=1))
 
     def again() -> str:
         return "again"
@@ -457,7 +457,7 @@ async def test_an_experiment_fans_out_and_its_cap_cancels_trials(fleet):
         assert results.spent.cost == 2
         capped = await Experiment(["endless"] * 3, {"r": fleet.client}, lambda *_: 1, max_cost=3, concurrency=2).run()
     assert (capped.stopped_by, capped.remaining) == ("max_cost", 3)
-    logs = [await fleet.events(last.session, "model_call") for last in await fleet.client._store.last_events()]
+    logs = [await fleet.events(last.session, "model_call") for last in await fleet.client.store.last_events()]
     assert capped.spent.cost + 2 == sum(map(len, logs))
 
 

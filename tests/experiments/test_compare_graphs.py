@@ -1,13 +1,14 @@
 """Replays of graphs that nest, ask for approval or bring tools of their own."""
 
 import dataclasses
+import sys
 
 import pytest
 
 from strategraph import Agent
 from strategraph.compression import SlidingWindow, messages_over
 from strategraph.experiments import compare, load_transcripts
-from strategraph.nodes import Approve, CheckHistory, Compress, ExecuteTool, Subgraph
+from strategraph.nodes import Approve, CheckHistory, ExecuteTool, Subgraph
 from strategraph.strategies import (
     coding_agent,
     plan_and_execute,
@@ -16,6 +17,7 @@ from strategraph.strategies import (
     with_memory,
 )
 from strategraph.testing import ScriptedModel, call
+from strategraph.viz import diff
 from tests.support.agents import chain
 from tests.support.recordings import long_run
 
@@ -37,8 +39,9 @@ def test_the_best_code_edits_a_nested_graph_by_its_paths():
     nested = chain(Subgraph(single_run_with_history_compression(compression_strategy=SlidingWindow())))
     names = {"strategy": nested.copy()}
     exec(compare(long_run(), window=4_000, variants=[nested], sweep={"keep_last": [4]}).best_code, names)
-    (path,) = nested.find(Compress)
-    assert names["strategy"]._paths()[path].compression_strategy == SlidingWindow(4)
+    wanted = chain(Subgraph(single_run_with_history_compression(compression_strategy=SlidingWindow(4))))
+    assert diff(nested, wanted).changes
+    assert not diff(names["strategy"], wanted).changes
 
 
 def test_a_lambda_before_a_trigger_is_spelt_as_code():
@@ -101,3 +104,21 @@ def test_a_session_with_only_inner_histories_does_not_spoil_its_store(tmp_path):
     for name, strategy in {"inner": chain(Subgraph(single_run(), history="fresh")), "plain": single_run()}.items():
         Agent(ScriptedModel(["Done."]), strategy=strategy, store=store).run_sync("Go.", session=name)
     assert [each.name for each in load_transcripts(store)] == ["plain"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's folders")
+@pytest.mark.parametrize(
+    ("variables", "folder"),
+    [
+        ({}, ".cache/strategraph"),
+        ({"XDG_CACHE_HOME": "xdg"}, "xdg/strategraph"),
+        ({"XDG_CACHE_HOME": "xdg", "STRATEGRAPH_CACHE": "own"}, "own"),
+    ],
+)
+def test_the_cache_folder(tmp_path, monkeypatch, variables, folder):
+    for name in ("XDG_CACHE_HOME", "STRATEGRAPH_CACHE"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in {"HOME": "", **variables}.items():
+        monkeypatch.setenv(name, str(tmp_path / value))
+    compare(long_run(), window=4_000, variants=["WholeHistory"], retrieval_model=ScriptedModel(lambda _: "A summary."))
+    assert any((tmp_path / folder / "replies").iterdir())

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from strategraph.experiments.report import render_report
-from strategraph.experiments.results import Change, Results, Row
+from strategraph.experiments import Comparison
+from strategraph.experiments.scoring import Change, Row
 from strategraph.viz.page import render_page
 from tests.support.browser import open_page, settle  # noqa: F401
 
@@ -33,7 +33,7 @@ def row(variant, run=None, **figures):
 
 def results_of(variants, runs=("first", "second"), **fields):
     """`variants` maps each name to its figures."""
-    plain = Results(
+    plain = Comparison(
         window=WINDOW,
         results=[row(name, **figures | {"sizes": [], "changes": []}) for name, figures in variants.items()],
         runs=[row(name, run, **figures) for name, figures in variants.items() for run in runs],
@@ -87,13 +87,8 @@ def test_any_text_survives_embedding_and_saving():
     assert "<img" not in html
 
 
-def test_an_asset_of_an_unknown_kind_is_refused():
-    with pytest.raises(ValueError, match=r"logo\.png"):
-        render_page("A page", None, ["logo.png"])
-
-
 def test_the_policy_allows_no_network_and_only_the_pages_own_code():
-    policy = re.search(r'Content-Security-Policy" content="(.*?)"', render_report(comparison()))[1]
+    policy = re.search(r'Content-Security-Policy" content="(.*?)"', comparison().to_html())[1]
     directives = dict(directive.split(" ", 1) for directive in policy.split("; "))
     assert directives["default-src"] == "'none'"
     assert re.fullmatch(r"'sha256-\S+'", directives["script-src"])
@@ -103,7 +98,7 @@ def test_the_policy_allows_no_network_and_only_the_pages_own_code():
 def test_a_text_is_stored_once_however_many_variants_removed_it():
     text = "a long tool output " * 20_000
     one, thirty = (
-        render_report(results_of({f"v{i}": {"changes": [change(11, text)]} for i in range(count)})) for count in (1, 30)
+        results_of({f"v{i}": {"changes": [change(11, text)]} for i in range(count)}).to_html() for count in (1, 30)
     )
     assert thirty.count(text) == 1
     assert len(thirty) < 1.15 * len(one)
@@ -113,7 +108,7 @@ def test_a_text_is_stored_once_however_many_variants_removed_it():
 def test_the_summary_shows_figures_the_best_and_every_note(open_page):
     results = comparison(skipped={"facts": "needs a model"}, repairs={"first": {"orphans": 3}}, warnings=["cut short"])
     results.runs[-1] = replace(results.runs[-1], error="it broke")
-    page = open_page(render_report(results))
+    page = open_page(results.to_html())
 
     assert page.locator("tr.best .badge").all_inner_texts() == ["best", "frontier"]
     assert page.locator("tr.best td").all_inner_texts()[:3] == ["0.60×", "2.0%", "–"]
@@ -134,7 +129,7 @@ def test_the_summary_shows_figures_the_best_and_every_note(open_page):
 
 @pytest.mark.browser
 def test_text_stays_text_everywhere(open_page):
-    page = open_page(render_report(awkward_comparison()))
+    page = open_page(awkward_comparison().to_html())
     page.click(".change > summary")
     page.click(".message:not([open]) > summary")
     page.locator(".size-chart svg[tabindex]").press("ArrowRight")
@@ -149,7 +144,7 @@ def test_text_stays_text_everywhere(open_page):
 
 @pytest.mark.browser
 def test_an_uncompressed_run_does_not_flatten_the_other_lines(open_page):
-    page = open_page(render_report(comparison()))
+    page = open_page(comparison().to_html())
     default_line = ".size-chart .series:last-child .line"
     zoomed = boxes(page, default_line)[0]["height"]
     assert zoomed > 100
@@ -162,7 +157,7 @@ def test_an_uncompressed_run_does_not_flatten_the_other_lines(open_page):
 
 @pytest.mark.browser
 def test_the_chart_works_by_keyboard(open_page):
-    page = open_page(render_report(comparison()))
+    page = open_page(comparison().to_html())
     page.locator(".toggle", has_text="trim").locator("input").press("Space")
     chart = page.locator(".size-chart svg[tabindex]")
     chart.press("End")
@@ -176,7 +171,7 @@ def test_the_chart_works_by_keyboard(open_page):
 def test_a_mark_opens_its_compression_on_the_chosen_run(open_page):
     results = comparison()
     results.runs[5] = replace(results.runs[5], changes=[change(5), change(15, note="only\n\nhere")])
-    page = open_page(render_report(results))
+    page = open_page(results.to_html())
     assert page.locator(".message").count() == 0
 
     page.locator("#sizes").get_by_label("Run", exact=True).select_option("second")
@@ -189,7 +184,7 @@ def test_a_mark_opens_its_compression_on_the_chosen_run(open_page):
 @pytest.mark.browser
 def test_long_lists_and_texts_are_shown_on_demand(open_page):
     changes = [change(turn, note="x" * 50_000 + "end") for turn in range(1, 31)]
-    page = open_page(render_report(results_of({"busy": {"changes": changes}})))
+    page = open_page(results_of({"busy": {"changes": changes}}).to_html())
     assert page.locator(".change").count() == 20
     page.get_by_role("button", name="Show more (10 left)").click()
     assert page.locator(".change").count() == 30
@@ -213,7 +208,7 @@ def test_a_sweep_fits_the_window_and_its_labels_do_not_overlap(open_page, count,
         for i in range(count)
     }
     variants["twin"] = variants["ledger keep=0 threshold=0.4"]
-    page = open_page(render_report(results_of(variants | {"none": {"cost_ratio": 1.0, "overflows": 9}})), width)
+    page = open_page(results_of(variants | {"none": {"cost_ratio": 1.0, "overflows": 9}}).to_html(), width)
 
     labels = boxes(page, "#tradeoff .label")
     assert len(labels) >= page.locator("#tradeoff .chart .point").count()
@@ -226,7 +221,7 @@ def test_a_sweep_fits_the_window_and_its_labels_do_not_overlap(open_page, count,
 
 @pytest.mark.browser
 def test_the_theme_follows_the_system_until_it_is_switched(open_page):
-    light, dark = (open_page(render_report(comparison()), color_scheme=scheme) for scheme in ("light", "dark"))
+    light, dark = (open_page(comparison().to_html(), color_scheme=scheme) for scheme in ("light", "dark"))
     background = "getComputedStyle(document.body).backgroundColor"
     assert light.evaluate(background) != dark.evaluate(background)
     dark.get_by_role("button", name="Light theme").click()
@@ -235,10 +230,10 @@ def test_the_theme_follows_the_system_until_it_is_switched(open_page):
 
 @pytest.mark.browser
 def test_comparisons_with_nothing_to_draw_still_open(open_page):
-    page = open_page(render_report(results_of({}, skipped={"facts": "needs a model"})))
+    page = open_page(results_of({}, skipped={"facts": "needs a model"}).to_html())
     assert "facts: needs a model" in page.inner_text("#notes")
 
     failed = {"turns": 0, "sizes": [], "changes": [], "cost_ratio": float("nan"), "error": "it broke"}
-    page = open_page(render_report(results_of({"broken": failed, "short": {"turns": 1, "sizes": [900]}})))
+    page = open_page(results_of({"broken": failed, "short": {"turns": 1, "sizes": [900]}}).to_html())
     assert page.locator("tbody td").first.inner_text() == "–"
     assert page.locator("#tradeoff .label").all_text_contents() == ["short"]

@@ -4,7 +4,7 @@ import pytest
 
 from strategraph import FINISH, Agent, ConfigurationError, Context, GraphError
 from strategraph.compression import Ledger, SlidingWindow, WholeHistory, messages_over
-from strategraph.nodes import Approve, CheckHistory
+from strategraph.nodes import Approve, CheckHistory, Compress
 from strategraph.strategies import react, single_run, single_run_with_history_compression
 from strategraph.testing import ScriptedModel
 
@@ -28,7 +28,7 @@ def test_an_approval_before_the_tools_or_on_a_condition_is_valid():
 
 def test_too_big_with_nothing_that_measures():
     strategy = single_run_with_history_compression()
-    strategy.replace("check_history", lambda ctx, value: value)
+    strategy.replace("check_history", Compress())
     with pytest.raises(GraphError, match="Add a CheckHistory"):
         strategy.validate()
 

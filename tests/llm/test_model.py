@@ -220,7 +220,7 @@ async def test_a_known_model_has_a_price_and_an_unknown_one_has_none(stream):
 )
 async def test_a_missing_key_or_unknown_model_is_one_sentence_before_any_request(name, message, capsys):
     with pytest.raises(ModelError) as caught:
-        await Model(name)._prepare()
+        await Model(name).prepare()
     assert message in str(caught.value)
     assert capsys.readouterr().out == ""
 

@@ -16,7 +16,9 @@ LOOK = call("read_file", path="a.txt")
 
 
 def written(result):
-    return [e.data["content"] for e in result.events if e.type == "message" and e.data["role"] == "tool"]
+    """Each result as the model was shown it."""
+    records = (event.data for event in result.events if event.type == "message")
+    return [record.get("shown", record["content"]) for record in records if record["role"] == "tool"]
 
 
 def editor(project):

@@ -62,7 +62,7 @@ async def test_an_interrupted_session_is_trimmed_and_runs_no_tool_twice(project)
         ran.append(1)
         return "paid"
 
-    agent = project.agent([call("pay"), "done"], [pay])._changed(max_steps=4)
+    agent = project.agent([call("pay"), "done"], [pay]).replace(max_steps=4)
     with pytest.raises(LimitExceededError):
         await agent.run("go", session="s")
     await project.memory.gc(keep_events=2)

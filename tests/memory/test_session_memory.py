@@ -191,7 +191,7 @@ async def test_a_store_inside_the_project_moves_with_it(tmp_path):
     first = Project(tmp_path / "a", tmp_path / "a/.strategraph/sessions.db")
     (first.root / ".strategraph").mkdir()
     await first.memory.write("fact", "kept", ["src/users.py"])
-    first.memory._store.close()
+    first.memory.store.close()
     shutil.move(tmp_path / "a", tmp_path / "b")
     assert len(await Memory(tmp_path / "b/.strategraph/sessions.db", tmp_path / "b").entries()) == 1
 

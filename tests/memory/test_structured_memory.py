@@ -4,9 +4,7 @@ import pytest
 
 from strategraph import ToolError
 from strategraph.memory import Stores
-from strategraph.memory.happenings import Translator
-from strategraph.memory.projection import stores_of
-from strategraph.memory.reducers import reduce
+from strategraph.memory.reducers import Translator, reduce, stores_in
 from strategraph.strategies import single_run
 from strategraph.testing import call
 from tests.support.agents import events_of, read, text_of
@@ -35,7 +33,7 @@ async def test_seven_stores_as_they_happen_equal_those_rebuilt_from_the_log(proj
     live = []
 
     def watch(ctx, value):
-        live.append(copy.deepcopy(stores_of(ctx._session)))
+        live.append(copy.deepcopy(stores_in(ctx)))
         return value
 
     base = single_run()

@@ -123,4 +123,4 @@ async def test_a_limit_in_one_branch_lets_anothers_tool_finish():
     agent = Agent(ScriptedModel(answer), [work], strategy=chain(Map(single_run())), max_steps=3)
     with pytest.raises(LimitExceededError):
         await agent.run(["slow", "quick"], session="s")
-    assert (await agent._changed(max_steps=None).resume("s")).output == ["worked", "worked"]
+    assert (await agent.replace(max_steps=None).resume("s")).output == ["worked", "worked"]

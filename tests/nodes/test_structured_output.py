@@ -82,7 +82,7 @@ async def test_a_final_tool_ends_the_run_unless_it_fails(make, output, tmp_path)
     agent = Agent(model, [submit, read], strategy=make(), output=output, store=tmp_path / "a.db")
     result = await agent.run("go", session="s")
     assert (result.output, len(model.requests)) == (OSLO, 2)
-    assert (await agent._changed().resume("s")).output == OSLO
+    assert (await agent.replace().resume("s")).output == OSLO
     assert "No such city" in text_of(model.requests[1])
     assert_valid(result.messages)
 

@@ -112,7 +112,7 @@ async def test_a_changed_inner_graph_is_refused_on_resume():
     first = Agent(ScriptedModel([call("read", i=1)]), [read], strategy=chain(asking()))
     await first.run("go", session="s")
     with pytest.raises(SessionError, match="has changed"):
-        await first._changed(strategy=chain(named(single_run(), "inner"))).resume("s", True)
+        await first.replace(strategy=chain(named(single_run(), "inner"))).resume("s", True)
 
 
 async def test_fork_and_rollback_cut_inside_a_shared_subgraph():

@@ -3,7 +3,7 @@ import pytest
 from benchmarks.token_accounting import relative_errors
 from strategraph import Agent, Image, Message
 from strategraph.compression import SlidingWindow
-from strategraph.llm.tokens import message_tokens, text_tokens
+from strategraph.llm.tokens import text_tokens
 from strategraph.log.history import Meter
 from strategraph.strategies import single_run_with_history_compression
 from tests.support.agents import events_of, model_at
@@ -35,7 +35,7 @@ def test_the_estimate_is_near_a_real_tokenizer_in_any_script(text):
 
 
 def test_a_picture_is_not_counted_by_its_bytes():
-    assert message_tokens(Message.user("", Image.from_bytes(bytes(4 * 2**20)))) < 2_000
+    assert Message.user("", Image.from_bytes(bytes(4 * 2**20))).tokens < 2_000
 
 
 def test_a_count_that_cannot_be_true_is_ignored():

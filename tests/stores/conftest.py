@@ -19,7 +19,7 @@ def store(path):
 
 @pytest.fixture(params=["memory", "sqlite", "sqlite-full", pytest.param("postgres", marks=pytest.mark.services)])
 def any_store(request, path):
-    """Each kind of store in turn, for the contract tests."""
+    """Each kind of store in turn, for what they all do."""
     if request.param == "postgres":
         return open_store(request.getfixturevalue("postgres_url"))
     return open_store({"sqlite": path, "sqlite-full": f"sqlite:///{path}?sync=full"}.get(request.param))

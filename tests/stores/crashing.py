@@ -20,7 +20,7 @@ from pathlib import Path
 
 from strategraph import Agent
 from strategraph.llm.messages import ToolCall
-from strategraph.runtime.journal import OUTCOME_UNKNOWN
+from strategraph.log.journal import OUTCOME_UNKNOWN
 from strategraph.stores.sqlite import SQLiteStore
 from strategraph.testing import ScriptedModel
 

@@ -5,7 +5,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from strategraph.log.events import Event
+from strategraph import Event
 
 ROOT = Path(__file__).parents[2]
 _PRELUDE = """
@@ -54,6 +54,18 @@ def contents(folder):
 def outsider(path):
     """A connection such as another program would have."""
     return contextlib.closing(sqlite3.connect(path, isolation_level=None))
+
+
+def on_connect(monkeypatch, prepare):
+    """Hand each new SQLite connection to `prepare` before the store uses it."""
+    connect = sqlite3.connect
+
+    def prepared(*arguments, **options):
+        db = connect(*arguments, **options)
+        prepare(db)
+        return db
+
+    monkeypatch.setattr(sqlite3, "connect", prepared)
 
 
 def child(code, path):

@@ -8,7 +8,7 @@ import pytest
 
 from strategraph.errors import StoreError
 from strategraph.stores.sqlite import SQLiteStore
-from tests.stores.helpers import contents, event, output_of, outsider
+from tests.stores.helpers import contents, event, on_connect, output_of, outsider
 
 EVENTS = [event(seq, {"text": "x" * 500}) for seq in range(1, 41)]
 
@@ -57,6 +57,13 @@ async def test_a_newer_format(store, path):
     await assert_refused(path, "newer format.*Upgrade strategraph")
 
 
+async def test_a_format_older_than_any_release(store, path):
+    await fill(store)
+    with outsider(path) as db:
+        db.execute("PRAGMA user_version = 1")
+    await assert_refused(path, "format 1, which is older than any release.*Choose another path")
+
+
 async def test_a_file_upgraded_while_it_is_open(store, path):
     await store.append("s", 0, [event(1)])
     with outsider(path) as db:
@@ -93,14 +100,15 @@ async def test_a_damaged_event(store, path, change):
         await store.read("s")
 
 
-async def test_a_full_database_takes_the_write_once_there_is_room(store, path):
+async def test_a_full_database_takes_the_write_once_there_is_room(store, path, monkeypatch):
     await fill(store)
     before = contents(path.parent)
-    await store._writer.run(lambda db: db.execute("PRAGMA max_page_count = 1").fetchall())
+    on_connect(monkeypatch, lambda db: db.execute("PRAGMA max_page_count = 1").fetchall())
     more = [event(41), event(42, {"text": "x" * 100_000})]
     with pytest.raises(StoreError, match=r"disk is full.*Free some space"):
         await store.append("s", 40, more, {"value": {}})
     store.close()
+    monkeypatch.undo()
     assert contents(path.parent) == before
     await store.append("s", 40, more)
     assert await store.read("s") == EVENTS + more
@@ -128,7 +136,6 @@ async def test_a_disk_that_refuses_writes(store, path):
 @pytest.mark.slow
 async def test_a_read_only_folder_or_file():
     code = """
-        import pydantic_core
         if os.getuid() == 0:
             os.setuid(65534)
         for name in ("shut/agent.db", "shut/new.db", "shut/more/new.db", "open/agent.db"):

@@ -1,16 +1,16 @@
-"""What every store does."""
+"""Our stores pass the checks that a user's must, and go beyond them."""
 
 import asyncio
 import dataclasses
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from strategraph import Agent
-from strategraph.errors import SessionError
-from strategraph.log.events import Event
-from strategraph.testing import ScriptedModel
-from tests.stores.helpers import event
+from strategraph import Agent, Event, SessionError, StoreError
+from strategraph.stores.opening import open_store
+from strategraph.testing import ScriptedModel, check_store
+from tests.stores.helpers import event, say, snapshot
 
 
 @pytest.fixture
@@ -18,34 +18,19 @@ def store(any_store):
     return any_store
 
 
-async def test_an_unknown_session_is_empty(store):
-    assert (await store.read("s"), await store.read_scratch("s"), await store.last_events()) == ([], {}, [])
+@pytest.mark.parametrize("where", [None, "{}.db", "sqlite:///{}.db?sync=full"])
+async def test_memory_and_sqlite_keep_the_contract(where, tmp_path):
+    numbers = itertools.count()
+    await check_store(lambda: open_store(where and where.format(tmp_path / str(next(numbers)))))
 
 
-async def test_reads_any_stretch_in_order(store):
-    events = [event(seq) for seq in range(1, 1_201)]
-    await store.append("s", 0, events[:700])
-    await store.append("other", 0, [event(1, session="other")])
-    await store.append("s", 700, events[700:])
-    assert await store.read("s") == events
-    for after, limit in [(0, 0), (0, 1), (3, 500), (3, 1_001), (1_199, 5), (1_200, 1), (9_999, 1)]:
-        assert await store.read("s", after, limit) == events[after : after + limit]
+@pytest.mark.services
+async def test_postgres_keeps_the_contract(postgres, postgres_url):
+    def emptied():
+        postgres.execute("DROP SCHEMA IF EXISTS strategraph CASCADE", postgres_url)
+        return open_store(postgres_url)
 
-
-@pytest.mark.parametrize("expected", [0, 2])
-async def test_a_stale_writer_changes_nothing(store, expected):
-    await store.append("s", 0, [event(1)], {"value": {"v": 1}})
-    with pytest.raises(SessionError, match="Another writer"):
-        await store.append("s", expected, [event(expected + 1)], {"value": None, "new": {}})
-    assert (await store.read("s"), await store.read_scratch("s")) == ([event(1)], {"value": {"v": 1}})
-
-
-async def test_scratch_is_set_replaced_and_cleared(store):
-    await store.append("s", 0, [], {"a": {"v": 1}, "b": {}, "c": {"v": 3}})
-    assert await store.last_events() == []
-    await store.append("s", 0, [event(1)], {"a": {"v": 2}, "c": None, "never set": None})
-    assert await store.read_scratch("s") == {"a": {"v": 2}, "b": {}}
-    assert await store.read_scratch("other") == {}
+    await check_store(emptied)
 
 
 @pytest.mark.parametrize("text", ["a\0b", "\ud800 and \\\udfff", 'é😀","\\u0041\n', ""])
@@ -57,46 +42,30 @@ async def test_awkward_values_come_back(store, text):
     assert await store.read_scratch(text) == {text: data}
 
 
-async def test_last_events_are_most_recent_first(store):
-    for name, time in [("a", 2.5), ("b", 3.5), ("c", 1.5)]:
-        await store.append(name, 0, [event(1, session=name, time=9.0), event(2, session=name, time=time)])
-    assert [(last.session, last.seq) for last in await store.last_events()] == [("b", 2), ("a", 2), ("c", 2)]
+async def test_any_text_can_name_an_owner_or_an_entry(store):
+    odd = 'é\0"\ud800'
+    await say(store, owner=odd)
+    await store.change_entries(odd, {odd: {odd: odd}})
+    assert (await store.owners(), await store.entry_owners()) == ({"s": odd}, [odd])
+    assert await store.read_entries(odd) == {odd: {odd: odd}}
 
 
-async def test_a_claim_excludes_others_until_it_ends(store):
-    async with store.claim("s"), store.claim("S"):
-        for _ in range(2):  # A refusal must not release the holder's claim.
-            with pytest.raises(SessionError, match="busy"):
-                await store.delete("s")
-    with pytest.raises(KeyError):
-        async with store.claim("s"):
-            raise KeyError
+async def test_a_refusal_says_why(store):
+    await say(store, "one", "two", "three", "four")
+    await store.trim("s", 4, snapshot(2))
+    for error, message, arguments in [
+        (SessionError, "Another writer", (3, snapshot(3))),
+        (StoreError, "runs from 2 to 4", (4, snapshot(1))),
+        (StoreError, "runs from 2 to 4", (4, snapshot(5))),
+        (StoreError, "Give a snapshot", (4, event(3))),
+        (StoreError, "cannot be stored", (4, snapshot(3, value=object()))),
+    ]:
+        with pytest.raises(error, match=message):
+            await store.trim("s", *arguments)
+    assert [hit.seq for hit in await store.search("three", [""])] == [3]
     async with store.claim("s"):
-        await store.append("s", 0, [event(1)])
-    assert await store.read("s") == [event(1)]
-
-
-async def test_delete_removes_one_session_and_frees_its_name(store):
-    for name in ("other", "s"):
-        await store.append(name, 0, [event(1, session=name)], {"value": {}})
-    await store.delete("s")
-    await store.delete("never there")
-    assert await store.last_events() == [event(1, session="other")]
-    await store.append("s", 0, [event(1, {"new": True})])
-    assert (await store.read("s"), await store.read_scratch("s")) == ([event(1, {"new": True})], {})
-
-
-async def test_a_cancelled_write_never_lands_later(store):
-    for turns in range(12):
-        before = len(await store.read("s"))
-        task = asyncio.create_task(store.append("s", before, [event(before + 1, {"text": "x" * 100_000})]))
-        for _ in range(turns):
-            await asyncio.sleep(0)
-        task.cancel()
-        await asyncio.wait([task])
-        settled = len(await store.read("s"))
-        await store.append("s", settled, [event(settled + 1)])
-        assert settled in (before, before + 1)
+        with pytest.raises(SessionError, match="busy"):
+            await store.delete("s")
 
 
 def test_one_writer_wins_each_place_among_threads_and_loops(store):

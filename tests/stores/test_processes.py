@@ -41,11 +41,28 @@ async def test_a_claim_dies_with_its_process_though_its_children_live(store, pat
     assert not [name for name in os.listdir(path.parent) if "lock" in name]
 
 
+@pytest.mark.slow
+async def test_a_forked_child_that_leaves_a_claim_does_not_end_it(store, path):
+    code = """
+        async def main():
+            async with SQLiteStore(path).claim("s"):
+                if os.fork():
+                    os.wait()
+                    print("held", flush=True)
+                    sys.stdin.read()
+            os._exit(0)
+        asyncio.run(main())
+    """
+    with child(code, path) as holder:
+        assert holder.stdout.readline() == "held\n"
+        with pytest.raises(SessionError, match="busy"):
+            await store.delete("s")
+
+
 @pytest.mark.parametrize("rounds", [1, pytest.param(10, marks=pytest.mark.slow)])
 @pytest.mark.slow
 def test_processes_race_to_create_the_file_and_to_claim_a_session(path, rounds):
     code = f"""
-        import pydantic_core
         async def count(store, name):
             done = 0
             while done < 5:

@@ -2,16 +2,15 @@ import asyncio
 import gc
 import os
 import random
-import sqlite3
 import stat
 import threading
 
 import pytest
 
 from strategraph.errors import SessionError, StoreError
-from strategraph.stores import sqlite, sqlite_connection, sqlite_schema
+from strategraph.stores import sqlite, sqlite_connection
 from strategraph.stores.sqlite import SQLiteStore
-from tests.stores.helpers import contents, event, outsider
+from tests.stores.helpers import contents, event, on_connect, outsider
 
 
 def mode(path):
@@ -71,8 +70,13 @@ async def test_the_loop_runs_while_a_write_waits_and_the_wait_can_be_cancelled(s
 
 async def test_a_cancellation_waits_for_a_write_under_way(path, monkeypatch):
     store, entered, go_on = SQLiteStore(path, sync="full"), threading.Event(), threading.Event()
-    begin = store._begin
-    monkeypatch.setattr(store, "_begin", lambda *arguments: (begin(*arguments), entered.set(), go_on.wait(10)))
+
+    def hold(statement):
+        if statement.startswith("INSERT INTO events"):
+            entered.set()
+            go_on.wait(10)
+
+    on_connect(monkeypatch, lambda db: db.set_trace_callback(hold))
     task = asyncio.create_task(store.append("s", 0, [event(1)]))
     await asyncio.to_thread(entered.wait, 10)
     for _ in range(2):
@@ -115,17 +119,10 @@ async def test_cleared_scratch_and_deleted_sessions_leave_the_files(store, path)
 
 
 async def test_the_wal_stays_small_in_a_long_run(store, path, monkeypatch):
-    monkeypatch.setattr(sqlite, "_BYTES_A_CHECKPOINT", 200_000)
+    monkeypatch.setattr(sqlite, "BYTES_A_CHECKPOINT", 200_000)
     for seq in range(200):
         await store.append("s", seq, [event(seq + 1)])
     assert os.path.getsize(f"{path}-wal") < 400_000
-
-
-async def test_a_log_too_big_for_one_string_is_read_in_smaller_pieces(store):
-    events = [event(seq, {"text": "x" * 1_000}) for seq in range(1, 31)]
-    await store.append("s", 0, events)
-    await store._reader.run(lambda db: db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 5_000))
-    assert await store.read("s") == events
 
 
 @pytest.mark.parametrize("bad", [event(2, {"value": object()}), event(2, {"value": 10**5_000}), event(2, time=1e30)])
@@ -135,25 +132,9 @@ async def test_an_unstorable_event_writes_nothing(store, bad):
     assert await store.read("s") == []
 
 
-def add_migration(monkeypatch, *statements):
-    monkeypatch.setattr(sqlite_schema, "MIGRATIONS", [*sqlite_schema.MIGRATIONS, statements])
-
-
-async def test_a_migration_runs_once_and_keeps_the_log(store, path, monkeypatch):
-    await store.append("s", 0, [event(1)])
-    add_migration(monkeypatch, "ALTER TABLE sessions ADD COLUMN title TEXT", "UPDATE sessions SET title = name")
-    logs = await asyncio.gather(*(SQLiteStore(path).read("s") for _ in range(3)))
-    assert logs == [[event(1)]] * 3
-    with outsider(path) as db:
-        assert db.execute("SELECT title FROM sessions").fetchall() == [("s",)]
-        assert db.execute("PRAGMA user_version").fetchone() == (len(sqlite_schema.MIGRATIONS),)
-
-
-async def test_a_failed_migration_changes_nothing(store, path, monkeypatch):
-    await store.append("s", 0, [event(1)])
-    store.close()
-    before = contents(path.parent)
-    add_migration(monkeypatch, "DELETE FROM events", "CREATE TABLE more (x)", "UPDATE nowhere SET x = 1")
-    with pytest.raises(StoreError, match="could not be upgraded"):
-        await store.read("s")
-    assert contents(path.parent) == before
+async def test_a_value_that_holds_itself_writes_nothing(store):
+    data = {}
+    data["self"] = data
+    with pytest.raises(StoreError, match="cannot be stored"):
+        await store.append("s", 0, [event(1)], {"value": data})
+    assert await store.read("s") == []

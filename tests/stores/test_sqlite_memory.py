@@ -6,9 +6,9 @@ import random
 import pytest
 
 from strategraph.errors import StoreError
-from strategraph.stores import fts, sqlite_search
+from strategraph.stores import fts, sqlite
 from strategraph.stores.memory import MemoryStore
-from tests.stores.helpers import contents, event, found, outsider, say, snapshot
+from tests.stores.helpers import contents, event, found, on_connect, outsider, say, snapshot
 
 
 def readable(path, text):
@@ -78,21 +78,21 @@ async def test_a_deleted_entry_leaves_the_file(store, path):
 
 
 async def test_indexing_lets_other_writers_in(store, path, monkeypatch):
-    monkeypatch.setattr(sqlite_search, "_EVENTS_A_STEP", 2)
-    steps, catch_up = [], sqlite_search.catch_up
+    monkeypatch.setattr(sqlite, "EVENTS_A_STEP", 2)
+    statements = []
+    on_connect(monkeypatch, lambda db: db.set_trace_callback(statements.append))
 
-    def step(db):
-        steps.append(db.execute("SELECT count(*) FROM sessions").fetchone()[0])
-        return catch_up(db)
+    def steps():
+        return sum(statement.startswith("UPDATE search_progress") for statement in statements)
 
-    monkeypatch.setattr(sqlite_search, "catch_up", step)
-    await say(store, *["word"] * 9)
-    search = asyncio.create_task(found(store, "word"))
-    while not steps:
+    await say(store, *["word"] * 19)
+    search = asyncio.create_task(found(store, "word", limit=99))
+    while not steps():
         await asyncio.sleep(0.001)
     await store.append("other", 0, [event(1)])
-    assert len(await search) == 9
-    assert (steps[0], steps[-1]) == (1, 2)
+    steps_so_far = steps()
+    assert len(await search) == 19
+    assert steps_so_far < steps()
 
 
 async def test_without_fts5_only_search_fails_and_the_index_recovers(store, monkeypatch):

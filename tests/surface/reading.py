@@ -19,8 +19,8 @@ MODULES = ["strategraph", *(f"strategraph.{name}" for name in _INNER.split())]
 HANDED_OUT = [
     "strategraph.experiments.live.results.Summary",
     "strategraph.experiments.live.results.Trial",
-    "strategraph.experiments.results.Change",
-    "strategraph.experiments.results.Row",
+    "strategraph.experiments.scoring.Change",
+    "strategraph.experiments.scoring.Row",
     "strategraph.memory.lifecycle.Tidying",
 ]
 NOT_CONSTRUCTED = {"Comparison", "CompressionContext", "Compressor", "Context", "Entry", "ExperimentResults"}
@@ -32,12 +32,11 @@ NOT_CONSTRUCTED |= {
     "Edge",
     "Rollback",
     "RunStream",
-    "Store",
     "Tool",
     "Trigger",
 }
 _FOR_OUR_CI = {"browser-test", "lint"}
-ONLY = {"Store": {"read", "last_events", "delete"}, "Trigger": {"label"}}
+ONLY = {"Trigger": {"label"}}
 
 
 def public_objects():

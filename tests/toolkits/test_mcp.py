@@ -10,8 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from strategraph import Agent
-from strategraph.errors import ConfigurationError
+from strategraph import Agent, ConfigurationError
 from strategraph.nodes import Approve
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
@@ -252,7 +251,7 @@ async def test_a_server_that_dies_is_started_again(tmp_path):
         assert first.content != second.content == same.content
 
         os.kill(int(second.content), signal.SIGKILL)
-        await until(lambda: not server._connections[-1].is_usable())
+        await until(lambda: not server._connections[-1].is_usable())  # noqa: SLF001
         [third] = await answers(server, call("t_pid"))
         assert is_running(third.content)
     assert not is_running(third.content)
@@ -261,7 +260,7 @@ async def test_a_server_that_dies_is_started_again(tmp_path):
 
 async def test_a_call_that_times_out_leaves_the_server_usable(server, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(server._connections[-1], "_timeout", 0.1)
+        patch.setattr(server._connections[-1], "_timeout", 0.1)  # noqa: SLF001
         assert "did not answer in 0.1 seconds" in (await answers(server, call("hang")))[0].content
     assert not (await answers(server, call("pid")))[0].is_error
 

@@ -12,7 +12,7 @@ from rich.cells import cell_len
 
 from strategraph import FINISH, START, Agent, ConfigurationError, Strategy
 from strategraph.compression import Concept, RetrieveFactsFromHistory, SlidingWindow, tokens_over
-from strategraph.nodes import CallLLM, CheckHistory, Compress
+from strategraph.nodes import CallLLM, CheckHistory, Compress, Parallel, Subgraph
 from strategraph.strategies import single_run, single_run_with_history_compression
 from strategraph.viz import diff, draw
 from tests.support.agents import ROOT, chain
@@ -128,15 +128,37 @@ def test_an_invalid_graph_is_drawn_with_its_problems_marked(format):
 def test_without_the_extra_text_formats_and_notebooks_work_and_pictures_name_it(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     draw(single_run, tmp_path / "a.dot")
-    assert list(single_run()._repr_mimebundle_()) == ["text/plain"]
+    assert list(draw(single_run)._repr_mimebundle_()) == ["text/plain"]
     with pytest.raises(ConfigurationError, match=r"\[viz\]"):
         draw(single_run, tmp_path / "a.svg")
     assert [path.name for path in tmp_path.iterdir()] == ["a.dot"]
 
 
-def test_a_strategy_shows_itself_in_a_notebook():
+def test_a_picture_shows_itself_in_a_notebook():
     pytest.importorskip("pygraphviz")
-    assert "MODEL call_llm" in texts_by_id(single_run()._repr_mimebundle_(include=None)["image/svg+xml"]).values()
+    assert "MODEL call_llm" in texts_by_id(draw(single_run)._repr_mimebundle_(include=None)["image/svg+xml"]).values()
+
+
+@pytest.mark.parametrize(
+    ("around", "place", "marked"),
+    [
+        (lambda inner: inner, "single_run", "~ start"),
+        (lambda inner: chain(Subgraph(inner)), "single_run", "~ single_run"),
+        (lambda inner: chain(Parallel(inner, passing)), "parallel[0]", "~ parallel"),
+    ],
+)
+def test_other_instructions_are_one_change_and_are_not_shown(around, place, marked):
+    def graph(instructions):
+        inner = single_run()
+        inner.instructions = instructions
+        return around(inner)
+
+    assert diff(graph("Be brief."), graph("Be brief.")).changes == ()
+    picture = diff(graph("Be brief."), graph("Be thorough."))
+    assert picture.changes == (f"replaced instructions of {place}",)
+    for drawn in map(picture.render, ("txt", "mmd", "dot")):
+        assert marked in drawn.replace("#126;", "~")
+        assert "thorough" not in drawn
 
 
 def test_diff_lists_and_marks_what_was_added_removed_replaced_and_reordered():

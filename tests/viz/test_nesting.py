@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,11 +11,9 @@ import pytest
 
 from strategraph import Agent, NodeError, Strategy
 from strategraph.nodes import Approve, CallLLM, Map, Parallel, Subgraph
-from strategraph.stores.memory import MemoryStore
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
-from strategraph.viz import diff, draw, graphviz, trace
-from strategraph.viz.trace_steps import trace_data
+from strategraph.viz import diff, draw, trace
 from tests.support.agents import chain, read
 from tests.support.browser import open_page  # noqa: F401
 from tests.support.remembering import Project
@@ -94,9 +93,10 @@ async def test_steps_nest_and_each_has_the_request_that_its_model_got():
     assert [name[:6] for name in names if name.startswith("map[")] == ["map[0]"] * 3 + ["map[1]"] * 3
 
 
-async def test_a_nested_log_cut_anywhere_is_an_unfinished_run():
+async def test_a_nested_log_cut_anywhere_is_an_unfinished_run(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)  # Drawing each page would be slow.
     events = (await busy()[0].run("Go.")).events
-    assert {trace_data(events[:n])["runs"][-1]["status"] for n in range(1, len(events))} == {"unfinished"}
+    assert {data_of(events[:n])["runs"][-1]["status"] for n in range(1, len(events))} == {"unfinished"}
 
 
 async def test_a_scope_pauses_and_goes_on():
@@ -140,7 +140,8 @@ async def test_branches_do_not_repeat_the_history_that_they_copy():
 @pytest.mark.browser
 @pytest.mark.parametrize("drawn", [True, False])
 def test_the_page_follows_nested_steps(open_page, monkeypatch, drawn):
-    monkeypatch.setattr(graphviz, "is_installed", lambda: drawn)
+    if not drawn:
+        monkeypatch.setitem(sys.modules, "pygraphviz", None)
     result = busy()[0].run_sync("Go.")
     page = open_page(trace(result))
     seen = []
@@ -169,7 +170,7 @@ def test_the_page_follows_nested_steps(open_page, monkeypatch, drawn):
 @pytest.mark.browser
 def test_a_memory_run_opens_whole_and_trimmed_inside_a_scope(open_page, tmp_path):
     async def pages():
-        project = Project(tmp_path, MemoryStore())
+        project = Project(tmp_path, Agent(ScriptedModel([])).store)
         plan = call("update_plan", tasks=[{"title": "read", "status": "done"}])
         agent = project.agent([plan, *(call("read", i=i) for i in range(5)), "done"], [read])
         nested = Agent(agent.model, [read], strategy=chain(agent.strategy), store=agent.store)

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+import sys
 
 import pytest
 
@@ -13,7 +14,6 @@ from strategraph.nodes import ExecuteTool
 from strategraph.strategies import single_run, single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import trace
-from strategraph.viz.trace_steps import trace_data
 from tests.support.agents import chain, page, read
 
 
@@ -150,9 +150,10 @@ async def test_a_failed_run_and_its_resumption():
     assert (data["runs"][0]["status"], data["steps"][-1]["output"]) == ("finished", {"ok": True})
 
 
-async def test_a_log_cut_anywhere_is_an_unfinished_run():
+async def test_a_log_cut_anywhere_is_an_unfinished_run(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)  # Drawing each page would be slow.
     events = (await Agent(reading(1), [read]).run("Read.")).events
-    assert {trace_data(events[:n])["steps"][-1].get("status") for n in range(1, len(events))} == {"unfinished"}
+    assert {data_of(events[:n])["steps"][-1].get("status") for n in range(1, len(events))} == {"unfinished"}
 
 
 async def test_a_pause_and_unknown_events_after_it_are_kept():

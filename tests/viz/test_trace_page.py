@@ -1,7 +1,10 @@
 """The trace in headless Chromium."""
 
+import asyncio
 import dataclasses
 import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,7 +12,7 @@ from strategraph import Agent, ContextOverflowError, Image, Message, ModelError
 from strategraph.compression import WholeHistory
 from strategraph.strategies import single_run, single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
-from strategraph.viz import graphviz, trace
+from strategraph.viz import trace
 from tests.support.agents import chain, read
 from tests.support.agents import page as page_text
 from tests.support.browser import open_page, settle  # noqa: F401
@@ -185,7 +188,9 @@ def test_a_troubled_session_opens_where_it_stopped_and_follows_the_graph(open_pa
         return value
 
     agent.resume_sync("s")
-    events = list(Agent(agent.model, strategy=chain(other), store=agent.store).run_sync("Next.", session="s")._log)
+    Agent(agent.model, strategy=chain(other), store=agent.store).run_sync("Next.", session="s")
+    with ThreadPoolExecutor() as pool:  # Playwright's loop is running in this thread.
+        events = pool.submit(asyncio.run, agent.store.read("s")).result()
     page = open_page(trace(events[:-2]))
     assert "no end in the log" in page.inner_text("#detail")
     assert "other" in page.text_content(".node.current")
@@ -207,7 +212,7 @@ def test_a_paused_run_shows_its_question_and_later_the_answer(open_page):
 
 
 def test_without_graphviz_the_nodes_are_a_list(long_run, open_page, monkeypatch):
-    monkeypatch.setattr(graphviz, "is_installed", lambda: False)
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
     page = open_page(trace(long_run))
     page.locator(".node-list button", has_text="execute_tool").click()
     assert page.inner_text(".node-list [aria-current=true]").split() == ["execute_tool", "1/16"]

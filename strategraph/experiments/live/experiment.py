@@ -1,26 +1,26 @@
 """Experiment: which trials to run, in what order, and how many at once."""
 
 import asyncio
+import contextlib
 import dataclasses
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from strategraph._callables import AnyCallable, accepts
 from strategraph._checks import check_count, check_positive
 from strategraph._threads import gather, run_blocking
 from strategraph.agent import Agent
 from strategraph.errors import ConfigurationError
-from strategraph.experiments.live.cap import Cap
-from strategraph.experiments.live.experiment_results import ExperimentResults
-from strategraph.experiments.live.makers import Variant, read_variants
-from strategraph.experiments.live.progress import progress_bar
-from strategraph.experiments.live.record import Record
-from strategraph.experiments.live.results import Trial, summarize
-from strategraph.experiments.live.tasks import Task, read_tasks
-from strategraph.experiments.live.trial import Scorer, run_trial
+from strategraph.experiments.live.record import Cap, Record, Task, read_tasks
+from strategraph.experiments.live.results import ExperimentResults, Trial, summarize
+from strategraph.experiments.live.trial import Scorer, Variant, read_variants, run_trial
 
 _Slot = tuple[Task, str, int]
 
@@ -61,7 +61,7 @@ class Experiment:
             raise ConfigurationError(f"score takes a function of (task, result), not {score!r:.80}.")
         if not isinstance(record, str | os.PathLike | None):
             raise ConfigurationError(f"record= takes the path of a file, not {record!r:.80}.")
-        self._makers = read_variants(variants, agent)
+        self._factories = read_variants(variants, agent)
         self._score = score
         self._concurrency = concurrency
         self._caps = max_cost, max_tokens
@@ -70,7 +70,7 @@ class Experiment:
         self._running = threading.Lock()
         # Variants change fastest, so that wherever this is cut short they have met the same tasks.
         read = read_tasks(tasks)
-        self._slots = [(task, name, n) for n in range(1, repeats + 1) for task in read for name in self._makers]
+        self._slots = [(task, name, n) for n in range(1, repeats + 1) for task in read for name in self._factories]
 
     async def run(self, *, retry_errors: bool = False) -> ExperimentResults:
         """Run the trials that are not finished yet; with `retry_errors`, also those that ended in an error."""
@@ -90,14 +90,14 @@ class Experiment:
         cap = Cap(self._record, *self._caps)
         due = [slot for slot in self._slots if not (trial := self._finished(slot)) or (retry_errors and trial.error)]
         queue = iter(due)
-        with progress_bar(len(self._slots) - len(due), len(self._slots)) as advance:
+        with _progress_bar(len(self._slots) - len(due), len(self._slots)) as advance:
             ran = sum(await gather(self._work(queue, cap, advance) for _ in range(min(self._concurrency, len(due)))))
         cap.check_counted()
         trials = [
             dataclasses.replace(trial, task=slot[0].name) for slot in self._slots if (trial := self._finished(slot))
         ]
         return ExperimentResults(
-            variants={name: summarize([t for t in trials if t.variant == name]) for name in self._makers},
+            variants={name: summarize([t for t in trials if t.variant == name]) for name in self._factories},
             trials=trials,
             spent=self._record.spent,
             reused=len(trials) - ran,
@@ -112,7 +112,7 @@ class Experiment:
             await asyncio.sleep(0)  # Or trials that fail at once could never be cancelled.
             if cap.reached():
                 break
-            if trial := await run_trial(task, variant, repeat, self._makers[variant], self._score, cap):
+            if trial := await run_trial(task, variant, repeat, self._factories[variant], self._score, cap):
                 self._record.add_trial(task.id, trial)
                 finished += 1
                 advance()
@@ -121,3 +121,15 @@ class Experiment:
     def _finished(self, slot: _Slot) -> Trial | None:
         task, variant, repeat = slot
         return self._record.trials.get((task.id, variant, repeat))
+
+
+@contextlib.contextmanager
+def _progress_bar(done: int, total: int) -> Iterator[Callable[[], None]]:
+    """Gives the function to call after each trial. It draws only if standard error is a terminal."""
+    if done == total or not (sys.stderr and sys.stderr.isatty()):
+        yield lambda: None
+        return
+    columns = "Trials", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        bar = progress.add_task("", total=total, completed=done)
+        yield lambda: progress.advance(bar)

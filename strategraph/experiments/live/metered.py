@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from strategraph.agent import Agent
+from strategraph.agent import Agent, runner_of
 from strategraph.errors import LimitExceededError
-from strategraph.experiments.live.cap import Cap
+from strategraph.experiments.live.record import Cap
 from strategraph.log.events import Event, EventType
 from strategraph.log.store import Scratch
 from strategraph.runtime.result import RunResult
@@ -29,10 +29,9 @@ class MeteredRun(MemoryStore):
         """The cap refused a call. Whatever the run made of that, it is not a fair trial."""
 
     async def run(self, agent: Agent, task: Any) -> RunResult:
-        limits = dataclasses.replace(agent._runner.limits, before_model_call=self.check_cap)
-        return await Runner(agent._runner.plan, self, limits, agent._runner.observers).start(
-            task, None, deps=agent._deps
-        )
+        own = runner_of(agent)
+        limits = dataclasses.replace(own.limits, before_model_call=self.check_cap)
+        return await Runner(own.plan, self, limits, own.observers, own.deps).start(task, None)
 
     async def append(
         self, session: str, expected_seq: int, events: Sequence[Event], scratch: Scratch | None = None

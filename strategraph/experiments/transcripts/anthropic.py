@@ -1,15 +1,29 @@
-"""Anthropic Messages: calls, results and thinking are blocks of a message's content."""
+"""Anthropic Messages, where calls, results and thinking are blocks of a message's content; and Claude Code's logs."""
 
 from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 from strategraph.experiments.transcripts import openai_chat
-from strategraph.experiments.transcripts.content import STRUCTURAL_BLOCKS, read_output
-from strategraph.experiments.transcripts.fields import Entry, Json, as_text, identifier, optional, peek, required
-from strategraph.experiments.transcripts.problems import at
-from strategraph.experiments.transcripts.raw_run import RawRun, with_reasoning
+from strategraph.experiments.transcripts.parsing import (
+    STRUCTURAL_BLOCKS,
+    Entry,
+    Json,
+    RawRun,
+    as_text,
+    at,
+    expect,
+    identifier,
+    joined,
+    optional,
+    peek,
+    read_output,
+    required,
+    with_reasoning,
+)
 from strategraph.llm.messages import Message, ToolCall
+
+_SPEAKERS = ("user", "assistant")
 
 
 def has_blocks(value: object) -> bool:
@@ -21,11 +35,51 @@ def read(entries: list[Entry], holder: Json) -> RawRun:
     for place, value in entries:
         if peek(value, "role") != "exit":
             with at(place):
-                run.messages += read_messages(value, run.repairs)
+                run.messages += _read_messages(value, run.repairs)
     return run
 
 
-def read_messages(value: object, repairs: Counter[str]) -> list[Message]:
+def is_claude_code_line(value: Any) -> bool:
+    return peek(value, "type") in _SPEAKERS and isinstance(value.get("message"), dict)
+
+
+def read_claude_code(entries: list[Entry], holder: Json) -> RawRun:
+    """JSON Lines of such messages, one block a line, among lines of bookkeeping."""
+    run = RawRun("claude-code")
+    # A sub-agent's own file has nothing else, and is then the run.
+    has_main = any(is_claude_code_line(value) and not _is_sidechain(value) for _, value in entries)
+    turns: list[list[Message]] = []
+    reply: list[Message] = []
+    reply_id, seen = "", set()
+    for place, value in entries:
+        with at(place):
+            line = expect(value, dict, "a line")
+            # A line of an unknown type still counts if it holds a message, so that no turn is lost unnoticed.
+            speaks = required(line, "type", str) in _SPEAKERS or peek(line, "message", "role") in _SPEAKERS
+            if not speaks or (has_main and _is_sidechain(line)):
+                continue
+            uuid = identifier(line, "uuid")
+            if reason := _reason_to_drop(line, uuid in seen):
+                run.repairs[reason] += 1
+                continue
+            if uuid:
+                seen.add(uuid)
+            body = {"role": line["type"], **required(line, "message", dict)}
+            message_id = identifier(body, "id")
+            for message in _read_messages(body, run.repairs):
+                if message.role != "assistant":
+                    turns.append([message])
+                elif message_id and message_id == reply_id:
+                    # Results may come between a reply's lines: tools start while it is still being written.
+                    reply.append(message)
+                else:
+                    reply, reply_id = [message], message_id
+                    turns.append(reply)
+    run.messages = [joined(parts) for parts in turns]
+    return run
+
+
+def _read_messages(value: object, repairs: Counter[str]) -> list[Message]:
     """The message, after one more for each result that it holds."""
     message = openai_chat.read_message(value, repairs)
     calls, results, thinking = [], [], []
@@ -54,3 +108,15 @@ def read_messages(value: object, repairs: Counter[str]) -> list[Message]:
 def _blocks(value: object) -> list[Any]:
     content = peek(value, "content")
     return content if isinstance(content, list) else [content] if isinstance(content, dict) else []
+
+
+def _is_sidechain(line: Json) -> bool:
+    return bool(line.get("isSidechain") or line.get("parent_tool_use_id"))
+
+
+def _reason_to_drop(line: Json, seen: bool) -> str | None:
+    if seen:
+        return "repeated line dropped"
+    if line.get("isCompactSummary"):
+        return "compaction summary dropped"
+    return "API error dropped" if line.get("isApiErrorMessage") else None

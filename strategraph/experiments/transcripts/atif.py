@@ -3,21 +3,24 @@
 from collections import Counter
 from typing import Any
 
-from strategraph.experiments.transcripts.content import read_content, read_output
-from strategraph.experiments.transcripts.fields import (
+from strategraph.experiments.transcripts.parsing import (
     Entry,
     Json,
+    Problem,
+    RawRun,
     as_text,
+    at,
     expect,
     identifier,
     numbered,
     optional,
     peek,
     quoted,
+    read_content,
+    read_output,
     required,
+    with_reasoning,
 )
-from strategraph.experiments.transcripts.problems import Problem, at
-from strategraph.experiments.transcripts.raw_run import RawRun, with_reasoning
 from strategraph.llm.messages import Message, Role, ToolCall
 
 _ROLES: dict[str, Role] = {"system": "system", "user": "user", "agent": "assistant"}

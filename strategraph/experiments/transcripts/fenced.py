@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from strategraph.experiments.transcripts.fields import as_text
-from strategraph.experiments.transcripts.raw_run import RawRun
+from strategraph.experiments.transcripts import openai_chat
+from strategraph.experiments.transcripts.parsing import Entry, Json, RawRun, as_text, at, expect, optional
 from strategraph.llm.messages import Message, ToolCall
 
 _SHELLS = ("bash", "sh", "shell", "mswea_bash_command")
@@ -44,20 +44,48 @@ def convert(run: RawRun, declared: bool) -> None:
         # Most agents refuse a reply with several commands, and say so in place of the output.
         if len(fences) == 1 or n in outputs:
             reply = replace(messages[n], content=_without(messages[n].content, fences))
-            messages[n] = as_call(reply, "\n".join(fence.body for fence in fences), n)
+            messages[n] = _as_call(reply, "\n".join(fence.body for fence in fences), n)
             if n in answers:
-                messages[n + 1] = as_result(answers[n], messages[n])
+                messages[n + 1] = _as_result(answers[n], messages[n])
 
 
-def as_call(reply: Message, command: str, position: int) -> Message:
+def is_swe_agent_entry(value: Any) -> bool:
+    return openai_chat.is_message(value) and ("tool_call_ids" in value or ("agent" in value and "action" in value))
+
+
+def read_swe_agent(entries: list[Entry], holder: Json) -> RawRun:
+    """A .traj file: chat under `history`, with its own keys for commands and call ids."""
+    run = openai_chat.start("swe-agent", holder)
+    commanded = None
+    for place, value in entries:
+        with at(place):
+            record = expect(value, dict, "a message")
+            if record.get("is_demo"):
+                # It was in the prompt, but none of its commands ran.
+                record = {"role": "user", "content": record.get("content")}
+            if ids := optional(record, "tool_call_ids", list):
+                record = {**record, "tool_call_id": ids[0]}
+            message = openai_chat.read_message(record, run.repairs)
+            if commanded and message.role == "user":
+                message = _as_result(message, commanded)
+            commanded = None
+            action = optional(record, "action", str).strip()
+            if message.role == "assistant" and action and not message.tool_calls:
+                message = replace(message, content=_without_command(message.content, action))
+                message = commanded = _as_call(message, action, len(run.messages))
+            run.messages.append(message)
+    return run
+
+
+def _as_call(reply: Message, command: str, position: int) -> Message:
     return replace(reply, tool_calls=(ToolCall(f"call_{position}", "bash", as_text({"command": command})),))
 
 
-def as_result(answer: Message, reply: Message) -> Message:
+def _as_result(answer: Message, reply: Message) -> Message:
     return Message("tool", answer.content, tool_call_id=reply.tool_calls[0].id, images=answer.images)
 
 
-def without_command(text: str, command: str) -> str:
+def _without_command(text: str, command: str) -> str:
     return _without(text, [fence for fence in _fences(text) if fence.body.strip() == command][-1:])
 
 

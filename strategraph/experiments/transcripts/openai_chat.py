@@ -4,21 +4,26 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any, get_args
 
-from strategraph.experiments.transcripts.content import read_content, read_output
-from strategraph.experiments.transcripts.fields import (
+from strategraph.experiments.transcripts.parsing import (
+    REASONING_KEYS,
+    RECORDED,
     Entry,
     Json,
+    Problem,
+    RawRun,
     as_text,
+    at,
     expect,
     identifier,
     numbered,
     optional,
     peek,
     quoted,
+    read_content,
+    read_output,
     required,
+    with_reasoning,
 )
-from strategraph.experiments.transcripts.problems import Problem, at
-from strategraph.experiments.transcripts.raw_run import REASONING_KEYS, RECORDED, RawRun, with_reasoning
 from strategraph.llm.messages import Message, Origin, Role, ToolCall
 
 _ROLES: dict[str, Role] = {

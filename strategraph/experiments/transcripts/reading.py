@@ -1,19 +1,21 @@
-"""From a file's bytes to its JSON values, within the limits."""
+"""From a file's bytes to its JSON values, within the limits, and from those to runs, whose format their shape tells."""
 
 import json
 import os
 import re
+from collections.abc import Callable
 from itertools import accumulate
 from operator import indexOf
 from pathlib import Path
+from typing import Any
 
 from strategraph._files import NotTextError, encoding_of, text_of
-from strategraph.experiments.transcripts.fields import Entry
-from strategraph.experiments.transcripts.problems import Problem
+from strategraph.experiments.transcripts import anthropic, atif, fenced, openai_chat, responses, sessions
+from strategraph.experiments.transcripts.parsing import Entry, Json, NotATranscript, Problem, RawRun, at, numbered, peek
+from strategraph.experiments.transcripts.transcript import EXPORT_MARK
 
 MAX_BYTES = 128 * 2**20
 MAX_DEPTH = 100
-
 _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{}\n')
 _STRING = re.compile(rb'"[^"\n]*"?')
 _DEPTH_CHANGE = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
@@ -22,6 +24,19 @@ _GAP = re.compile(r"[\s\ufeff]*")
 _UNFINISHED_TOKEN = re.compile(r"[\w.+\-\\\ufffd]{0,12}")
 _TRANSCRIPT_KEY = re.compile(r'"(role|messages|parentUuid|sessionId|step_id|call_id|trajectory|traj|seq)"\s*:')
 _decoder = json.JSONDecoder()
+Found = list[tuple[str, RawRun]]
+"""Runs, each with its place in the file."""
+# The first that recognises any entry reads them all. Plain chat is last, because the others extend it.
+_FORMATS: tuple[tuple[Callable[[Any], bool], Callable[[list[Entry], Json], RawRun]], ...] = (
+    (anthropic.is_claude_code_line, anthropic.read_claude_code),
+    (atif.is_step, atif.read),
+    (responses.is_item, responses.read),
+    (fenced.is_swe_agent_entry, fenced.read_swe_agent),
+    (anthropic.has_blocks, anthropic.read),
+    (openai_chat.is_message, openai_chat.read),
+)
+_USUAL_KEYS = ("messages", "history", "traj", "steps", "events", "conversation", "items", "input")
+_EXPECTED = 'Expected messages with a "role" and "content": as a list, under a key such as "messages", or one a line'
 
 
 def read_file(path: Path) -> tuple[list[Entry], list[Problem]]:
@@ -38,6 +53,39 @@ def read_file(path: Path) -> tuple[list[Entry], list[Problem]]:
         line = text.count("\n", 0, text.index("\ufffd")) + 1
         warnings.insert(0, Problem(f"bytes that are not {encoding} were replaced", f"line {line}"))
     return entries, warnings
+
+
+def parse(text: str) -> tuple[list[Entry], list[Problem]]:
+    """Values one after another, which covers both one document and JSON Lines."""
+    text = text.rstrip()
+    _check_depth(text)
+    entries: list[Entry] = []
+    line, counted, end = 1, 0, 0
+    while (start := _after_gap(text, end)) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, end = _decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            last_line = text[start - 1] in "\n \t" and text.find("\n", start) < 0
+            if entries and last_line and text[start] in "{[" and _is_cut_off(error):
+                return entries, [Problem("the last line is half-written and was left out", f"line {line}")]
+            raise _invalid(error, start, line) from None
+        except ValueError:
+            raise Problem("a number has too many digits", f"line {line}") from None
+        entries.append((f"line {line}", value))
+    if not entries:
+        raise Problem("the file is empty")
+    return entries, []
+
+
+def find_runs(entries: list[Entry]) -> Found:
+    """`entries` are a file's top-level values."""
+    found = _in_list(entries, {}) if len(entries) > 1 else _in_value(entries[0][1])
+    if found is None:
+        found = _in_list(entries, {})  # JSON Lines with a single line.
+    if found is None:
+        raise NotATranscript(f"no transcript in a known format was found. {_EXPECTED}")
+    return found
 
 
 def opening(path: Path) -> str:
@@ -68,29 +116,6 @@ def _read_bytes(path: Path, count: int, whole: bool = False) -> bytes:
     if len(data) > MAX_BYTES:  # A pipe has no size to check beforehand.
         raise too_large
     return data
-
-
-def parse(text: str) -> tuple[list[Entry], list[Problem]]:
-    """Values one after another, which covers both one document and JSON Lines."""
-    text = text.rstrip()
-    _check_depth(text)
-    entries: list[Entry] = []
-    line, counted, end = 1, 0, 0
-    while (start := _after_gap(text, end)) < len(text):
-        line, counted = line + text.count("\n", counted, start), start
-        try:
-            value, end = _decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            last_line = text[start - 1] in "\n \t" and text.find("\n", start) < 0
-            if entries and last_line and text[start] in "{[" and _is_cut_off(error):
-                return entries, [Problem("the last line is half-written and was left out", f"line {line}")]
-            raise _invalid(error, start, line) from None
-        except ValueError:
-            raise Problem("a number has too many digits", f"line {line}") from None
-        entries.append((f"line {line}", value))
-    if not entries:
-        raise Problem("the file is empty")
-    return entries, []
 
 
 def _after_gap(text: str, position: int) -> int:
@@ -130,3 +155,67 @@ def _invalid(error: json.JSONDecodeError, start: int, line: int) -> Problem:
     elif text.startswith(("}", "]"), error.pos) and text[start : error.pos].rstrip().endswith(","):
         cause = "remove the comma before the closing bracket"
     return Problem(f"not valid JSON: {cause}", f"line {error.lineno}", f"column {error.colno}")
+
+
+def _in_value(value: Any, search: bool = True) -> Found | None:
+    if isinstance(value, list):
+        return _in_list(numbered(value, _noun(value)), {}, search)
+    if not isinstance(value, dict):
+        return None
+    for key in _USUAL_KEYS:
+        if key == "items" and responses.is_exchange(value):
+            return [("", responses.read_exchange(value))]
+        if isinstance(listed := value.get(key), list) and _holds_messages(listed):
+            return _in_list(numbered(listed, _noun(listed)), value)
+    return _under_other_keys(value) if search else None
+
+
+def _under_other_keys(holder: Json) -> Found | None:
+    found: Found = []
+    for key, value in holder.items():
+        with at(place := f'under "{key[:60]}"'):
+            if isinstance(value, list):
+                runs = _in_list(numbered(value, _noun(value)), holder, search=False)
+            else:
+                runs = _in_value(value, search=False)
+        found += _placed(place, runs or [])
+    return found or None
+
+
+def _in_list(entries: list[Entry], holder: Json, search: bool = True) -> Found | None:
+    """The entries are either one run's messages or one run each."""
+    values = [value for _, value in entries]
+    if any(map(sessions.is_event, values)):
+        groups = sessions.by_session(entries)
+        return [(f"session {name[:60]}" if len(groups) > 1 else "", sessions.read(groups[name])) for name in groups]
+    for recognises, read in _FORMATS:
+        if any(map(recognises, values)):
+            run = read(entries, holder)
+            if run.format == "openai-chat" and EXPORT_MARK not in holder:
+                fenced.convert(run, declared=str(holder.get("trajectory_format")).startswith("mini-swe-agent"))
+            return [("", run)]
+    found: Found = []
+    stray = None
+    for place, value in entries:
+        with at(place):
+            runs = _in_value(value, search)
+        stray = stray or (place if runs is None else None)
+        found += _placed(place, runs or [])
+    if found and stray:
+        raise Problem(f"this is not a run, unlike the others. {_EXPECTED}", stray)
+    return found or None
+
+
+def _holds_messages(values: list[Any]) -> bool:
+    tests = (sessions.is_event, *(recognises for recognises, _ in _FORMATS))
+    return any(test(value) for value in values for test in tests)
+
+
+def _noun(values: list[Any]) -> str:
+    if not _holds_messages(values):
+        return "run"
+    return "event" if sessions.is_event(values[0]) else "step" if peek(values[0], "step_id") else "message"
+
+
+def _placed(place: str, found: Found) -> Found:
+    return [(f"{place}, {inner}" if inner else place, run) for inner, run in found]

@@ -3,8 +3,7 @@
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 
-from strategraph.experiments.transcripts.problems import Problem
-from strategraph.experiments.transcripts.raw_run import joined
+from strategraph.experiments.transcripts.parsing import Problem, joined
 from strategraph.llm.messages import Message
 
 NO_RESULT = "(no result was recorded)"

@@ -5,20 +5,23 @@ from itertools import groupby
 from typing import Any
 
 from strategraph.experiments.transcripts import openai_chat
-from strategraph.experiments.transcripts.content import read_content, read_output
-from strategraph.experiments.transcripts.fields import (
+from strategraph.experiments.transcripts.parsing import (
     Entry,
     Json,
+    RawRun,
     as_text,
+    at,
     expect,
     identifier,
+    joined,
     numbered,
     optional,
     peek,
+    read_content,
+    read_output,
     required,
+    with_reasoning,
 )
-from strategraph.experiments.transcripts.problems import at
-from strategraph.experiments.transcripts.raw_run import RawRun, joined, with_reasoning
 from strategraph.llm.messages import Message, ToolCall
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "shell_call", "computer_call", "apply_patch_call")

@@ -4,9 +4,19 @@ import bisect
 from dataclasses import replace
 from typing import Any, get_args
 
-from strategraph.experiments.transcripts.fields import Entry, Json, expect, optional, peek, quoted, required
-from strategraph.experiments.transcripts.problems import Problem, at
-from strategraph.experiments.transcripts.raw_run import REASONING_KEYS, RawRun
+from strategraph.experiments.transcripts.parsing import (
+    REASONING_KEYS,
+    Entry,
+    Json,
+    Problem,
+    RawRun,
+    at,
+    expect,
+    optional,
+    peek,
+    quoted,
+    required,
+)
 from strategraph.llm.messages import Message, Origin, Role
 from strategraph.log.events import FORMAT_VERSION, EventType, history_of
 from strategraph.log.records import read_message

@@ -10,9 +10,7 @@ from typing import Any
 from strategraph._text import well_formed
 from strategraph._threads import run_blocking
 from strategraph.experiments.transcripts import reading, sessions
-from strategraph.experiments.transcripts.detection import Found, find_runs
-from strategraph.experiments.transcripts.export import chat_message
-from strategraph.experiments.transcripts.problems import (
+from strategraph.experiments.transcripts.parsing import (
     NotATranscript,
     Problem,
     TranscriptError,
@@ -21,7 +19,7 @@ from strategraph.experiments.transcripts.problems import (
     reported,
 )
 from strategraph.experiments.transcripts.repair import repaired
-from strategraph.experiments.transcripts.transcript import Transcript
+from strategraph.experiments.transcripts.transcript import Transcript, chat_message
 from strategraph.llm.messages import Message
 from strategraph.log.events import Event, EventType, history_of, standing
 from strategraph.runtime.result import RunResult
@@ -51,10 +49,9 @@ def load_transcripts(*sources: Source) -> list[Transcript]:
     return list(loaded.values())
 
 
-def from_events(events: Iterable[Event], name: str | None = None) -> Transcript:
-    """The transcript of one session's log. It is named after the session unless `name` is given."""
+def _from_events(events: Iterable[Event]) -> Transcript:
     log = list(events)
-    name = name or (log[0].session if log else "session")
+    name = log[0].session if log else "session"
     with reported(name):
         entries = [
             (f"event {event.seq}", {key: getattr(event, key) for key in ("version", "seq", "scope", "type", "data")})
@@ -67,7 +64,7 @@ def _load(source: object) -> list[Transcript]:
     if isinstance(source, Transcript):
         return [source]
     if isinstance(source, RunResult):
-        return [from_events(source._log)]
+        return [_from_events(source.session_events)]
     if isinstance(source, str | os.PathLike):
         if not os.fspath(source):
             raise TranscriptError("The path of a transcript is empty.")
@@ -87,7 +84,7 @@ def _load(source: object) -> list[Transcript]:
         return [transcript for item in items for transcript in _load(item)]
     if all(isinstance(item, Event) for item in items):
         names = dict.fromkeys(event.session for event in items)
-        return [from_events(event for event in items if event.session == name) for name in names]
+        return [_from_events(event for event in items if event.session == name) for name in names]
     return _in_memory(items)
 
 
@@ -100,7 +97,7 @@ def _in_memory(value: object) -> list[Transcript]:
             raise Problem(f"they are nested deeper than the limit of {reading.MAX_DEPTH} levels") from None
         except (TypeError, ValueError) as error:
             raise Problem(f"they are not JSON data ({error})") from None
-        return _finished(find_runs(reading.parse(text)[0]), "messages")
+        return _finished(reading.find_runs(reading.parse(text)[0]), "messages")
 
 
 def _plain(value: Any) -> Any:
@@ -125,7 +122,7 @@ def _file(path: Path, in_folder: bool = False) -> list[Transcript]:
                 raise
             return []
         try:
-            found = find_runs(entries)
+            found = reading.find_runs(entries)
         except NotATranscript:
             if in_folder:
                 return []
@@ -137,7 +134,7 @@ def _store(path: Path) -> list[Transcript]:
     """Every session in which the model replied, the oldest first."""
     store = open_store(path, create=False)
     logs = (run_blocking(store.read(last.session)) for last in reversed(run_blocking(store.last_events())))
-    found = [from_events(log) for log in logs if any(map(_is_reply, standing(log)))]
+    found = [_from_events(log) for log in logs if any(map(_is_reply, standing(log)))]
     if not found:
         raise TranscriptError(described(Problem("no session in the store has a reply"), str(path)))
     return found
@@ -164,7 +161,7 @@ def _files(folder: Path) -> Iterator[Path]:
         yield from filter(os.path.isfile, paths)
 
 
-def _finished(found: Found, name: str, warnings: Sequence[str] = ()) -> list[Transcript]:
+def _finished(found: reading.Found, name: str, warnings: Sequence[str] = ()) -> list[Transcript]:
     transcripts = []
     for number, (place, run) in enumerate(found, 1):
         with at(place):

@@ -1,12 +1,18 @@
-"""One recorded run."""
+"""One recorded run, and its form as OpenAI chat. Unlike `llm.wire` that loses nothing, so it loads back the same."""
 
+import copy
+import json
 import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from strategraph.experiments.transcripts.export import chat_message, write_chat
-from strategraph.llm.messages import Message
+from strategraph._files import write_bytes
+from strategraph._text import printable
+from strategraph.experiments.transcripts.parsing import RECORDED, Json, TranscriptError
+from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.request import ToolSchema
+
+EXPORT_MARK = "exported_by"
 
 
 @dataclass(frozen=True)
@@ -35,4 +41,39 @@ class Transcript:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write OpenAI chat JSON that loads back to the same messages and tools."""
-        write_chat(path, self.to_openai(), self.tools)
+        document: Json = {EXPORT_MARK: "strategraph", "messages": self.to_openai()}
+        if self.tools:
+            document["tools"] = [{"type": "function", "function": tool} for tool in self.tools]
+        # A lone surrogate becomes its JSON escape.
+        data = (json.dumps(document, ensure_ascii=False, indent=1) + "\n").encode(errors="backslashreplace")
+        try:
+            write_bytes(path, data)
+        except OSError as error:
+            raise TranscriptError(printable(f"Cannot write {os.fspath(path)}: {error.strerror}.")) from error
+
+
+def chat_message(message: Message) -> Json:
+    record: Json = {"role": message.role, "content": message.content}
+    if message.images:
+        text = [{"type": "text", "text": message.content}] if message.content else []
+        record["content"] = [*text, *({"type": "image_url", "image_url": {"url": i.url}} for i in message.images)]
+    if message.tool_calls:
+        record["content"] = record["content"] or None
+        record["tool_calls"] = [_call(call) for call in message.tool_calls]
+    if message.role == "tool":
+        record["tool_call_id"] = message.tool_call_id
+    if message.is_error:
+        record["is_error"] = True
+    if message.origin != Message(message.role).origin:
+        record["origin"] = message.origin
+    if message.provider not in (None, RECORDED):
+        record["provider"] = message.provider
+    return record | copy.deepcopy(message.provider_fields or {})
+
+
+def _call(call: ToolCall) -> Json:
+    function = {"name": call.name, "arguments": call.arguments_json}
+    record: Json = {"id": call.id, "type": "function", "function": function}
+    if call.provider_fields:
+        record["provider_specific_fields"] = copy.deepcopy(call.provider_fields)
+    return record

@@ -7,7 +7,7 @@ from strategraph.errors import ModelError
 from strategraph.llm.local.server import LocalServer, server_for
 from strategraph.llm.local.sources import model_file
 
-__all__ = ["DEFAULT_MODEL", "LocalServer", "require_extra", "serve"]
+__all__ = ["DEFAULT_MODEL", "require_extra", "serve"]
 
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 

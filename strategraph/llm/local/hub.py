@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,9 +10,7 @@ from pathlib import Path
 from huggingface_hub import HfApi, errors, hf_hub_download
 
 from strategraph.errors import ModelError
-from strategraph.llm.local.checkpoint import DESCRIPTION_FILES, describe
-from strategraph.llm.local.convert import convert
-from strategraph.llm.local.progress import bar_class, say
+from strategraph.llm.local.convert import DESCRIPTION_FILES, ProgressBar, convert, describe
 
 _PREFERRED = ("q4_k_m", "q8_0", "q5_k_m", "q6_k", "q4_0")
 _PART = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
@@ -24,8 +23,8 @@ def fetch(repo: str, file: str | None, target: Path, scratch: Path) -> None:
     # The hub's client cannot remove these when its process is killed.
     for leftover in scratch.rglob("*.incomplete"):
         leftover.unlink()
-    if parts := choose_gguf(repo, names, file):
-        say(f"Downloading {repo} (once; it is kept in {target.parent})")
+    if parts := _choose_gguf(repo, names, file):
+        print(f"Downloading {repo} (once; it is kept in {target.parent})", file=sys.stderr)
         for path in _download(repo, parts, scratch):
             path.rename(target / path.name)
         return
@@ -39,7 +38,7 @@ def fetch(repo: str, file: str | None, target: Path, scratch: Path) -> None:
     except ModelError:
         shutil.rmtree(scratch, ignore_errors=True)
         raise
-    say(f"Downloading {repo} (once; it is kept in {target.parent})")
+    print(f"Downloading {repo} (once; it is kept in {target.parent})", file=sys.stderr)
     _download(repo, weights, scratch)
     try:
         convert(scratch, target / "model.gguf", repo)
@@ -49,7 +48,7 @@ def fetch(repo: str, file: str | None, target: Path, scratch: Path) -> None:
         raise
 
 
-def choose_gguf(repo: str, names: Sequence[str], wanted: str | None) -> list[str]:
+def _choose_gguf(repo: str, names: Sequence[str], wanted: str | None) -> list[str]:
     """Return the files of one GGUF model among `names`: several if it is split, none if there is none."""
     # An mmproj file is a vision encoder, not a model.
     models = sorted(name for name in names if name.lower().endswith(".gguf") and "mmproj" not in name.lower())
@@ -64,9 +63,13 @@ def choose_gguf(repo: str, names: Sequence[str], wanted: str | None) -> list[str
     return [name for name in models if _PART.sub("", name) == whole]
 
 
+class _HiddenBar(ProgressBar):
+    hidden = True
+
+
 def _download(repo: str, names: Sequence[str], folder: Path, quiet: bool = False) -> list[Path]:
     with _explained(repo):
-        bar = bar_class(hidden=quiet)
+        bar = _HiddenBar if quiet else ProgressBar
         return [Path(hf_hub_download(repo, name, local_dir=folder, tqdm_class=bar)) for name in names]
 
 

@@ -15,13 +15,13 @@ import tempfile
 import threading
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import IO
 from urllib.parse import urlsplit
 
 from strategraph.errors import ModelError
-from strategraph.llm.local.header import read_header
-from strategraph.llm.local.template import chat_template
+from strategraph.llm.local.header import chat_template, read_header
 
 # A long window is allocated up front, and costs more memory than a small model's weights.
 DEFAULT_WINDOW_CAP = 8192
@@ -120,8 +120,6 @@ def _handshake(process: "subprocess.Popen[bytes]", settings: str) -> str:
 
 def _window(address: str, api_key: str) -> int:
     # Not urllib, which would send this to a configured proxy.
-    from http.client import HTTPConnection
-
     with closing(HTTPConnection(urlsplit(address).netloc, timeout=60)) as connection:
         connection.request("GET", "/props", headers={"Authorization": f"Bearer {api_key}"})
         return int(json.load(connection.getresponse())["default_generation_settings"]["n_ctx"])

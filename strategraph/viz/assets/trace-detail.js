@@ -32,7 +32,9 @@ function callItem(call) {
       "."));
 }
 
-const excerptNote = (shown) => shown && note(
+const excerptNote = (shown) => typeof shown === "string"
+  ? note("A node had the model shown a short form of this, which the next request shows.")
+  : shown && note(
   `Too big to send whole: the model got the first ${formatNumber(shown[0])} and the last `,
   `${formatNumber(shown[1])} characters. The next request shows the excerpt.`);
 

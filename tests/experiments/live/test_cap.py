@@ -2,9 +2,8 @@ import asyncio
 
 import pytest
 
-from strategraph import Agent
-from strategraph.errors import ConfigurationError
-from strategraph.experiments.live import Experiment
+from strategraph import Agent, ConfigurationError
+from strategraph.experiments import Experiment
 from strategraph.testing import ScriptedModel, call
 from tests.support.agents import chain, model_at, read
 from tests.support.provider import Provider

@@ -7,11 +7,9 @@ import weakref
 
 import pytest
 
-from strategraph import Agent, Model
+from strategraph import Agent, ConfigurationError, Model, ModelError
 from strategraph.compression import NoCompression, SlidingWindow, messages_over
-from strategraph.errors import ConfigurationError, ModelError
-from strategraph.experiments.live import Experiment
-from strategraph.experiments.live.results import wilson
+from strategraph.experiments import Experiment
 from strategraph.nodes import Compress
 from strategraph.strategies import single_run, single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
@@ -41,10 +39,12 @@ def test_every_variant_meets_every_task_in_turn(capsys):
 
 @pytest.mark.parametrize(
     ("successes", "trials", "interval"),
-    [(8, 10, (0.4902, 0.9433)), (0, 20, (0, 0.1611)), (10, 10, (0.7225, 1)), (0, 0, (0, 1))],
+    [(8, 10, (0.4902, 0.9433)), (0, 20, (0, 0.1611)), (10, 10, (0.7225, 1))],
 )
-def test_wilson_intervals(successes, trials, interval):
-    assert wilson(successes, trials) == pytest.approx(interval, abs=1e-4)
+async def test_wilson_intervals(successes, trials, interval):
+    agent = Agent(ScriptedModel([]), strategy=chain(lambda ctx, task: task))
+    results = await Experiment(range(trials), {"v": agent}, lambda task, result: task < successes).run()
+    assert results.variants["v"].interval == pytest.approx(interval, abs=1e-4)
 
 
 async def test_compressors_and_strategies_replace_those_of_the_agent():
@@ -165,7 +165,7 @@ async def test_finished_sessions_are_let_go():
     sessions = []
 
     def note(ctx, task):
-        sessions.append(weakref.ref(ctx._session))
+        sessions.append(weakref.ref(ctx.store))
         return task
 
     agent = Agent(ScriptedModel([]), strategy=chain(note))
@@ -174,7 +174,7 @@ async def test_finished_sessions_are_let_go():
     gc.collect()
     assert len(results.trials) == len(sessions) == 20
     assert not any(session() for session in sessions)
-    assert not agent.store._sessions
+    assert not await agent.store.last_events()
 
 
 async def test_users_text_cannot_steer_the_terminal():

@@ -1,16 +1,15 @@
 import codecs
 import dataclasses
+import re
 import signal
 import sys
 
 import pydantic
 import pytest
 
-from strategraph import Agent, Message
-from strategraph.errors import StoreError
-from strategraph.experiments.live import Experiment
-from strategraph.experiments.live.record_file import RecordFile
-from strategraph.experiments.live.tasks import read_tasks
+from strategraph import Agent, Message, StoreError
+from strategraph.experiments import Experiment
+from strategraph.experiments.live.record import RecordFile
 from strategraph.testing import ScriptedModel
 from tests.support.agents import python
 
@@ -48,7 +47,7 @@ async def test_only_what_is_new_runs(tmp_path):
     assert (await run(path, {"renamed": "A"}))[1] == "A"
 
 
-def test_the_ids_of_inputs_never_change():
+async def test_the_ids_of_inputs_never_change(path):
     class Ticket(pydantic.BaseModel):
         labels: set[str]
 
@@ -57,7 +56,8 @@ def test_the_ids_of_inputs_never_change():
         ticket: Ticket
 
     inputs = [Message.user("a"), {"b": (1, 2.5), "a": None}, Job(Ticket(labels=set("abcdef")))]
-    assert [task.id[:8] for task in read_tasks(inputs)] == ["7a5a75e3", "d25c8f89", "28b565e2"]
+    await run(path, inputs)
+    assert re.findall(r'"task_id": "(.{8})', path.read_text()) == ["7a5a75e3", "d25c8f89", "28b565e2"]
 
 
 @pytest.mark.parametrize("ending", ["", "\r\n\r\n", '\r\n{"type": "tri', '\r\n{"type": "tri\r\n'])
@@ -141,7 +141,7 @@ async def test_a_record_has_one_writer(path):
 KILLED = """
 import asyncio, os, signal, sys
 from strategraph import Agent
-from strategraph.experiments.live import Experiment
+from strategraph.experiments import Experiment
 from strategraph.testing import ScriptedModel
 
 async def score(task, result):

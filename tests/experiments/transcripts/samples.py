@@ -2,7 +2,7 @@
 
 import json
 
-from strategraph.experiments.transcripts import load_transcripts
+from strategraph.experiments import load_transcripts
 
 TASK = "How long is café.txt? 設定"
 COMMANDS = ["ls", "wc -l café.txt"]

@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from strategraph.experiments.transcripts import TranscriptError, load_transcripts
-from strategraph.experiments.transcripts.reading import MAX_BYTES, MAX_DEPTH
+from strategraph.experiments import TranscriptError, load_transcripts
 from tests.experiments.transcripts.samples import (
     SAMPLES,
     as_file,
@@ -21,6 +20,7 @@ from tests.experiments.transcripts.samples import (
     write,
 )
 
+MAX_BYTES, MAX_DEPTH = 128 * 2**20, 100
 CHAT = [*chat(), user("one\u2028two\x85three " + '[{"\\' * 200), reply("Bye.")]
 LINES = as_lines(CHAT)
 
@@ -119,7 +119,7 @@ def test_a_damaged_transcript_in_a_folder_is_an_error(name, text, tmp_path):
 @pytest.mark.slow
 def test_loading_does_not_import_litellm(tmp_path):
     code = (
-        "import sys; from strategraph.experiments.transcripts import load_transcripts;"
+        "import sys; from strategraph.experiments import load_transcripts;"
         "load_transcripts(sys.argv[1]); print('litellm' in sys.modules)"
     )
     command = [sys.executable, "-c", code, write(tmp_path / "f", LINES)]

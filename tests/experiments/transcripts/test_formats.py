@@ -4,7 +4,7 @@ from dataclasses import asdict
 import pytest
 
 from strategraph import Agent, Image, Message
-from strategraph.experiments.transcripts import TranscriptError, from_events, load_transcripts
+from strategraph.experiments import TranscriptError, load_transcripts
 from strategraph.testing import ScriptedModel, call
 from tests.experiments.transcripts import samples
 from tests.experiments.transcripts.samples import (
@@ -166,8 +166,8 @@ async def test_a_session_gives_the_original_messages_from_every_source(tmp_path)
     assert "give" in [tool["name"] for tool in run.tools]
     records = [asdict(event) for event in outcome.events]
     files = write(tmp_path / "a", as_lines(records)), write(tmp_path / "b", json.dumps(records))
-    others = [from_events(outcome.events), *load_transcripts(outcome.events, *files, run.to_openai())]
-    assert [other.messages for other in others] == [run.messages] * 5
+    others = load_transcripts(outcome.events, *files, run.to_openai())
+    assert [other.messages for other in others] == [run.messages] * 4
 
 
 async def test_a_result_stands_for_its_whole_session():

@@ -1,6 +1,6 @@
 import pytest
 
-from strategraph.experiments.transcripts import load_transcripts
+from strategraph.experiments import load_transcripts
 from tests.experiments.transcripts.samples import assert_valid, calls_of, load_one
 
 # Counted in the raw JSON without the loader, in the order of the files' names.

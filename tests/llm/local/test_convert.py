@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from strategraph.errors import ModelError
+from strategraph import ModelError
 from strategraph.llm.local.sources import model_file
 
 gguf = pytest.importorskip("gguf")

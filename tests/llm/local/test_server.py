@@ -8,7 +8,7 @@ from urllib.error import HTTPError
 
 import pytest
 
-from strategraph.errors import ModelError
+from strategraph import ModelError
 from strategraph.llm.local import serve
 from strategraph.llm.local.server import _running
 

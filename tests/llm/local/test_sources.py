@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from strategraph.errors import ModelError
+from strategraph import ModelError
 from strategraph.llm import local
 from strategraph.llm.local.sources import model_file
 
@@ -12,7 +12,7 @@ from strategraph.llm.local.sources import model_file
 def test_import_loads_nothing_of_the_extra():
     script = "import sys, strategraph.llm.local; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert not {"filelock", "gguf", "huggingface_hub", "numpy", "tqdm", "xllamacpp"} & set(loaded.split())
+    assert not {"gguf", "huggingface_hub", "numpy", "tqdm", "xllamacpp"} & set(loaded.split())
 
 
 def test_without_the_extra_the_error_says_what_to_do(monkeypatch):

@@ -1,0 +1,214 @@
+"""Frame: what the runtime holds for one graph while it runs. Nodes see it through a `Context`."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from strategraph._logging import get_logger, listening
+from strategraph._text import well_formed
+from strategraph.errors import NodeError
+from strategraph.graph.edge import START
+from strategraph.graph.spec import ToolChoice
+from strategraph.llm.messages import Message, Origin, total_tokens
+from strategraph.llm.model import Model
+from strategraph.llm.request import Reply
+from strategraph.log.events import Data, EventType
+from strategraph.log.excerpts import Shown, capped, excerpt, what_fits
+from strategraph.log.history import FrozenList, History
+from strategraph.log.journal import Journal
+from strategraph.log.records import unstorable
+from strategraph.runtime.limits import LimitTracker
+from strategraph.runtime.plan import Plan
+from strategraph.runtime.state import BranchState, State
+from strategraph.tools.results import as_message, is_results
+from strategraph.tools.tool import Tool
+from strategraph.tools.toolbox import Offer
+
+_FITS_WHOLE = 0.8
+"""Of the room beside what is pinned. A node's text that needs more is shown in part."""
+
+
+@dataclass
+class Learnt:
+    """What a history's nodes have turned out to use, though no spec said so. It lasts while the session is loaded."""
+
+    readers: dict[str, tuple[Model, Mapping[str, Any]]] = field(default_factory=dict)
+    schema_tokens: int = 0
+    run: str = ""
+    tools: dict[str, Tool[..., Any]] = field(default_factory=dict)
+    """Those that nodes have offered in that run."""
+
+
+class Frame:
+    """A scope together with its plan, journal, limits and state."""
+
+    def __init__(self, plan: Plan, journal: Journal, limits: LimitTracker, deps: Any = None) -> None:
+        self.plan, self.journal, self.limits, self.deps = plan, journal, limits, deps
+        self.session, self.scope = journal.session, journal.scope
+        self.state: State | BranchState = State(self.session, self.scope.agent.path)
+        self.approvals = plan.approvals
+        """Those that cover what runs here, from the graphs around this one too."""
+        self.in_branch = False
+        self.reply_may_change_outside = False
+        """Whether a node of the graph around this one may change the reply that this one ends with."""
+        self.verbose = listening(logging.INFO)
+        self.too_big = bool(self.scope.last_step.get("too_big"))
+        self.trigger: Callable[[History], object] | None = None
+        self.begin_attempt(None)
+
+    def begin_attempt(self, value: object) -> None:
+        self.value = value
+        self.calls_run = self.graphs_run = 0
+        self.questions: tuple[Data, ...] = ()
+        self.journal.reply = value if isinstance(value, Reply) else None
+
+    def take_back(self) -> None:
+        """Undo what the current attempt at a step has done since its last write."""
+        self.journal.roll_back()
+        self.state.take_back()
+        self.begin_attempt(self.value)
+
+    @property
+    def place(self) -> str:
+        return self.scope.place_of(self.scope.node)
+
+    @property
+    def log(self) -> Any:
+        return get_logger(self.plan.stand_ins.silent, session=self.session.name, run=self.journal.run, node=self.place)
+
+    def encode(self, value: Any) -> Any:
+        try:
+            return self.plan.codec.encode(value)
+        except (TypeError, ValueError, RecursionError) as error:
+            maker = "The edge from START" if self.scope.node == START else f"The node {self.scope.node!r}"
+            raise NodeError(f"{maker} gave {unstorable(error)}") from None
+
+    # The prompt and the tools in force.
+
+    def stage_prompt(self, instructions: Mapping[str, str] | None = None) -> None:
+        in_force = self.scope.conversation.instructions if instructions is None else instructions
+        self.journal.set_prompt(self.plan.system_prompt, in_force)
+
+    def stage_tools(self) -> None:
+        toolbox = self.plan.toolbox
+        schemas, offered = [tool.schema for tool in toolbox.tools.values()], list(toolbox.default.names)
+        if (schemas, offered) != (self.scope.tools, self.scope.offered):
+            self.journal.stage(EventType.TOOLS, {"tools": schemas, "offered": offered})
+
+    @property
+    def learnt(self) -> Learnt:
+        cache = self.scope.conversation.cache
+        learnt: Learnt = cache.get(Learnt) or cache.setdefault(Learnt, Learnt())
+        if learnt.run != self.journal.run:
+            learnt.run, learnt.tools = self.journal.run, {}
+        return learnt
+
+    @property
+    def tools(self) -> Mapping[str, Tool[..., Any]]:
+        more = self.learnt.tools
+        return more | self.plan.toolbox.tools if more else self.plan.toolbox.tools
+
+    def offer(self, choice: ToolChoice | None) -> Offer:
+        """A function that the graph does not have joins its tools for this run."""
+        toolbox, conversation = self.plan.toolbox, self.scope.conversation
+        if functions := [each for each in choice or () if not isinstance(each, str)]:
+            toolbox = toolbox.extended(functions, f"the node {self.scope.node!r}")
+            self.learnt.tools |= {n: t for n, t in toolbox.tools.items() if n not in self.plan.toolbox.tools}
+        return toolbox.offer_in_session(choice, conversation.compressed or conversation.shortened)
+
+    def final_result(self) -> tuple[Tool[..., Any], Message] | None:
+        """The final tool whose result the history ends with, and that result."""
+        if not (self.plan.final_tools or self.learnt.tools):
+            return None
+        for call, result in self.scope.conversation.latest_results():
+            tool = self.plan.final_tools.get(call.name) or self.tools.get(call.name)
+            if tool and tool.final and not result.is_error:
+                return tool, result
+        return None
+
+    # The size of the next request.
+
+    @property
+    def readers(self) -> list[tuple[Model, Mapping[str, Any]]]:
+        """The models that are sent the history, each with its parameters."""
+        return [*self.plan.readers, *self.learnt.readers.values()] or [(self.plan.model_for(None), {})]
+
+    async def learn_windows(self) -> None:
+        for model, _ in () if self.session.is_dry_run else self.readers:
+            await model.prepare()
+
+    def window(self) -> tuple[int | None, int | None]:
+        """The tightest window among those models, and its part for the request."""
+        tightest: tuple[int, int] | None = None
+        for model, params in self.readers:
+            if window := self.scope.conversation.meter.window(model.name, model.context_window):
+                capacity = window - model.reply_room(window, params)
+                if tightest is None or capacity < tightest[1]:
+                    tightest = window, capacity
+        return tightest or (None, None)
+
+    @property
+    def schema_tokens(self) -> int:
+        """Those of the tools that the next request may offer; where no spec tells, of those last on offer."""
+        conversation, step = self.scope.conversation, self.plan.steps.get(self.scope.node) or self.plan.steps[START]
+        any_removed = conversation.compressed or conversation.shortened
+        offers = (toolbox.offer_in_session(choice, any_removed) for toolbox, choice in step.next_offers)
+        return max((offer.tokens for offer in offers), default=self.learnt.schema_tokens)
+
+    def history(self, pending: Sequence[Message] = ()) -> History:
+        conversation = self.scope.conversation
+        raw, characters = conversation.size()
+        more = [*(capped(message, conversation.result_cap) for message in pending), *conversation.held]
+        tokens = conversation.meter.tokens(raw + total_tokens(more) + self.schema_tokens)
+        characters += sum(message.characters for message in more)
+        messages = FrozenList(conversation.messages, more)
+        return History(messages, characters, tokens, *self.window(), conversation.meter.scale)
+
+    # What a value adds to the history.
+
+    def messages_in(self, value: Any) -> list[Message]:
+        """Those that a value in flight will add to the next request, as the model will see them."""
+        if is_results(value):
+            return [m if short is None else m.with_content(short) for m, short, _ in map(as_message, value)]
+        if isinstance(value, str):
+            value = Message("user", value, origin="user" if self.scope.conversation.run_input is None else "node")
+        if not isinstance(value, Message):
+            return []
+        return [excerpt(value, shown) if (shown := self._what_fits(value, value.origin)) else value]
+
+    def add_message(self, message: Message) -> None:
+        conversation = self.scope.conversation
+        if message.key is not None and message.content:
+            current = next(
+                (m for m in (*conversation.messages, *conversation.held)[::-1] if m.key == message.key), None
+            )
+            if current and dataclasses.replace(current, id=0, origin=message.origin) == message:
+                return  # Moving it would only cost the provider's cache.
+        if message.role == "system" and message.origin == "node":
+            message = dataclasses.replace(message, metadata={"node": self.place, **(message.metadata or {})})
+        origin = self._origin_of(message)
+        self.journal.add_message(message, origin, self._what_fits(message, origin))
+
+    def _origin_of(self, message: Message) -> Origin | None:
+        """The run's input is the first text that a node is handed and adds. The rest is the nodes' own."""
+        handed = self.value.content if isinstance(self.value, Message) else self.value
+        may_be_input = message.role == "user" and self.scope.conversation.run_input is None
+        # What is recalled or retrieved for a request may well quote it.
+        may_be_input &= message.origin != "memory" and message.lifetime == "ordinary" and message.key is None
+        if may_be_input and isinstance(handed, str) and well_formed(handed) in message.content:
+            return "user"
+        return "node" if message.origin in ("user", "model") and message is not self.value else message.origin
+
+    def _what_fits(self, message: Message, origin: Origin | None) -> Shown | None:
+        """A program's output can be of any size, and nobody could shorten it. So it is cut as a result is."""
+        conversation = self.scope.conversation
+        if (message.role, origin) != ("user", "node") or message.lifetime == "pinned":
+            return None
+        if not (capacity := self.window()[1]) or message.tokens < capacity // 10:
+            return None
+        inputs = (conversation.first_input, conversation.run_input)
+        pinned = (m for m in conversation.messages if m.role == "system" or m.lifetime == "pinned" or m.id in inputs)
+        room = int(capacity / conversation.meter.scale) - total_tokens(pinned) - self.schema_tokens
+        return what_fits(message, room // 2) if message.tokens > room * _FITS_WHOLE else None
