@@ -160,10 +160,11 @@ class Message:
     def tokens(self) -> int:
         """Its estimated size."""
         if not self._tokens:
-            fields = self.provider_fields or {}
             tokens = MESSAGE_TOKENS + text_tokens(self.content) + IMAGE_TOKENS * len(self.images)
-            tokens += sum(CALL_TOKENS + text_tokens(call.arguments_json) for call in self.tool_calls)
-            tokens += text_tokens(fields.get("reasoning_content") or fields.get("reasoning") or "")
+            for call in self.tool_calls:
+                tokens += CALL_TOKENS + text_tokens(call.arguments_json)
+            if fields := self.provider_fields:
+                tokens += text_tokens(fields.get("reasoning_content") or fields.get("reasoning") or "")
             object.__setattr__(self, "_tokens", tokens)
         return self._tokens
 

@@ -46,7 +46,7 @@ class Journal:
         return Event(self.session.name, 0, self.run, self.scope.path, self.step, kind, time.time(), data)
 
     def stage(self, kind: str, data: Data) -> None:
-        self.staged.append(self.event(kind, data))
+        self.staged.append(Event(self.session.name, 0, self.run, self.scope.path, self.step, kind, time.time(), data))
 
     def announce(self, kind: str, data: Data) -> None:
         """Tell a stream, but not the log."""
@@ -57,9 +57,9 @@ class Journal:
         """For what has happened in the world, whether or not the step goes on to succeed."""
         return self.session.write([self.event(kind, data)], scratch)
 
-    async def commit(self, scratch: Scratch | None = None, *more: Event) -> None:
-        events, history = [*self.staged, *more], history_of(self.scope.path)
-        if self._staged_draft and DRAFT_KEY in self.session.scratch_at(history):
+    async def commit(self, scratch: Scratch | None = None) -> None:
+        events = self.staged
+        if self._staged_draft and DRAFT_KEY in self.session.scratch_at(history := history_of(self.scope.path)):
             scratch = {stored_key(history, DRAFT_KEY): None, **(scratch or {})}
         try:
             await self.session.write(events, scratch)
@@ -116,16 +116,20 @@ class Journal:
         if notice and isinstance(shown, str):
             shown = f'{shown}\n[Shortened. To read the whole: recall(handle="{message.handle}")]'
         conversation.add(message, shown)
-        self._stage_message(message, {} if shown is None else {"shown": shown if isinstance(shown, str) else [*shown]})
+        self._stage_message(message, shown)
 
     def _numbered(self, message: Message, origin: Origin | None) -> Message:
         self._before_history_changes()
-        number = self.scope.conversation.last_id + 1
-        return dataclasses.replace(message, origin=origin or message.origin, id=number, time=time.time())
+        m, number = message, self.scope.conversation.last_id + 1
+        said = m.role, m.content, m.tool_calls, m.tool_call_id, m.is_error, m.images, m.provider, m.provider_fields
+        # `dataclasses.replace` takes three times as long.
+        return Message(*said, origin or m.origin, number, time.time(), m.metadata, m.lifetime, m.key)
 
-    def _stage_message(self, message: Message, more: Data) -> None:
-        self.stage(EventType.MESSAGE, message_record(message) | more)
+    def _stage_message(self, message: Message, shown: Shown | None = None) -> None:
+        self.stage(EventType.MESSAGE, record := message_record(message))
         self.staged[-1].time = message.time
+        if shown is not None:
+            record["shown"] = shown if isinstance(shown, str) else list(shown)
 
     def add_leftovers(self, records: Sequence[Data], capacity: int | None) -> None:
         """Add the messages of a step that failed. What a model could not take is shown only in part, or every
@@ -210,7 +214,7 @@ class Journal:
         self.revise_draft(self.reply)
         self._before_history_changes()
         if not self._is_staged(conversation.draft):
-            self._stage_message(conversation.draft, {})
+            self._stage_message(conversation.draft)
             self._staged_draft, conversation.unanswered = self.staged[-1], ()
         if final:
             conversation.draft = self.reply = None

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
 from strategraph.errors import ConfigurationError, SessionError, StoreError
@@ -106,20 +106,23 @@ class Session:
 
     async def write(self, events: list[Event], scratch: Scratch | None = None) -> None:
         """Append atomically. An event that changes the history has been applied when it was staged."""
-        async with self._writing:
-            last = self.seq
-            for seq, event in enumerate(events, last + 1):
-                event.seq = seq
-            try:
-                await self.append(last, events, scratch)
-            except asyncio.CancelledError:
-                if await self.landed(last, events):  # It went through all the same.
-                    self._written(events, scratch)
-                raise
+        await self._writing.acquire()
+        seq = last = self.seq
+        for event in events:
+            event.seq = seq = seq + 1
+        try:
+            await self.append(last, events, scratch)
+        except asyncio.CancelledError:
+            if await self.landed(last, events):  # It went through all the same.
+                self._written(events, scratch)
+            raise
+        else:
             self._written(events, scratch)
+        finally:
+            self._writing.release()
 
-    async def append(self, last: int, events: list[Event], scratch: Scratch | None) -> None:
-        await self.store.append(self.name, last, events, scratch)
+    def append(self, last: int, events: list[Event], scratch: Scratch | None) -> Awaitable[None]:
+        return self.store.append(self.name, last, events, scratch)
 
     async def landed(self, last: int, events: list[Event]) -> bool:
         """Whether what follows `last` in the store is this write, and not another writer's."""
@@ -136,8 +139,8 @@ class Session:
     def apply(self, event: Event) -> None:
         """What each type of event means."""
         data, run = event.data, self.run
-        scope = self.scope_at(event.scope.rpartition("/")[0] if event.type == EventType.SCOPE_STARTED else event.scope)
-        if scope is None:
+        path = event.scope.rpartition("/")[0] if event.type == EventType.SCOPE_STARTED else event.scope
+        if (scope := self.scope_at(path) if path else run) is None:
             return
         conversation = scope.conversation
         match event.type:

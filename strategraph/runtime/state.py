@@ -40,6 +40,8 @@ class State:
 
     def changes(self) -> dict[str, Data | None]:
         """What to save. It leaves out what branches have changed in steps that are still under way."""
+        if not self.objects:
+            return {}
         saved, changes = self._session.scratch_at(self._path), dict[str, Data | None]()
         for kind, each in list(self.objects.items()):
             value = _saved(kind, each)

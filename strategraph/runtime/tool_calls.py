@@ -96,7 +96,7 @@ async def _answer(
     if session.is_dry_run or (interrupted and not tool.idempotent):
         return ToolResult(call, OUTCOME_UNKNOWN if interrupted else NOT_RUN, is_error=True)
     timeout, thread = tool.timeout or timeout, ToolThread(session.name, tool.function)
-    if not await thread.earlier_calls_end(max(timeout or 0, _WAIT_FOR_EARLIER_CALL)):
+    if _left_running and not await thread.earlier_calls_end(max(timeout or 0, _WAIT_FOR_EARLIER_CALL)):
         text = f"This call was not run: an earlier call of {tool.name} is still running, and could undo its work."
         return ToolResult(call, text, is_error=True)
 
