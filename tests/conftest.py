@@ -1,9 +1,12 @@
 import gc
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+
+from tests.support.ejecting import replace_every_node
 
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
 os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
@@ -24,11 +27,19 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
+    parser.addoption("--ejected", action="store_true", help="use ejected copies in place of all the built-in nodes")
     group = parser.getgroup("hosted", "the tests marked hosted")
     group.addoption("--hosted-model", help="the model to call, with your key; by default, a server on loopback")
     group.addoption("--hosted-api-base", help="its server's URL, if not the provider's own")
     group.addoption("--hosted-window", type=int, help="its window in tokens, if litellm does not know it")
     group.addoption("--hosted-budget", type=float, default=0.10, help="the US dollars to spend at most (0.10)")
+
+
+def pytest_configure(config):
+    if config.getoption("ejected"):
+        folder = tempfile.TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        replace_every_node(Path(folder.name))
 
 
 @pytest.fixture(autouse=True)

@@ -4,6 +4,8 @@ from tests.support.agents import ROOT, python
 
 EXPECTED = {
     "approval": ["Paused: Run refund", "A person changed the arguments", "Refunded 20"],
+    "code_act": ["ending in 39999600001.", "The last square"],
+    "own_model": ["That makes 42. (2 calls)", "litellm was imported: False"],
     "coding_agent": ["Allowing: Run edit_file", "Allowing: Run shell", "[Exit code 0]"],
     "compare_compressors": ["SlidingWindow", "keep_errors", "Best here", "Wrote comparison.html"],
     "critic_loop": ["draft -> critic -> draft", "Fresh bread, every morning"],

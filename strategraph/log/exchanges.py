@@ -186,8 +186,8 @@ class Layout:
         for exchange in self.exchanges:
             if exchange.pinned:
                 opening.append(exchange)
-            recalled = exchange.messages[0].origin == "memory"
-            if exchange.role != "system" and not recalled and (exchange.pinned or exchange.role != "user"):
+            beside_it = exchange.messages[0].origin == "memory" or exchange.messages[0].lifetime != "ordinary"
+            if exchange.role != "system" and not beside_it and (exchange.pinned or exchange.role != "user"):
                 break
         return opening
 

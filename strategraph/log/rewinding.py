@@ -17,7 +17,7 @@ from strategraph.log import undo_records
 from strategraph.log.events import Event, EventType, history_of, standing
 from strategraph.log.journal import Journal
 from strategraph.log.records import read_call
-from strategraph.log.session import Session, check_name, must_exist
+from strategraph.log.session import DRAFT_KEY, Session, check_name, must_exist
 from strategraph.log.store import Store
 from strategraph.tools.tool import Tool
 
@@ -76,6 +76,10 @@ async def roll_back(session: Session, to: str | int, known: Sequence[Tool[..., A
                 if tool and state != "done":
                     await _undo(journal, tool, ran)
                 report.undone.append(ran.call)
+    if not kept[-1].seq:  # It is a draft.
+        journal.change_history(EventType.MESSAGE, kept[-1].data)
+        kept = [*journal.staged]
+        await journal.commit({DRAFT_KEY: None})
     about = {"to_seq": kept[-1].seq, "to": kept[-1].data["id"]}
     await journal.write_now(EventType.ROLLED_BACK, about, session.clearing(session.run))
     return report
@@ -159,7 +163,7 @@ def split_at(session: Session, handle: str | int | None) -> tuple[list[Event], l
 
     With no handle, that is the last exchange that is complete.
     """
-    events = standing(session.events)
+    events = standing([*session.events, *session.quoted_draft()])
     wanted = None if handle is None else _message_id(handle)
     reached, end = False, None
     open_calls = len(session.snapshot["conversation"]["open_calls"]) if session.snapshot else 0

@@ -100,6 +100,13 @@ class Session:
                 scope.conversation.draft = read_message(entry["message"], entry["time"])
                 scope.conversation.add(scope.conversation.draft)
 
+    def quoted_draft(self) -> list[Event]:
+        """The event for a draft that the paused run's question has shown to a person, if there is one."""
+        entry, run = self.scratch_at("").get(DRAFT_KEY), self.run
+        if entry and run.status == "paused" and "" != entry["message"]["content"] in run.question["text"]:
+            return [self.event(EventType.MESSAGE, entry["message"])]
+        return []
+
     def event(self, kind: str, data: Data) -> Event:
         """One to write where the latest run stands."""
         return Event(self.name, 0, self.run.id, "", self.run.step, kind, time.time(), data)

@@ -72,11 +72,8 @@ async def stage_leftovers(frame: Frame, own_nodes: bool) -> None:
 
 
 def _seen(session: Session) -> list[Data]:
-    """What a model or a person has seen. A reply that was held back for a node counts only if a question quotes it."""
-    run, draft = session.run, session.scratch_at("").get(DRAFT_KEY)
-    if draft and run.status == "paused" and "" != draft["message"]["content"] in run.question["text"]:
-        return [draft["message"]]
-    return list(session.conversation.unanswered)
+    """What a model or a person has seen, and the log does not have."""
+    return [event.data for event in session.quoted_draft()] or list(session.conversation.unanswered)
 
 
 def _is_on_its_way(session: Session, plan: Plan) -> bool:

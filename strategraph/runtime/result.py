@@ -64,8 +64,8 @@ def result_of(session: Session, output: Any = None, status: str | None = None) -
     if conversation.unanswered:
         conversation = conversation.copy()
         for record in conversation.unanswered:
-            if not conversation.draft or record["id"] != conversation.draft.id:
-                conversation.add(read_message(record))
+            is_draft = conversation.draft and record["id"] == conversation.draft.id
+            (conversation.revise if is_draft else conversation.add)(read_message(record))
     messages = [*conversation.messages, *stand_in_results(session, run, conversation.open_calls), *conversation.held]
     events = session.events[run.first_seq - session.seq - 1 :], FrozenList(session.events)
     about = session.name, run.id, run.usage, list(run.visited)
