@@ -14,9 +14,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from strategraph import Event, Message
 from strategraph.experiments import load_transcripts
-from strategraph.llm.messages import Message
-from strategraph.log.events import Data, Event, EventType
+from strategraph.log.events import Data, EventType
 from strategraph.stores.search import searched_text
 from strategraph.stores.sqlite import SQLiteStore
 

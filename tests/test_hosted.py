@@ -9,9 +9,8 @@ import zlib
 import pydantic
 import pytest
 
-from strategraph import Agent, Image, Message, Model
+from strategraph import Agent, ContextOverflowError, Image, Message, Model
 from strategraph.compression import WholeHistory, messages_over
-from strategraph.errors import ContextOverflowError
 from strategraph.nodes import Compress
 from strategraph.strategies import single_run, single_run_with_history_compression
 from tests.support.agents import assert_valid, events_of, model_at, page

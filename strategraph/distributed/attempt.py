@@ -9,20 +9,55 @@ from typing import Any
 
 from strategraph.agent import Agent, runner_of
 from strategraph.distributed import requests
-from strategraph.distributed.held_session import Draining, HeldSession
-from strategraph.distributed.shared import claimed_when_free, is_outage
+from strategraph.distributed.shared import claimed_when_free, is_outage, patiently
 from strategraph.errors import ConfigurationError, SessionError
 from strategraph.log.events import Data, Event, EventType
 from strategraph.log.journal import Journal
 from strategraph.log.records import error_record
 from strategraph.log.scope import Scope
 from strategraph.log.session import REQUEST_KEY, Session
-from strategraph.log.store import overtaken
+from strategraph.log.store import Scratch, Store, overtaken
 from strategraph.runtime.frame import Frame
 from strategraph.runtime.limits import Limits, LimitTracker, totals_of
 from strategraph.runtime.pauses import NO_ANSWER, Pause
 from strategraph.runtime.result import RunResult, result_of
 from strategraph.runtime.runner import Runner
+
+
+class Draining(Pause):
+    """The worker is draining. As with any pause, calls and branches that run alongside are waited for."""
+
+
+class HeldSession(Session):
+    def __init__(self, name: str, store: Store, draining: Callable[[], bool]) -> None:
+        super().__init__(name, store)
+        self.draining = draining
+        self.lost = False
+        self.taken = False
+        """This worker has written the start or the resumption of the run."""
+
+    async def write(self, events: list[Event], scratch: Scratch | None = None) -> None:
+        types = {event.type for event in events}
+        if EventType.TOOL_STARTED in types and self.draining():
+            raise Draining
+        takes = EventType.RUN_STARTED in types or EventType.RUN_RESUMED in types
+        await super().write(events, {**(scratch or {}), REQUEST_KEY: None} if takes else scratch)
+        self.taken |= takes
+
+    async def append(self, last: int, events: list[Event], scratch: Scratch | None) -> None:
+        if self.lost:
+            raise overtaken(self.name)
+        # Here and not by Temporal's retry, which would forget the result of a tool that has just run.
+        async for attempt in patiently():
+            with attempt:
+                try:
+                    await super().append(last, events, scratch)
+                except SessionError:
+                    # An earlier try may have been committed just before its connection broke.
+                    if attempt.retry_state.attempt_number == 1 or not await self.landed(last, events):
+                        self.lost = True
+                        raise
+
 
 _MOST_TAKEOVERS = 10
 _PROGRESS = (EventType.STEP, EventType.TOOL_FINISHED, EventType.REQUESTED)

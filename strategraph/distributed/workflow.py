@@ -19,8 +19,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from strategraph._logging import get_logger
 from strategraph._text import one_line
 from strategraph.agent import Agent
-from strategraph.distributed.attempt import Attempt
-from strategraph.distributed.held_session import HeldSession
+from strategraph.distributed.attempt import Attempt, HeldSession
 from strategraph.errors import ConfigurationError, SessionError, StoreError, StrategraphError
 from strategraph.log.store import Store
 

@@ -1,5 +1,6 @@
 """Spec: what a node says about itself, so that validation, pictures and the runtime need not know its class."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -72,7 +73,7 @@ class Spec:
 def spec_of(node: object) -> Spec:
     """Any node can also bring tools by a `tools` attribute."""
     method = getattr(node, "spec", None)
-    spec = method() if callable(method) else Spec()
+    spec = method() if inspect.isroutine(method) else Spec()
     if not isinstance(spec, Spec):
         raise GraphError(f"The spec() of {name_of(node)} must return a Spec, not {spec!r}.")
     more = [tool for tool in getattr(node, "tools", None) or () if tool not in spec.tools]

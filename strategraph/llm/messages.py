@@ -5,7 +5,7 @@ import contextlib
 import json
 import mimetypes
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -59,6 +59,8 @@ class ToolCall:
 
     def __post_init__(self) -> None:
         set_field = object.__setattr__
+        if not isinstance(self.arguments_json, str):
+            raise ConfigurationError("A ToolCall's arguments are JSON text. Give it json.dumps(arguments).")
         if not self.name.isascii():
             set_field(self, "name", well_formed(self.name))
         text = well_formed(self.arguments_json).strip()
@@ -72,6 +74,10 @@ class ToolCall:
     def arguments(self) -> dict[str, Any]:
         """A new dict of the arguments; empty if they are not valid."""
         return {} if self.problem else json.loads(self.arguments_json)
+
+    def with_arguments(self, arguments: Mapping[str, Any]) -> "ToolCall":
+        """A copy with other arguments."""
+        return replace(self, arguments_json=json.dumps(dict(arguments), ensure_ascii=False))
 
 
 def _object_in(text: str) -> str:

@@ -141,7 +141,9 @@ class Conversation:
         self.last_id = 0
         self.meter = Meter()
         self.draft: Message | None = None
-        """The latest reply, while a node may still change it. It is in view, and perhaps not yet in the log."""
+        """The latest reply, while a node may still change it. It is in view, but not yet in the log."""
+        self.after_draft: tuple[Data, ...] = ()
+        """The records of the messages that nodes have added since. They wait with it, to keep their order."""
         self.draft_streamed = False
         self.open_calls: tuple[ToolCall, ...] = ()
         self.call_progress: dict[str, tuple[str, str]] = {}
@@ -177,9 +179,9 @@ class Conversation:
 
     @property
     def instructions(self) -> dict[str, str]:
-        """What nodes have put at the end of the prompt, by node."""
+        """What nodes have put at the end of the prompt, by node. Version 0.1 stored memory's with no name."""
         marks = (self.messages[0].metadata or {}) if self.prompt else {}
-        spans = marks.get("nodes") or ({"load_memory": (marks["addition"], None)} if "addition" in marks else {})
+        spans = marks.get("nodes") or ({"": (marks["addition"], None)} if "addition" in marks else {})
         return {node: self.prompt[start:end] for node, (start, end) in spans.items()}
 
     def latest_results(self) -> list[tuple[ToolCall, Message]]:

@@ -38,7 +38,7 @@ class Journal:
         self.staged: list[Event] = []
         self.reply: Reply | None = None
         """The draft as the running node holds it, which may be changed in place."""
-        self._staged_draft: Event | None = None
+        self._logs_draft = False
         self._sent: list[Data] | None = None
         self._checkpoint: tuple[Checkpoint, tuple[int, int]] | None = None
 
@@ -59,15 +59,15 @@ class Journal:
 
     async def commit(self, scratch: Scratch | None = None) -> None:
         events = self.staged
-        if self._staged_draft and DRAFT_KEY in self.session.scratch_at(history := history_of(self.scope.path)):
+        if self._logs_draft and DRAFT_KEY in self.session.scratch_at(history := history_of(self.scope.path)):
             scratch = {stored_key(history, DRAFT_KEY): None, **(scratch or {})}
         try:
             await self.session.write(events, scratch)
         except asyncio.CancelledError:
             if events and self.session.events[-1:] == events[-1:]:  # What is stored must not be taken back.
-                self._begin_anew(committed=True)
+                self._begin_anew()
             raise
-        self._begin_anew(committed=True)
+        self._begin_anew()
 
     def roll_back(self) -> None:
         conversation = self.scope.conversation
@@ -77,13 +77,10 @@ class Journal:
                 conversation.meter.anchor = self._checkpoint[1]
         if self._sent is not None:
             conversation.unanswered = self._sent
-        self._begin_anew(committed=False)
+        self._begin_anew()
 
-    def _begin_anew(self, committed: bool) -> None:
-        conversation = self.scope.conversation
-        if committed and self._staged_draft and conversation.draft and self._is_staged(conversation.draft):
-            conversation.draft = None
-        self.staged, self._checkpoint, self._sent, self._staged_draft = [], None, None, None
+    def _begin_anew(self) -> None:
+        self.staged, self._checkpoint, self._sent, self._logs_draft = [], None, None, False
 
     def _before_history_changes(self) -> None:
         if self._checkpoint is None:
@@ -101,8 +98,8 @@ class Journal:
     ) -> None:
         """Give a copy of the message its id and put that in the view, keeping every call paired with one result."""
         conversation = self.scope.conversation
-        if conversation.draft and message.origin != "prompt":
-            self.stage_draft(final=message.role in ("assistant", "tool"))
+        if message.role in ("assistant", "tool"):
+            self.stage_draft()
         if message.role == "tool":
             if message.tool_call_id not in [call.id for call in conversation.open_calls]:
                 self.stage(EventType.REPAIR, {"problem": "result without an open call", "content": message.content})
@@ -116,7 +113,14 @@ class Journal:
         if notice and isinstance(shown, str):
             shown = f'{shown}\n[Shortened. To read the whole: recall(handle="{message.handle}")]'
         conversation.add(message, shown)
-        self._stage_message(message, shown)
+        record = message_record(message)
+        if shown is not None:
+            record["shown"] = shown if isinstance(shown, str) else list(shown)
+        if conversation.draft and message.origin != "prompt":
+            conversation.after_draft += (record,)
+        else:
+            self.stage(EventType.MESSAGE, record)
+            self.staged[-1].time = message.time
 
     def _numbered(self, message: Message, origin: Origin | None) -> Message:
         self._before_history_changes()
@@ -124,12 +128,6 @@ class Journal:
         said = m.role, m.content, m.tool_calls, m.tool_call_id, m.is_error, m.images, m.provider, m.provider_fields
         # `dataclasses.replace` takes three times as long.
         return Message(*said, origin or m.origin, number, time.time(), m.metadata, m.lifetime, m.key)
-
-    def _stage_message(self, message: Message, shown: Shown | None = None) -> None:
-        self.stage(EventType.MESSAGE, record := message_record(message))
-        self.staged[-1].time = message.time
-        if shown is not None:
-            record["shown"] = shown if isinstance(shown, str) else list(shown)
 
     def add_leftovers(self, records: Sequence[Data], capacity: int | None) -> None:
         """Add the messages of a step that failed. What a model could not take is shown only in part, or every
@@ -170,7 +168,7 @@ class Journal:
         `words` are those of a reply that broke off, and `rejected` is what the provider refused.
         """
         conversation, sent = self.scope.conversation, said_in(self.staged)
-        if conversation.draft and not self._is_staged(conversation.draft):
+        if conversation.draft:
             sent.append(message_record(conversation.draft))
         if words.strip():
             sent.append(message_record(Message("assistant", f"{words}\n{INTERRUPTED}")))
@@ -179,56 +177,61 @@ class Journal:
 
     # A reply is a draft, in view but not in the log, until it has left the nodes that may change it.
 
-    def add_draft(self, message: Message, reply: Reply) -> None:
+    def add_draft(self, message: Message, reply: Reply, streamed: bool) -> None:
         conversation = self.scope.conversation
-        conversation.draft = self._numbered(message, "model")
+        conversation.draft, conversation.draft_streamed = self._numbered(message, "model"), streamed
         conversation.add(conversation.draft)
         self.reply, reply.id = reply, conversation.draft.id
 
-    def revise_draft(self, reply: Reply | None) -> bool:
-        """Have the draft read as this reply does, if it is that reply. Says whether it is."""
+    def revise_draft(self, reply: Reply | None) -> None:
+        """Have the draft read as this reply does, if it is that reply."""
         conversation = self.scope.conversation
         if reply is None or (draft := conversation.draft) is None or reply.id not in (0, draft.id):
-            return False
+            return
         self.reply, calls = reply, tuple(reply.tool_calls)
         if reply.text == draft.content and calls == draft.tool_calls:
-            return True
-        asked = {call.id: call for call in draft.tool_calls}
+            return
         if conversation.messages[-1].id != draft.id:  # A message follows it, so no call can be opened.
             calls = draft.tool_calls
-        # Where a person has edited a call, the model is told so with the result.
-        calls = tuple(asked.get(call.id, call) if reply.allowed.get(call.id) else call for call in calls)
+        # Where a person has edited a call, the model keeps its own words, and is told with the result.
+        asked = {call.id: call for call in draft.tool_calls}
+        calls = tuple(
+            asked.get(c.id, c) if f" to {c.arguments_json}." in reply.allowed.get(c.id, "") else c for c in calls
+        )
         if (reply.text, calls) != (draft.content, draft.tool_calls):
             self._before_history_changes()
             # Its reasoning goes too, since that may well repeat what was redacted.
             conversation.revise(dataclasses.replace(draft, content=reply.text, tool_calls=calls, provider_fields=None))
-            if self._staged_draft and conversation.draft and self._is_staged(draft):
-                self._staged_draft.data = message_record(conversation.draft)
-        return True
 
-    def stage_draft(self, final: bool = True) -> None:
-        """Have the draft written with this step. Unless `final`, the step can still revise it."""
+    def stage_draft(self) -> None:
+        """Make the draft final, and have it written with this step."""
         conversation = self.scope.conversation
-        if not conversation.draft:
-            return
-        self.revise_draft(self.reply)
-        self._before_history_changes()
-        if not self._is_staged(conversation.draft):
-            self._stage_message(conversation.draft)
-            self._staged_draft, conversation.unanswered = self.staged[-1], ()
-        if final:
-            conversation.draft = self.reply = None
+        if conversation.draft:
+            self.revise_draft(self.reply)
+            self._before_history_changes()
+            self.stage(EventType.MESSAGE, message_record(conversation.draft))
+            self.staged[-1].time = conversation.draft.time
+            for record in conversation.after_draft:
+                self.stage(EventType.MESSAGE, record)
+            conversation.draft, conversation.after_draft, conversation.unanswered = None, (), ()
+            self._logs_draft = True
 
-    def keep_draft(self) -> Scratch:
-        """The scratch entry that holds the draft for a later step; none if it is too late for that."""
-        draft = self.scope.conversation.draft
-        if draft is None or self._is_staged(draft):
+    async def write_draft(self) -> None:
+        """Make the draft final. One from an earlier step is written now, so its calls are never without it."""
+        self.stage_draft()
+        if self._logs_draft and DRAFT_KEY in self.session.scratch_at(history_of(self.scope.path)):
+            others = [event for event in self.staged if event.type != EventType.MESSAGE]
+            self.staged = [event for event in self.staged if event.type == EventType.MESSAGE]
+            await self.commit()
+            self.staged = others
+
+    def keep_draft(self) -> dict[str, Data | None]:
+        """The scratch entry that holds the draft, if there is one, for a later step."""
+        conversation = self.scope.conversation
+        if (draft := conversation.draft) is None:
             return {}
-        entry = {"message": message_record(draft), "time": draft.time}
-        return {stored_key(history_of(self.scope.path), DRAFT_KEY): entry}
-
-    def _is_staged(self, draft: Message) -> bool:
-        return self._staged_draft is not None and self._staged_draft.data["id"] == draft.id
+        entry = {"message": message_record(draft), "time": draft.time, "after": list(conversation.after_draft)}
+        return {stored_key(history_of(self.scope.path), DRAFT_KEY): entry | {"streamed": conversation.draft_streamed}}
 
 
 def said_in(events: Iterable[Event]) -> list[Data]:

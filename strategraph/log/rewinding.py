@@ -163,7 +163,7 @@ def split_at(session: Session, handle: str | int | None) -> tuple[list[Event], l
 
     With no handle, that is the last exchange that is complete.
     """
-    events = standing([*session.events, *session.quoted_draft()])
+    events = standing([*session.events, *session.seen_draft()])
     wanted = None if handle is None else _message_id(handle)
     reached, end = False, None
     open_calls = len(session.snapshot["conversation"]["open_calls"]) if session.snapshot else 0

@@ -97,15 +97,22 @@ class Session:
         """Bring back into view the replies that were on their way through the nodes when the run stopped."""
         for scope in (self.run, *self.run.descendants()):
             if entry := self.scratch_at(scope.path).get(DRAFT_KEY):
-                scope.conversation.draft = read_message(entry["message"], entry["time"])
-                scope.conversation.add(scope.conversation.draft)
+                conversation = scope.conversation
+                conversation.draft, conversation.after_draft = (
+                    read_message(entry["message"], entry["time"]),
+                    (*entry["after"],),
+                )
+                conversation.draft_streamed = entry["streamed"]
+                conversation.add(conversation.draft)
+                for record in conversation.after_draft:
+                    conversation.add(read_message(record, entry["time"]), record.get("shown"))
 
-    def quoted_draft(self) -> list[Event]:
-        """The event for a draft that the paused run's question has shown to a person, if there is one."""
-        entry, run = self.scratch_at("").get(DRAFT_KEY), self.run
-        if entry and run.status == "paused" and "" != entry["message"]["content"] in run.question["text"]:
-            return [self.event(EventType.MESSAGE, entry["message"])]
-        return []
+    def seen_draft(self) -> list[Event]:
+        """The event for a draft that a person has seen, in a stream or in the question that waits, if there is one."""
+        if not (entry := self.scratch_at("").get(DRAFT_KEY)):
+            return []
+        quoted = self.run.status == "paused" and "" != entry["message"]["content"] in self.run.question["text"]
+        return [self.event(EventType.MESSAGE, entry["message"])] if quoted or entry["streamed"] else []
 
     def event(self, kind: str, data: Data) -> Event:
         """One to write where the latest run stands."""

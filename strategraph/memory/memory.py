@@ -10,11 +10,10 @@ from strategraph.errors import ConfigurationError, SessionError
 from strategraph.log.events import Data
 from strategraph.log.session import Session
 from strategraph.log.store import Hit, Store, indexed
-from strategraph.memory.entries import Entry, EntryType, error_solved, new_record, read_entries
+from strategraph.memory.entries import Entry, EntryType, Project, check_label, error_solved, new_record, read_entries
 from strategraph.memory.lifecycle import Tidying, tidy
-from strategraph.memory.project import Project, check_label
+from strategraph.memory.recalling import for_request
 from strategraph.memory.reducers import Projection, Stores
-from strategraph.memory.relevance import for_request
 from strategraph.stores.opening import open_store
 
 A_WEEK = 7 * 24 * 3600.0

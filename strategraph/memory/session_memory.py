@@ -10,11 +10,10 @@ from strategraph.errors import SessionError
 from strategraph.llm.messages import Message
 from strategraph.log.events import Data, EventType, history_of
 from strategraph.log.store import owner_in
-from strategraph.memory import relevance
 from strategraph.memory.error_keys import errors_of
 from strategraph.memory.memory import Memory
 from strategraph.memory.project_files import default_user_file, read_instructions
-from strategraph.memory.recalling import HEADING, quoted, shown_whole
+from strategraph.memory.recalling import HEADING, for_errors, for_files, for_request, quoted, shown_whole
 from strategraph.memory.reducers import stores_in
 from strategraph.memory.words import content_words, shared_share
 from strategraph.runtime.context import Context
@@ -74,14 +73,14 @@ class SessionMemory:
         """Add the entries that a request or tool results call for, and withdraw those that no longer hold."""
         root = self.memory.project.root
         if isinstance(value, str):
-            return await self._add(lambda records: relevance.for_request(records, value, root), max_tokens, [])
+            return await self._add(lambda records: for_request(records, value, root), max_tokens, [])
         ours = [result.content for result in value if result.metadata.get("origin") == "memory"]
         theirs = [result for result in value if result.metadata.get("origin") != "memory"]
         errors = [key for result in theirs for key in errors_of(result.call, result.content, result.is_error)]
         paths = "\n".join(path for result in theirs for paths in files_touched(result.call) for path in paths)
 
         def choose(records: dict[str, Data]) -> list[str]:
-            return [*relevance.for_errors(records, errors), *relevance.for_files(records, paths, root)]
+            return [*for_errors(records, errors), *for_files(records, paths, root)]
 
         if errors or paths or ours:
             await self._add(choose, max_tokens, ours)

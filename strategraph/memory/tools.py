@@ -11,11 +11,10 @@ from strategraph.log.events import Data, EventType
 from strategraph.log.exchanges import group
 from strategraph.log.forgetting import Eraser, entries_in
 from strategraph.log.records import read_message
-from strategraph.memory import relevance
 from strategraph.memory.entries import EntryType
 from strategraph.memory.error_keys import errors_of
 from strategraph.memory.memory import Memory, write_entry
-from strategraph.memory.recalling import HEADING, as_data, quoted, shown_whole
+from strategraph.memory.recalling import HEADING, as_data, for_request, quoted, shown_whole
 from strategraph.memory.session_memory import SessionMemory
 from strategraph.runtime.context import Context
 from strategraph.tools.tool import Tool
@@ -96,7 +95,7 @@ class _Tools:
         hits = [hit for hit in found if (hit.session, hit.handle) not in in_view][:_MOST_HITS]
 
         def matching() -> dict[str, str]:
-            return quoted(records, relevance.for_request(records, query, project.root), project, _ENTRY_TOKENS)
+            return quoted(records, for_request(records, query, project.root), project, _ENTRY_TOKENS)
 
         lines = list((await in_thread(matching)).values())
         erasers = {name: await _eraser_for(memory, name, records) for name in {hit.session for hit in hits}}

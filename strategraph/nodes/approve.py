@@ -1,6 +1,5 @@
 """Approve."""
 
-import dataclasses
 import inspect
 import json
 from collections.abc import Callable, Iterable, Mapping
@@ -75,9 +74,8 @@ class Approve:
                 value.deny(call, f"a person denied it.{reason}")
                 continue
             if answer["decision"] == "edit":
-                arguments = json.dumps(answer["arguments"], ensure_ascii=False)
-                calls[position] = dataclasses.replace(call, arguments_json=arguments)
-                note = f"[A person changed the arguments to {arguments}.{reason}]"
+                calls[position] = call.with_arguments(answer["arguments"])
+                note = f"[A person changed the arguments to {calls[position].arguments_json}.{reason}]"
             value.allowed[call.id] = f"{value.allowed.get(call.id, '')} {note}".strip()
         value.tool_calls = tuple(calls)
         return value

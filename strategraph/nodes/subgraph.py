@@ -28,20 +28,20 @@ class Subgraph:
     ) -> None:
         if history not in ("shared", "fresh"):
             raise ConfigurationError(f'history= is "shared" or "fresh", not {history!r}.')
-        self.graph = InnerGraph(strategy, history, model, tools, system_prompt)
-        self.__name__ = self.graph.strategy.name
+        self._graph = InnerGraph(strategy, history, model, tools, system_prompt)
+        self.__name__ = self._graph.strategy.name
 
     def as_tool(self, *, name: str, description: str) -> Tool:
         """As `Agent.as_tool`, for a sub-agent that uses its caller's model unless it names its own."""
-        return Tool.from_graph(self.graph, name=name, description=description)
+        return Tool.from_graph(self._graph, name=name, description=description)
 
     def spec(self) -> Spec:
         """Lets validation, pictures and edits see the graph inside."""
-        settings = [f"{self.graph.history} history"]
-        if self.graph.tools is not None:
-            names = (each if isinstance(each, str) else tool(each).name for each in self.graph.tools)
+        settings = [f"{self._graph.history} history"]
+        if self._graph.tools is not None:
+            names = (each if isinstance(each, str) else tool(each).name for each in self._graph.tools)
             settings.append(f"tools: {', '.join(names) or 'none'}")
-        return Spec("subgraph", settings, graphs=[self.graph])
+        return Spec("subgraph", settings, graphs=[self._graph])
 
     async def __call__(self, ctx: Context, value: Any) -> Any:
-        return await ctx.run_graph(self.graph, value)
+        return await ctx.run_graph(self._graph, value)

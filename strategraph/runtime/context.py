@@ -162,7 +162,8 @@ class Context(Generic[Deps]):
 
     def set_instructions(self, text: str) -> None:
         """Put text after the system prompt, in place of what this node last put there. It lasts for the session."""
-        self._frame.stage_prompt(self._frame.scope.conversation.instructions | {self._frame.place: text})
+        others = {node: each for node, each in self._frame.scope.conversation.instructions.items() if node}
+        self._frame.stage_prompt(others | {self._frame.place: text})
 
     @property
     def too_big(self) -> bool:
@@ -281,7 +282,7 @@ class Context(Generic[Deps]):
         that must not happen twice.
         """
         frame = self._frame
-        if frame.calls_run:
+        if tool_calls.is_in_a_tool(frame):
             raise ConfigurationError("Only a node can ask a question. Put one, such as Approve, before ExecuteTool.")
         content = {"text": well_formed(str(text)), "node": frame.place, "data": _as_json(data, "A question's data")}
         question = {**content, "repeat": frame.questions.count(content)}

@@ -32,13 +32,12 @@ _FITS_WHOLE = 0.8
 
 @dataclass
 class Learnt:
-    """What a history's nodes have turned out to use, though no spec said so. It lasts while the session is loaded."""
+    """What a run's nodes have turned out to use, though no spec said so. It lasts while the session is loaded."""
 
-    readers: dict[str, tuple[Model, Mapping[str, Any]]] = field(default_factory=dict)
-    schema_tokens: int = 0
     run: str = ""
+    schema_tokens: int = 0
+    readers: dict[str, tuple[Model, Mapping[str, Any]]] = field(default_factory=dict)
     tools: dict[str, Tool[..., Any]] = field(default_factory=dict)
-    """Those that nodes have offered in that run."""
 
 
 class Frame:
@@ -102,7 +101,7 @@ class Frame:
         cache = self.scope.conversation.cache
         learnt: Learnt = cache.get(Learnt) or cache.setdefault(Learnt, Learnt())
         if learnt.run != self.journal.run:
-            learnt.run, learnt.tools = self.journal.run, {}
+            learnt.run, learnt.tools, learnt.readers = self.journal.run, {}, {}
         return learnt
 
     @property
@@ -127,6 +126,18 @@ class Frame:
             if tool and tool.final and not result.is_error:
                 return tool, result
         return None
+
+    def tool_behind(self, reply: Reply) -> tuple[Tool[..., Any], Message] | None:
+        """The same, for a reply that stands for such a result."""
+        originals = self.scope.conversation.originals
+        if not (result := originals.get(reply.id or 0)) or result.role != "tool":
+            return self.final_result() if reply.id == 0 else None
+        calls = (
+            call for message in reversed(originals.values()) if message.id < result.id for call in message.tool_calls
+        )
+        name = next((call.name for call in calls if call.id == result.tool_call_id), "")
+        tool = self.plan.final_tools.get(name) or self.tools.get(name)
+        return (tool, result) if tool else None
 
     # The size of the next request.
 
@@ -177,6 +188,25 @@ class Frame:
         if not isinstance(value, Message):
             return []
         return [excerpt(value, shown) if (shown := self._what_fits(value, value.origin)) else value]
+
+    def follow_reply(self, value: Any) -> None:
+        """A node may hand on a changed or new `Reply`. The draft follows it, and what was known of the old holds."""
+        if not isinstance(value, Reply) or value.id is None:
+            return
+        earlier, conversation = self.journal.reply, self.scope.conversation
+        if earlier and earlier is not value and value.id == 0:
+            own_calls = {call.name for call in value.tool_calls} - {call.name for call in earlier.tool_calls}
+            value.denied, value.allowed = earlier.denied | value.denied, earlier.allowed | value.allowed
+            value.tools_withheld |= earlier.tools_withheld
+            if value.offered is None and earlier.offered is not None:
+                value.offered = (*earlier.offered, *own_calls)
+            if earlier.incomplete and (earlier.tool_calls or not own_calls):  # Not if a node has made sense of it.
+                value.finish_reason = earlier.finish_reason
+            value.id = earlier.id
+        if conversation.draft:
+            self.journal.revise_draft(value)
+        elif (logged := conversation.originals.get(value.id or 0)) and logged.content != value.text and earlier:
+            self.log.warning("a node changed a reply that the history and the log already have; move the node earlier")
 
     def add_message(self, message: Message) -> None:
         conversation = self.scope.conversation

@@ -73,7 +73,7 @@ async def stage_leftovers(frame: Frame, own_nodes: bool) -> None:
 
 def _seen(session: Session) -> list[Data]:
     """What a model or a person has seen, and the log does not have."""
-    return [event.data for event in session.quoted_draft()] or list(session.conversation.unanswered)
+    return list(session.conversation.unanswered) or [event.data for event in session.seen_draft()]
 
 
 def _is_on_its_way(session: Session, plan: Plan) -> bool:

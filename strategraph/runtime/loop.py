@@ -68,7 +68,7 @@ async def run_steps(frame: Frame, ctx: Any, value: Any) -> Any:
 
 async def _take_edge(frame: Frame, ctx: Any, step: Step, value: Any, caught: Exception | None) -> tuple[Route, Any]:
     routes = step.routes if caught is None else step.error_routes
-    _follow_reply(frame, value)
+    frame.follow_reply(value)
     for route in routes:
         if caught is not None and not isinstance(caught, route.edge.on_error):
             continue
@@ -81,7 +81,7 @@ async def _take_edge(frame: Frame, ctx: Any, step: Step, value: Any, caught: Exc
                 part = "transform"
                 value = route.transform(ctx, value)
                 value = await value if must_await(value) else value
-                _follow_reply(frame, value)
+                frame.follow_reply(value)
         except StrategraphError:
             raise
         except Exception as error:
@@ -102,18 +102,6 @@ async def _take_edge(frame: Frame, ctx: Any, step: Step, value: Any, caught: Exc
     raise NodeError(f"The node {place!r} raised {type(caught).__name__}: {caught}") from caught
 
 
-def _follow_reply(frame: Frame, value: Any) -> None:
-    """A node may hand on a new `Reply` for the one that it had. What was decided about its calls still holds."""
-    earlier = frame.journal.reply
-    if isinstance(value, Reply) and value.id is not None:
-        if earlier and earlier is not value and value.id == 0:
-            value.denied, value.allowed = earlier.denied | value.denied, earlier.allowed | value.allowed
-            value.tools_withheld |= earlier.tools_withheld
-            if earlier.incomplete and value.tool_calls == earlier.tool_calls != ():
-                value.finish_reason = earlier.finish_reason
-        frame.journal.revise_draft(value)
-
-
 def _as_output(frame: Frame, value: Any) -> Any:
     """A subgraph can hand calls or results on to the graph around it, whose history they belong to."""
     hands_on = frame.scope.opening.get("history") == "shared"
@@ -121,7 +109,7 @@ def _as_output(frame: Frame, value: Any) -> Any:
         if value.incomplete:
             frame.journal.mark_sent()  # So that the user can say "Go on".
             value.raise_if_incomplete()
-        final = frame.final_result()
+        final = frame.tool_behind(value)
         return _typed(*final, value.text) if final else value.text
     if is_results(value) and not hands_on:
         for message, short, notice in map(as_message, value):
@@ -154,9 +142,7 @@ def _stage_step(frame: Frame, route: Route, value: Any, caught: Exception | None
     if draft := scope.conversation.draft:
         is_the_reply = value is journal.reply or (isinstance(value, str) and value == draft.content)
         if is_the_reply and frame.plan.may_change_reply(target, frame.reply_may_change_outside):
-            scratch |= journal.keep_draft()
-        if scratch:
-            step["draft"] = draft.id
+            scratch, step["draft"] = journal.keep_draft(), draft.id
         else:
             journal.stage_draft()
     if frame.verbose:

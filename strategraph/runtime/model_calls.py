@@ -42,7 +42,8 @@ async def converse(
     if not conversation.messages or (len(conversation.messages) == 1 and conversation.prompt):
         raise ConfigurationError("There is nothing to send to the model. Give the run a task.")
     if final := frame.final_result():
-        return Reply(final[1].content, id=None)
+        journal.reply = Reply(final[1].content, id=final[1].id)
+        return journal.reply
     if any(result.metadata and "tools_withheld" in result.metadata for _, result in conversation.latest_results()):
         tools = ()
     offer = frame.offer(tools)
@@ -61,8 +62,7 @@ async def converse(
             journal.add_message(Message("user", _ASKING_AGAIN[completion.finish_reason], origin="repair"))
     message, offered = completion.message, None if offer is frame.plan.toolbox.default else offer.names
     reply = Reply(message.content, message.tool_calls, completion.finish_reason, offered=offered)
-    journal.add_draft(message, reply)
-    conversation.draft_streamed = streams
+    journal.add_draft(message, reply, streams)
     if streams or (stream and reply.incomplete):  # It has been shown, or an error is about to quote it.
         journal.mark_sent()
     if reply.tool_calls and frame.scope.incomplete_in_a_row >= _MOST_INCOMPLETE:

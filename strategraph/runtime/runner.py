@@ -20,7 +20,7 @@ from strategraph.graph.strategy import Node
 from strategraph.log.events import Data, Event, EventType, Question
 from strategraph.log.forgetting import erase_forgotten
 from strategraph.log.journal import Journal
-from strategraph.log.records import error_record, message_record, unstorable
+from strategraph.log.records import error_record, unstorable
 from strategraph.log.rewinding import Rollback, roll_back
 from strategraph.log.scope import ENDED
 from strategraph.log.session import DRAFT_KEY, VALUE_KEY, Listener, Session, check_name, claimed, must_exist
@@ -180,8 +180,11 @@ class Runner:
         if self.plan.description != run.graph:
             journal.stage(EventType.GRAPH, self.plan.description)
         if not (resuming and any(child.opening["history"] == "shared" for child in run.children.values())):
-            set_by = run.conversation.instructions.items()
-            frame.stage_prompt({node: text for node, text in set_by if re.split("[/~]", node)[0] in self.plan.steps})
+            nodes, set_by = (
+                {*self.plan.steps, *([""] if self.plan.checks else [])},
+                run.conversation.instructions.items(),
+            )
+            frame.stage_prompt({node: text for node, text in set_by if re.split("[/~]", node)[0] in nodes})
         frame.stage_tools()
 
     async def _stage_leftovers(self, journal: Journal, deps: Any) -> asyncio.CancelledError | None:
@@ -266,12 +269,10 @@ class Runner:
         return result
 
     async def stop(self, frame: Frame, error: BaseException) -> None:
-        session, conversation = frame.session, frame.scope.conversation
+        session = frame.session
         status = "failed" if isinstance(error, Exception) else "cancelled"
         status = "limit" if isinstance(error, LimitExceededError) else status
         frame.journal.roll_back()
-        if conversation.draft and conversation.draft_streamed and not conversation.unanswered:
-            conversation.unanswered = [message_record(conversation.draft)]
         if frame.verbose:
             frame.log.info("run stopped", status=status, error=type(error).__name__)
         if session.run.status == "running" and not isinstance(error, GeneratorExit):

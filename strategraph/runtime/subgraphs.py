@@ -28,7 +28,7 @@ from strategraph.runtime.loop import run_steps
 from strategraph.runtime.pauses import EndOfDryRun, together
 from strategraph.runtime.plan import SubAgent
 from strategraph.runtime.state import BranchState
-from strategraph.runtime.tool_calls import running_call
+from strategraph.runtime.tool_calls import is_in_a_tool, running_call
 
 NewContext = Callable[[Frame], Any]
 
@@ -37,9 +37,10 @@ async def run_graph(frame: Frame, new_context: NewContext, graph: InnerGraph, va
     if (call := running_call.get()) and call[0] is frame:
         return await _run_sub_agent(frame, new_context, graph, value, *call[1:])
     mark = _count(frame) + ("" if graph.history == "shared" else "[]")
+    about = {"part": _number(frame, graph), **({"task": digest(value)} if isinstance(value, str) else {})}
     if graph.history != "fresh":
-        await _write_so_far(frame, mark, graph.history == "copy")
-    inner, value = await _open(frame, graph, mark, {"part": _number(frame, graph)}, value)
+        await _write_so_far(frame, _started(frame, mark, about), graph.history == "copy")
+    inner, value = await _open(frame, graph, mark, about, value)
     inner.state = frame.state
     if graph.history == "shared":
         step, outside = frame.plan.steps[frame.scope.node], frame.reply_may_change_outside
@@ -58,8 +59,10 @@ async def run_branches(
 ) -> list[Any]:
     if not all(isinstance(graph, InnerGraph) and graph.history != "shared" for graph, _ in branches):
         raise ConfigurationError("Branches cannot share a history. Make each with InnerGraph.branch(...).")
+    if is_in_a_tool(frame):
+        raise ConfigurationError("Only a node can run branches. In a tool, run a graph that has a Parallel or a Map.")
     count = _count(frame)
-    await _write_so_far(frame, f"{count}[0]", with_draft=True)
+    await _write_so_far(frame, _started(frame, f"{count}[0]", {}), with_draft=True)
 
     async def run(position: int, graph: InnerGraph, value: Any) -> Any:
         inner, value = await _open(frame, graph, f"{count}[{position}]", {"part": _number(frame, graph)}, value)
@@ -112,10 +115,16 @@ def _number(frame: Frame, graph: InnerGraph) -> int:
     return next((number for number, each in enumerate(listed) if each is graph), len(listed))
 
 
-async def _write_so_far(frame: Frame, mark: str, with_draft: bool) -> None:
+def _started(frame: Frame, mark: str, about: Data) -> bool:
+    """Whether an earlier attempt at this step began the same graph. Another text as its input makes it another."""
+    earlier, task = frame.scope.children.get(path := frame.scope.child_path(mark)), about.get("task")
+    return bool(earlier and earlier.opening.get("task", task) == task and VALUE_KEY in frame.session.scratch_at(path))
+
+
+async def _write_so_far(frame: Frame, started: bool, with_draft: bool) -> None:
     """The inner steps commit by themselves, so what the node has added to the history must be in the log first."""
     journal = frame.journal
-    if frame.scope.child_path(mark) in frame.scope.children:  # An earlier attempt has done so.
+    if started:  # An earlier attempt has done so.
         journal.roll_back()
         return
     journal.revise_draft(journal.reply)
@@ -129,7 +138,7 @@ async def _open(frame: Frame, graph: InnerGraph, mark: str, about: Data, value: 
     """The inner frame and the value to go on with, which for a scope that had started is where it stood."""
     session, plan, path = frame.session, frame.plan.plan_of(graph), frame.scope.child_path(mark)
     earlier = frame.scope.children.get(path)
-    if earlier and earlier.opening.get("task") == about.get("task") and VALUE_KEY in session.scratch_at(path):
+    if earlier and _started(frame, mark, about):
         value = plan.codec.decode(session.scratch_at(path)[VALUE_KEY]["value"])
         if earlier.node not in (*plan.steps, FINISH):
             raise SessionError(

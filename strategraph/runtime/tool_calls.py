@@ -19,10 +19,10 @@ from strategraph.errors import RUN_STOPPERS, LimitExceededError, ToolError
 from strategraph.graph.approvals import routed_to
 from strategraph.llm.messages import ToolCall
 from strategraph.llm.request import Reply
-from strategraph.log.events import Data, EventType, history_of, seconds_since
+from strategraph.log.events import Data, EventType, seconds_since
 from strategraph.log.journal import NOT_RUN, OUTCOME_UNKNOWN
 from strategraph.log.records import read_result, result_record
-from strategraph.log.session import DRAFT_KEY, stored_key
+from strategraph.log.session import stored_key
 from strategraph.runtime.frame import Frame
 from strategraph.runtime.pauses import together
 from strategraph.tools.results import ToolResult, ToolResults, as_result
@@ -35,21 +35,23 @@ running_call: ContextVar[tuple[Frame, int, str] | None] = ContextVar("running_ca
 """Its frame, its position among the step's calls and its tool's name, by which a sub-agent finds its scope again."""
 
 
+def is_in_a_tool(frame: Frame) -> bool:
+    return (call := running_call.get()) is not None and call[0] is frame
+
+
 async def run_calls(
     frame: Frame, ctx: Any, reply: Reply, concurrency: int | None, timeout: float | None
 ) -> ToolResults:
-    journal = frame.journal
-    first, frame.calls_run = frame.calls_run, 0  # No tool is running, so a question can be asked.
+    # A node may run a reply's calls a few at a time, so those that it leaves out stay in the history.
+    given, draft = {call.id: call for call in reply.tool_calls}, frame.scope.conversation.draft
+    asked = {call.id: call for call in draft.tool_calls} if draft else {}
+    whole = dataclasses.replace(reply, tool_calls=tuple((asked | given).values()))
+    frame.follow_reply(whole)
+    reply = dataclasses.replace(whole, tool_calls=reply.tool_calls)
     await _have_approved(frame, ctx, reply)
-    frame.calls_run = first + len(reply.tool_calls)
-    if frame.scope.conversation.draft:
-        from_an_earlier_step = not journal.staged and DRAFT_KEY in frame.session.scratch_at(
-            history_of(frame.scope.path)
-        )
-        journal.revise_draft(reply)
-        journal.stage_draft()
-        if from_an_earlier_step:
-            await journal.commit()
+    first, frame.calls_run = frame.calls_run, frame.calls_run + len(reply.tool_calls)
+    if draft:
+        await frame.journal.write_draft()
     calls, results = enumerate(reply.tool_calls, first), ToolResults()
     if concurrency == 1 or len(reply.tool_calls) == 1:
         for position, call in calls:
@@ -67,8 +69,10 @@ async def run_calls(
 async def _have_approved(frame: Frame, ctx: Any, reply: Reply) -> None:
     """Put the calls before each approval that covers them, and that the graph's own edges did not lead them to."""
     routed = routed_to(frame.plan.graph, frame.scope.node, frame.scope.asker) if frame.approvals else ()
+    started, asked = frame.scope.started_calls, frame.scope.conversation.open_calls
     for approval in (each for each in frame.approvals if each not in routed):
-        undecided = tuple(call for call in reply.tool_calls if call.id not in reply.allowed)
+        unstarted = (c for n, c in enumerate(reply.tool_calls, frame.calls_run) if n not in started or c not in asked)
+        undecided = tuple(call for call in unstarted if call.id not in reply.allowed)
         decided = approval(ctx, dataclasses.replace(reply, tool_calls=undecided))
         decided = await decided if inspect.isawaitable(decided) else decided
         edited = {call.id: call for call in decided.tool_calls}

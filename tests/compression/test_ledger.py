@@ -3,9 +3,8 @@ import re
 import pytest
 
 from strategraph import Agent, Message, ModelError
-from strategraph.compression import Ledger, WholeHistory
+from strategraph.compression import Ledger, WholeHistory, text_tokens
 from strategraph.compression.ledger_book import Book
-from strategraph.llm.tokens import text_tokens
 from strategraph.testing import ScriptedModel, call
 from tests.support.agents import events_of, read
 from tests.support.compressing import TASK, compressing, notes_in

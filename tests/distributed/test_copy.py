@@ -2,8 +2,8 @@
 
 import pytest
 
+from strategraph import StoreError
 from strategraph._threads import run_blocking as wait
-from strategraph.errors import StoreError
 from strategraph.stores.copying import Outcome, copy_session
 from strategraph.stores.opening import open_store
 from tests.cli.conftest import command  # noqa: F401

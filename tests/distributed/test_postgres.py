@@ -12,8 +12,7 @@ import traceback
 
 import pytest
 
-from strategraph import START, Agent
-from strategraph.errors import ConfigurationError, SessionError, StoreError
+from strategraph import START, Agent, ConfigurationError, SessionError, StoreError
 from strategraph.memory import Memory
 from strategraph.stores.opening import open_store
 from strategraph.strategies import with_memory

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from strategraph.errors import ConfigurationError
+from strategraph import ConfigurationError
 from strategraph.stores.opening import open_store, without_password
 
 

@@ -6,9 +6,8 @@ import shlex
 import pytest
 from pydantic import BaseModel
 
-from strategraph import Agent, Context
+from strategraph import Agent, Context, SessionError, StoreError
 from strategraph.distributed import Client
-from strategraph.errors import SessionError, StoreError
 from strategraph.memory import Memory
 from strategraph.memory.lifecycle import Tidying, tidy
 from strategraph.strategies import with_memory

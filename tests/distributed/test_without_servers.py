@@ -1,8 +1,7 @@
 import pytest
 
-from strategraph import Agent
+from strategraph import Agent, ConfigurationError
 from strategraph.distributed import Client, serve
-from strategraph.errors import ConfigurationError
 from strategraph.testing import ScriptedModel
 from tests.support.agents import python
 

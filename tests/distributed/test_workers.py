@@ -8,11 +8,19 @@ import signal
 import pytest
 from pydantic import BaseModel
 
-from strategraph import START, Agent, Context
+from strategraph import (
+    START,
+    Agent,
+    ConfigurationError,
+    Context,
+    LimitExceededError,
+    ModelError,
+    SessionError,
+    StoreError,
+    Usage,
+)
 from strategraph.distributed import Client, serve
-from strategraph.errors import ConfigurationError, LimitExceededError, ModelError, SessionError, StoreError
 from strategraph.experiments import Experiment
-from strategraph.llm.request import Usage
 from strategraph.log.journal import OUTCOME_UNKNOWN
 from strategraph.stores.sqlite import SQLiteStore
 from strategraph.strategies import single_run
@@ -297,8 +305,7 @@ async def test_a_changed_graph_is_refused_until_allowed(fleet):
 
 
 async def test_a_worker_that_lost_its_session_writes_nothing_and_starts_no_tool(fleet):
-    from strategraph.distributed.attempt import Attempt
-    from strategraph.distributed.held_session import HeldSession
+    from strategraph.distributed.attempt import Attempt, HeldSession
 
     def attempt(gate, lease):
         session = HeldSession("s", SQLiteStore(fleet.store), lambda: False)

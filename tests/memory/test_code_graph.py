@@ -3,10 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from strategraph.errors import ConfigurationError, ToolError
-from strategraph.memory import code_index
-from strategraph.memory.code_graph import CodeGraph
-from strategraph.tools.results import Items
+from strategraph import ConfigurationError, ToolError
+from strategraph.memory import CodeGraph, Items, code_index
 
 TOTAL = "def total(prices):\n    return sum(prices) * RATE"
 CART = "class Cart:\n    def __init__(self):\n        pass\n\n    async def pay(self):\n        await charge(self)"

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from strategraph import Agent, ConfigurationError, ModelError, SessionError, ToolError
-from strategraph.llm.tokens import text_tokens
+from strategraph.compression import text_tokens
 from strategraph.memory import Memory
 from strategraph.memory.recalling import HEADING
 from strategraph.nodes import LoadMemory

@@ -1,8 +1,7 @@
 import pytest
 
-from strategraph import Agent, ConfigurationError, LimitExceededError, Message, NodeError
+from strategraph import Agent, ConfigurationError, History, LimitExceededError, Message, NodeError
 from strategraph.compression import characters_over, messages_over, tokens_over, window_share_over
-from strategraph.log.history import History
 from strategraph.nodes import Approve, CallLLM, CheckHistory, LoopGuard, SendToolResult
 from strategraph.strategies import single_run, single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call

@@ -1,20 +1,25 @@
 """What holds for a built-in node holds for a user's, since it is enforced behind the Context."""
 
+import dataclasses
+
 import pytest
 
 from strategraph import (
     FINISH,
+    START,
     Agent,
     ConfigurationError,
     ContextOverflowError,
     GraphError,
     InnerGraph,
+    LimitExceededError,
     Message,
     NodeError,
     Question,
     Reply,
     Spec,
     Tool,
+    ToolCall,
     Usage,
     tool,
 )
@@ -76,6 +81,46 @@ async def test_a_decision_holds_for_any_executor_and_is_asked_for_once(
     result = await agent.resume(paused.session, answer)
     assert (result.output, paid) == ("ok", expected)
     assert result.messages[1].tool_calls[0].arguments == {"amount": 5}
+
+
+async def test_calls_run_one_at_a_time_keep_their_denials_and_their_place_in_the_history(pay, paid):
+    def no_big_ones(ctx, reply):
+        return reply.deny(reply.tool_calls[1], "too much.")
+
+    async def one_by_one(ctx, reply):
+        results = [result for each in reply.tool_calls for result in await ctx.run_calls(Reply(reply.text, (each,)))]
+        return results if ctx.ask("Send them?") else []
+
+    s = single_run()
+    s.replace("execute_tool", one_by_one)
+    s.insert(no_big_ones, before="execute_tool")
+    agent = Agent(ScriptedModel([[call("pay", amount=n) for n in (1, 900, 2)], "ok"]), [pay], strategy=s)
+    result = await agent.replace().resume((await agent.run("go")).session, "yes")
+    assert paid == [1, 2]
+    assert results_in(result.messages) == ["Paid.", "Error: This call was not run: too much.", "Paid."]
+
+
+async def test_the_history_has_the_arguments_that_a_node_gave_an_approved_call(pay, paid):
+    def round_down(ctx, reply):
+        return Reply(reply.text, (reply.tool_calls[0].with_arguments({"amount": 90}),))
+
+    s = single_run()
+    for node in (Approve(), round_down):
+        s.insert(node, before="execute_tool")
+    agent = Agent(ScriptedModel([call("pay", amount=99), "ok"]), [pay], strategy=s)
+    result = await agent.resume((await agent.run("go")).session, "yes: fine")
+    assert [result.messages[1].tool_calls[0].arguments["amount"]] == paid == [90]
+
+
+async def test_a_retried_node_runs_its_graph_afresh_on_another_input():
+    tries, inner = iter(range(9)), InnerGraph(single_run())
+
+    async def insist(ctx, value):
+        return int(await ctx.run_graph(inner, f"try {next(tries)}"))
+
+    s = chain(insist)
+    s.retry("insist", wait=0)
+    assert (await Agent(ScriptedModel(["many", "3"]), strategy=s).run()).output == 3
 
 
 async def test_a_model_node_of_ones_own_does_not_get_round_approve(pay, paid):
@@ -356,6 +401,7 @@ async def test_an_own_compress_node_serves_typed_output_and_compressing_by_hand(
 @pytest.mark.parametrize(
     ("build", "message"),
     [
+        (lambda: ToolCall("1", "read", {"i": 1}), "json.dumps"),
         (lambda: Spec("modle"), "role is one of"),
         (lambda: Spec("model", model="gpt"), "A model is a Model"),
         (lambda: Spec("model", offers="read"), "takes a list"),
@@ -379,3 +425,36 @@ async def test_an_event_is_recorded_even_if_the_step_fails_but_not_one_of_the_ru
     assert events_of(caught.value.result, "charged") == [{"amount": 3}]
     with pytest.raises(ConfigurationError, match="Only the runtime"):
         await agent.run("step")
+
+
+async def test_an_approval_that_comes_later_does_not_ask_about_a_call_that_has_run(pay, paid):
+    async def fail_halfway(ctx, reply):
+        await ctx.run_calls(Reply(reply.text, reply.tool_calls[:1]))
+        raise ValueError("halfway")
+
+    s = single_run()
+    s.replace("execute_tool", fail_halfway)
+    agent = Agent(ScriptedModel([[call("pay", amount=1), call("pay", amount=2)]]), [pay], strategy=s)
+    with pytest.raises(NodeError):
+        await agent.run("go", session="s")
+    s.replace("execute_tool", execute)
+    s.insert(Approve(), before="execute_tool")
+    paused = await agent.replace(strategy=s).resume("s", allow_changed_graph=True)
+    assert (paused.question.data["arguments"], paid) == ({"amount": 2}, [1])
+
+
+async def test_project_instructions_as_the_release_stored_them_stay_on_a_resume(tmp_path):
+    (tmp_path / "AGENTS.md").write_text("Use tabs.")
+    s = single_run()
+    s.insert(LoadMemory(tmp_path, user_instructions=False), after=START, name="mem")
+    agent = Agent(model := ScriptedModel(["ok"]), strategy=s, system_prompt="Hi.", max_steps=1)
+    with pytest.raises(LimitExceededError):
+        await agent.run("go", session="s")
+    events = [
+        dataclasses.replace(e, data=e.data | {"marks": {"addition": len("Hi.\n\n")}}) if "marks" in e.data else e
+        for e in await agent.store.read("s")
+    ]
+    later = agent.replace(store=tmp_path / "a.db")
+    await later.store.append("s", 0, events, await agent.store.read_scratch("s"))
+    await later.resume("s")
+    assert model.requests[0].messages[0].content.count("Use tabs.") == 1

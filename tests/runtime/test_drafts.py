@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from strategraph import FINISH, Agent, IncompleteReplyError, LimitExceededError, Message, NodeError, Reply
-from strategraph.nodes import Approve, CallLLM, LoopGuard, Parallel, Subgraph
+from strategraph import FINISH, Agent, IncompleteReplyError, LimitExceededError, Message, NodeError, Reply, tool
+from strategraph.nodes import Approve, CallLLM, Compress, LoopGuard, Parallel, Subgraph
 from strategraph.strategies import chat, single_run
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import trace
@@ -42,7 +42,12 @@ def with_a_note(ctx, reply):
 
 
 def looks(ctx, reply):
-    assert ctx.history.messages[-1].content == reply.text
+    assert reply.text in [message.content for message in ctx.history.messages]
+    return reply
+
+
+def reminds(ctx, reply):
+    ctx.add_message("Be brief.", key="rule")
     return reply
 
 
@@ -59,7 +64,7 @@ def guarded(*guards):
 
 
 @pytest.mark.parametrize("guard", [in_place, replaced, rebuilt, with_a_note, Subgraph(chain(looks, replaced))])
-@pytest.mark.parametrize("ahead", [(), (looks,), (LoopGuard(), looks)])
+@pytest.mark.parametrize("ahead", [(), (looks,), (LoopGuard(), looks), (reminds,)])
 async def test_what_a_node_masks_is_nowhere(tmp_path, guard, ahead):
     thinking = {"reasoning_content": "It is 4242."}
     model = ScriptedModel([Message("assistant", CARD, provider="openai", provider_fields=thinking), "ok"])
@@ -184,6 +189,7 @@ async def test_a_chats_last_reply_is_kept_when_it_is_given_up_or_forked(end):
 
 BETWEEN = {
     "looks": looks,
+    "remind": reminds,
     "mask": in_place,
     "copy": rebuilt,
     "loop": LoopGuard(),
@@ -223,3 +229,57 @@ async def test_branches_see_the_reply_that_they_follow():
     s = guarded(Parallel(looks, looks, merge=lambda replies: replies[0]))
     result = await Agent(ScriptedModel([CARD]), strategy=s).run("go")
     assert [m.content for m in result.messages] == ["go", CARD]
+
+
+@pytest.mark.parametrize("mask", [in_place, replaced, rebuilt])
+async def test_masking_does_not_make_a_cut_off_reply_whole_or_a_tool_offered(mask):
+    with pytest.raises(IncompleteReplyError):
+        await Agent(ScriptedModel([Reply(CARD, finish_reason="length")]), strategy=guarded(mask)).run("go")
+
+    def look() -> str:
+        return "Looked."
+
+    s = single_run()
+    s.replace("call_llm", CallLLM(tools=[look]))
+    s.insert(mask, before="execute_tool")
+    result = await Agent(ScriptedModel([[call("read", i=1), call("look")], "ok"]), [read], strategy=s).run("go")
+    assert [text[:19] for text in results_in(result.messages)] == ["Error: Unknown tool", "Looked."]
+
+
+async def test_a_change_that_comes_too_late_is_warned_of(caplog):
+    s = guarded(Compress(), in_place)
+    assert (await Agent(ScriptedModel([CARD]), strategy=s).run("go")).output == MASKED
+    assert "move the node earlier" in caplog.text
+
+
+async def test_a_streamed_reply_is_kept_when_a_paused_run_is_given_up():
+    agent = Agent(ScriptedModel([CARD, "ok"]), strategy=guarded(lambda ctx, reply: ctx.ask("Send it?") and reply))
+    assert "token" in [event.type async for event in agent.stream("go", session="s")]
+    await agent.abandon("s")
+    assert (await agent.run("again", session="s")).messages[1].content == CARD
+
+
+async def test_calls_that_ran_are_known_to_the_next_run_though_their_node_failed():
+    async def execute(ctx, reply):
+        ctx.emit("starting")
+        await ctx.run_calls(reply)
+        raise ValueError("late")
+
+    s = single_run()
+    s.replace("execute_tool", execute)
+    agent = Agent(ScriptedModel([call("read", i=1), "ok"]), [read], strategy=s)
+    with pytest.raises(NodeError):
+        await agent.run("go", session="s")
+    assert "the tool ran to its end" in results_in((await agent.run("again", session="s")).messages)[0]
+    assert "custom.starting" not in {event.type for event in await agent.store.read("s")}
+
+
+@pytest.mark.parametrize("node", [with_a_note, rebuilt])
+async def test_a_final_result_keeps_its_type_past_a_node(node):
+    @tool(final=True)
+    def submit(numbers: list[int]) -> list[int]:
+        return numbers
+
+    assert (
+        await Agent(ScriptedModel([call("submit", numbers=[1])]), [submit], strategy=guarded(node)).run("go")
+    ).output == [1]

@@ -6,7 +6,8 @@ from strategraph import START, Agent, ConfigurationError, Message
 from strategraph.compression import Ledger, SlidingWindow, WholeHistory
 from strategraph.strategies import single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
-from tests.support.agents import assert_valid, events_of, page, read, results_in, text_of
+from tests.support.agents import assert_valid, events_of, model_at, page, read, results_in, text_of
+from tests.support.provider import Provider, Say
 
 TURNS = 30
 
@@ -121,3 +122,18 @@ async def test_a_node_searches_what_is_out_of_view():
     message, offset = found[-1][0]
     assert message.content == page(2)
     assert message.content[offset:].startswith("Page 2, line 7")
+
+
+@pytest.mark.parametrize("name", ["test-model", "claude-opus-5-5"])
+@pytest.mark.parametrize("role", ["system", "user"])
+async def test_providers_take_a_history_whose_messages_come_and_go(protocol, name, role):
+    def remind(ctx, value):
+        ctx.add_message(Message(role, f"Turn {turn(ctx)}."), key="turn")
+        ctx.add_message(Message(role, "A hint."), lifetime="next_request")
+        return value
+
+    s = single_run_with_history_compression()
+    s.insert(remind, after="check_history")
+    with Provider([*[Say(calls=[("read", {"i": 1})], thinking="hm")] * 3, "ok"]) as provider:
+        result = await Agent(model_at(provider, protocol, name), [read], strategy=s).run("go")
+    assert (result.output, provider.invalid) == ("ok", [])

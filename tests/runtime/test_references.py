@@ -1,7 +1,8 @@
 import pytest
 
+from strategraph.memory import files_touched
 from strategraph.testing import call
-from strategraph.tools.references import files_touched, names_in
+from strategraph.tools.references import names_in
 
 
 @pytest.mark.parametrize(

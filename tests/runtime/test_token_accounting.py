@@ -2,8 +2,7 @@ import pytest
 
 from benchmarks.token_accounting import relative_errors
 from strategraph import Agent, Image, Message
-from strategraph.compression import SlidingWindow
-from strategraph.llm.tokens import text_tokens
+from strategraph.compression import SlidingWindow, text_tokens
 from strategraph.log.history import Meter
 from strategraph.strategies import single_run_with_history_compression
 from tests.support.agents import events_of, model_at

@@ -18,8 +18,7 @@ import zlib
 from collections import Counter
 from pathlib import Path
 
-from strategraph import Agent
-from strategraph.llm.messages import ToolCall
+from strategraph import Agent, ToolCall
 from strategraph.log.journal import OUTCOME_UNKNOWN
 from strategraph.stores.sqlite import SQLiteStore
 from strategraph.testing import ScriptedModel

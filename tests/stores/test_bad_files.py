@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from strategraph.errors import StoreError
+from strategraph import StoreError
 from strategraph.stores.sqlite import SQLiteStore
 from tests.stores.helpers import contents, event, on_connect, output_of, outsider
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from strategraph.errors import ConfigurationError, StoreError
+from strategraph import ConfigurationError, StoreError
 from strategraph.stores.memory import MemoryStore
 from strategraph.stores.opening import is_database, open_store
 from tests.stores.helpers import contents, event, outsider

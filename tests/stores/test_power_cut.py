@@ -7,8 +7,7 @@ import threading
 
 import pytest
 
-from strategraph import Agent, tool
-from strategraph.errors import StoreError
+from strategraph import Agent, StoreError, tool
 from strategraph.testing import ScriptedModel, call
 from tests.support.agents import results_in
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from strategraph.errors import SessionError
+from strategraph import SessionError
 from strategraph.stores.opening import is_database
 from tests.stores.helpers import ROOT, child, event, output_of
 

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from strategraph.errors import SessionError, StoreError
+from strategraph import SessionError, StoreError
 from strategraph.stores import sqlite, sqlite_connection
 from strategraph.stores.sqlite import SQLiteStore
 from tests.stores.helpers import contents, event, on_connect, outsider

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from strategraph.errors import StoreError
+from strategraph import StoreError
 from strategraph.stores import fts, sqlite
 from strategraph.stores.memory import MemoryStore
 from tests.stores.helpers import contents, event, found, on_connect, outsider, say, snapshot

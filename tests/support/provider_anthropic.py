@@ -50,9 +50,14 @@ def read(body, history):
     for block in system:
         history.add("system", _text([block], history))
     blocks = []
-    for message in body["messages"]:
+    roles = [None, *(message["role"] for message in body["messages"]), "assistant"]
+    for position, message in enumerate(body["messages"]):
         history.allow_keys(message, {"role", "content"})
         role, content = message["role"], _blocks(message["content"])
+        if role == "system" and "opus-5" in body["model"]:  # The placement rule is as litellm's source gives it.
+            history.require(roles[position : position + 3 : 2] == ["user", "assistant"], "a misplaced system message")
+            history.add("system", _text(content, history))
+            continue
         history.require(role in {"user", "assistant"}, f"unknown role {role}")
         history.require(content, "a message has empty content")
         (_read_assistant if role == "assistant" else _read_user)(content, history)
