@@ -23,6 +23,7 @@ for command in (
 ):
     app.command()(command)
 app.command(cls=compare.CompareCommand)(compare.compare)
+app.command()(compare.probes)
 app.add_typer(sessions.app, name="sessions")
 app.add_typer(memory.app, name="memory")
 app.add_typer(client.app, name="client")

@@ -1,38 +1,56 @@
-"""strategraph compare: `experiments.compare`, with its results as a table or in files."""
+"""strategraph compare and probes: those of `experiments`, with their results as tables or in files."""
 
 import ast
-import contextlib
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.progress import Progress
 from typer.core import TyperCommand
 
 from strategraph import experiments
 from strategraph._files import NotTextError, text_of
-from strategraph.cli.output import STANDARD_OUTPUT, check_writable, errors, may_overwrite, prints_to_stderr, say, write
+from strategraph._text import counted
+from strategraph.cli.output import (
+    STANDARD_OUTPUT,
+    check_folder,
+    check_writable,
+    may_overwrite,
+    prints_to_stderr,
+    say,
+    write,
+)
 from strategraph.cli.targets import load_object
 from strategraph.errors import ConfigurationError
+from strategraph.experiments.probes.probe import as_json
+from strategraph.experiments.spending import MAX_COST, MAX_TOKENS
 from strategraph.llm.model import Model
 
 _LARGEST_FACTS_FILE = 1_000_000
+_MaxCost = Annotated[float, typer.Option(help="The most US dollars to spend on replies that are not cached.")]
+_MaxTokens = Annotated[int, typer.Option(help="The same in tokens, which also holds where no price is known.")]
 
 
 def compare(
     files: Annotated[list[Path], typer.Argument(metavar="FILES", help="Transcripts, or folders of them.")],
     window: Annotated[
-        int, typer.Option("--window", "--context-window", help="The context window to replay at, in tokens.")
-    ],
+        int | None, typer.Option("--window", "--context-window", help="The context window to replay at, in tokens.")
+    ] = None,
     variant: Annotated[
         list[str] | None, typer.Option(help="A name or file.py:name. Repeat it. By default, the built-in ones.")
     ] = None,
     sweep: Annotated[
-        list[str] | None, typer.Option(help="Such as threshold=0.5,0.8 or keep_last=1,5. Repeat it.")
+        list[str] | None, typer.Option(help="Such as threshold=0.5,0.8 or window=8000,16000. Repeat it.")
     ] = None,
     retrieval_model: Annotated[str | None, typer.Option(help="The model for compressors that need one.")] = None,
-    api_base: Annotated[str | None, typer.Option(help="The URL of that model's server.")] = None,
+    probes: Annotated[Path | None, typer.Option(help="A file of questions, as `strategraph probes` writes.")] = None,
+    judge: Annotated[str | None, typer.Option(help="The model that grades the answers to probes.")] = None,
+    reader: Annotated[str | None, typer.Option(help="The model that answers them. By default, the judge.")] = None,
+    api_base: Annotated[str | None, typer.Option(help="The URL of the server of those models.")] = None,
+    max_cost: _MaxCost = MAX_COST,
+    max_tokens: _MaxTokens = MAX_TOKENS,
+    metric: Annotated[
+        list[str] | None, typer.Option(help="file.py:name, a function of (request, turn). Repeat it.")
+    ] = None,
     fact: Annotated[list[str] | None, typer.Option(help="Text that should survive to the end. Repeat it.")] = None,
     facts: Annotated[Path | None, typer.Option(help="A file of such facts, one a line.")] = None,
     prices: Annotated[
@@ -51,18 +69,27 @@ def compare(
     swept: dict[str, list[Any]] = {}
     for setting, values in map(_parse_sweep, sweep or ()):
         swept.setdefault(setting, []).extend(values)
-    if api_base and not retrieval_model:
-        raise ConfigurationError("--api-base needs --retrieval-model too.")
-    with prints_to_stderr(), _progress_bar() as advance:
+    if window is None and "window" not in swept:
+        raise ConfigurationError("Give --window, the context window to replay at, such as --window 16000.")
+    if api_base and not (retrieval_model or judge):
+        raise ConfigurationError("--api-base needs --retrieval-model or --judge too.")
+    if bool(probes) != bool(judge) or (reader and not judge):
+        raise ConfigurationError("--probes FILE and --judge MODEL go together. Give both.")
+    with prints_to_stderr():
         comparison = experiments.compare(
             *files,
             window=window,
             variants={name: load_object(name) if _is_target(name) else name for name in variant} if variant else None,
             sweep=swept,
             retrieval_model=retrieval_model and Model(retrieval_model, api_base=api_base),
+            probes=probes,
+            judge=judge and Model(judge, api_base=api_base),
+            reader=reader and Model(reader, api_base=api_base),
+            metrics=[load_object(name) for name in metric or ()],
+            max_cost=max_cost,
+            max_tokens=max_tokens,
             facts=[*(fact or ()), *(_read_facts(facts) if facts else ())],
             prices=prices and _parse_prices(prices),
-            on_progress=advance,
         )
     for warning in comparison.warnings:
         say(f"Warning: {warning}", "yellow")
@@ -73,6 +100,35 @@ def compare(
         if path:
             content = render()
             write(path, content, "utf-8-sig" if path is csv and not content.isascii() else "utf-8")
+
+
+def probes(
+    files: Annotated[list[Path], typer.Argument(metavar="RUNS", help="Transcripts, or folders of them.")],
+    model: Annotated[str, typer.Option("--model", "-m", help="The writer. Its window must hold a whole run.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="A file. By default, standard output.")
+    ] = STANDARD_OUTPUT,
+    turns: Annotated[int, typer.Option(help="At how many turns of each run to ask.")] = 2,
+    questions: Annotated[int, typer.Option(help="The most probes at each of those.")] = 10,
+    api_base: Annotated[str | None, typer.Option(help="The URL of the model's server.")] = None,
+    max_cost: _MaxCost = MAX_COST,
+    max_tokens: _MaxTokens = MAX_TOKENS,
+) -> None:
+    """Have a model write questions about recorded runs, for `compare --probes`."""
+    check_folder(output)
+    written = experiments.write_probes(
+        *files,
+        model=Model(model, api_base=api_base),
+        path=None if output == STANDARD_OUTPUT else output,
+        turns=turns,
+        questions=questions,
+        max_cost=max_cost,
+        max_tokens=max_tokens,
+    )
+    if output == STANDARD_OUTPUT:
+        write(output, as_json(written))
+    else:
+        say(f"Wrote {counted(len(written), 'probe')} to {output}. Read them before you rely on them.")
 
 
 class CompareCommand(TyperCommand):
@@ -134,10 +190,3 @@ def _read_facts(path: Path) -> list[str]:
     except NotTextError as error:
         raise ConfigurationError(f"{path} {error}. --facts takes a text file with one fact a line.") from None
     return [line.strip() for line in text.split("\n") if line.strip()]
-
-
-@contextlib.contextmanager
-def _progress_bar() -> Iterator[Callable[[int, int], None]]:
-    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        task = bar.add_task("Replaying", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -48,9 +48,9 @@ def write(path: Path, content: str, encoding: str = "utf-8") -> None:
     say(f"Wrote {path}")
 
 
-def check_writable(path: Path | None, export: str = "") -> None:
-    """Before the work, so that none is lost to a mistyped path. An `export` may replace its own beginning."""
-    if path is None or path == STANDARD_OUTPUT:
+def check_folder(path: Path) -> None:
+    """Before the work, so that none is lost to a mistyped path."""
+    if path == STANDARD_OUTPUT:
         return
     if path.is_dir():
         raise ConfigurationError(f"{path} is a folder. Name a file to write.")
@@ -58,6 +58,13 @@ def check_writable(path: Path | None, export: str = "") -> None:
         raise ConfigurationError(f"Cannot write {path}: there is no folder {path.parent}. Create it first.")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise ConfigurationError(f"Cannot write {path}: permission denied. Choose another place.")
+
+
+def check_writable(path: Path | None, export: str = "") -> None:
+    """Also that nothing but an earlier report would be replaced. An `export` may replace its own beginning."""
+    if path is None or path == STANDARD_OUTPUT:
+        return
+    check_folder(path)
     if not (may_overwrite(path) or _begins(export, path)):
         raise ConfigurationError(
             f"{path} exists, and is not an earlier {'part of this export' if export else 'report'}. Name another file."

@@ -1,24 +1,26 @@
 """compare: what each variant, in each combination of swept settings, would have done to runs that were recorded."""
 
 import dataclasses
-import itertools
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from strategraph._checks import check_count
-from strategraph._files import cache_dir
-from strategraph._text import did_you_mean
 from strategraph._threads import run_blocking
-from strategraph.compression import RetrieveFactsFromHistory, Tiered, tokens_over, window_share_over
 from strategraph.errors import ConfigurationError
+from strategraph.experiments import conclusions
 from strategraph.experiments.comparison import Comparison
-from strategraph.experiments.recommendation import best_of, code_for, frontier
+from strategraph.experiments.controls import CONTROLS
+from strategraph.experiments.costs import Prices
+from strategraph.experiments.measures import DIAGNOSTICS, Check, Examiner, Metrics, named_metrics
+from strategraph.experiments.pasting import code_for
+from strategraph.experiments.probes.judging import judge_probes
+from strategraph.experiments.probes.probe import Probes, placed, read_probes
+from strategraph.experiments.progress import progress_bar
 from strategraph.experiments.recording import Recording
-from strategraph.experiments.replay import ModelNeeded, replay
-from strategraph.experiments.reply_cache import CachedModel
-from strategraph.experiments.scoring import Needs, Prices, Row, Tally, row_of, total_of
+from strategraph.experiments.replay import ModelNeeded, Replayed, replay
+from strategraph.experiments.rows import Row, row_of, scored, total_of
+from strategraph.experiments.spending import MAX_COST, MAX_TOKENS, Purse
+from strategraph.experiments.sweeps import WINDOW, Setup, swept
 from strategraph.experiments.transcripts.sources import load_transcripts
 from strategraph.experiments.variants import (
     MODEL_FREE,
@@ -27,75 +29,120 @@ from strategraph.experiments.variants import (
     Variants,
     compress_nodes,
     named_strategies,
-    node_with,
 )
-from strategraph.graph.strategy import Strategy
 from strategraph.llm.model import Model, as_model
-from strategraph.nodes import CheckHistory
 
 _NEEDS_A_MODEL = "it needs a retrieval model"
-_THRESHOLD = "threshold"
-_MAX_VARIANTS = 200
 
 
 def compare(
     *transcripts: Any,
-    window: int,
+    window: int | None = None,
     variants: Variants | None = None,
     sweep: Mapping[str, Iterable[Any]] | None = None,
     retrieval_model: Model | str | None = None,
+    probes: Probes | None = None,
+    judge: Model | str | None = None,
+    reader: Model | str | None = None,
     facts: Iterable[str] = (),
+    metrics: Metrics = (),
     prices: str | float | tuple[float, float] | None = None,
     cache: str | os.PathLike[str] | None = None,
+    max_cost: float | None = MAX_COST,
+    max_tokens: int | None = MAX_TOKENS,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Comparison:
-    """Replay recorded runs through each variant. No tool runs, and only a retrieval model is ever called.
+    """Replay recorded runs through each variant and two controls. No tool runs, and only the models named are called.
 
     Args:
         *transcripts: Files, folders, `RunResult`s, or whatever else `load_transcripts` takes.
-        window: The context window to replay at, in tokens.
+        window: The context window to replay at, in tokens, unless it is swept.
         variants: Names, compressors, strategies or agents; a mapping gives them names. By default,
             "none", "default" and each model-free compressor.
-        sweep: Values to try for "threshold" and for compressors' settings, in every combination.
+        sweep: Values to try for "window", "threshold" and compressors' settings, in every combination.
         retrieval_model: For compressors that a model writes. Without one they are skipped.
+        probes: A file of them, or a list.
+        judge: The model that grades the answers to probes.
+        reader: The model that answers them; by default, the judge.
         facts: Texts that should still be in view at the end of a run.
+        metrics: Functions of `(request, turn)` that give a bool, a number from 0 to 1, or None to pass a turn over.
         prices: A model's name, or dollars a million tokens: for input, or for input and output.
-        cache: The folder for the retrieval model's replies; by default, in the user's cache folder.
+        cache: The folder for the models' replies; by default, in the user's cache folder.
+        max_cost: The most US dollars to spend on replies that are not kept already. None lifts a cap.
+        max_tokens: The same in tokens.
         on_progress: Given the number of replays done, and their total.
     """
-    check_count(100, window=window)
-    wanted = list(dict.fromkeys([facts] if isinstance(facts, str) else facts))
+    wanted, own_metrics = list(dict.fromkeys([facts] if isinstance(facts, str) else facts)), named_metrics(metrics)
     if not all(isinstance(fact, str) and fact.strip() for fact in wanted):
         raise ConfigurationError("Each fact is a piece of text to look for, and none may be empty.")
+    if (probes is None) != (judge is None) or (reader and not judge):
+        raise ConfigurationError("Probes need a judge, and a judge or a reader needs probes. Give both.")
+    setups, controls = _setups(variants, window, sweep or {})
+    if not setups or not transcripts:
+        raise ConfigurationError("compare needs at least one transcript and one variant.")
+    priced, purse = None if prices is None else Prices.of(prices), Purse(cache, max_cost, max_tokens)
+    asked = None if probes is None else read_probes(probes)
+    loaded = load_transcripts(*transcripts)
+    warnings = [warning for each in loaded for warning in each.warnings]
+    if asked:
+        asked, left_out = placed(asked, loaded)
+        warnings += left_out
+    panel = [purse.model(model) for model in (reader or judge, judge) if model]
+    replayer = _Replayer(list(map(Recording, loaded)), retrieval_model, purse)
+    run_blocking(replayer.play(setups | controls, panel, on_progress))
+
+    examiners = {each.name: Examiner(each, wanted, own_metrics) for each in replayer.recordings}
+    met = {fact for examiner in examiners.values() for fact in examiner.facts}
+    warnings += [
+        f"The fact {fact!r} was in no request, even without compression." for fact in wanted if fact not in met
+    ]
+    checks = {
+        (name, run): list(examiners[run].examine(name, replayed.requests))
+        for name, runs in replayer.replays.items()
+        for run, replayed in runs.items()
+    }
+    if asked:  # Last, so that nothing is paid for before a mistake elsewhere has shown.
+        graded, problems = run_blocking(judge_probes(asked, replayer.replays, panel[0], panel[1], purse))
+        for check in graded:
+            checks[check.variant, check.run].append(check)
+        warnings += problems
+
+    rows = {name: replayer.total(name, checks, priced) for name in replayer.replays}
+    control_rows = [dataclasses.replace(rows[name], standing="control") for name in controls]
+    results = [conclusions.with_flags(rows[name], control_rows) for name in setups if name in rows]
+    flagged = conclusions.flagged_for_all(results)
+    deciding = conclusions.deciding(results, flagged)
+    ranked_on = deciding or [measure for measure in conclusions.measures_of(results) if measure in DIAGNOSTICS]
+    results = conclusions.with_standings(results, control_rows, ranked_on)
+    best = conclusions.best_of(results, deciding)
+    summariser = as_model(retrieval_model).name if retrieval_model else None
+    return Comparison(
+        window=max(setup.window for setup in setups.values()),
+        results=results,
+        controls=control_rows,
+        flagged=flagged,
+        ranked_on=ranked_on,
+        best=best.variant if best else None,
+        best_code=code_for(setups[best.variant].strategy, best.variant, summariser) if best else None,
+        skipped=replayer.skipped,
+        repairs={each.name: dict(each.repairs) for each in loaded if each.repairs},
+        warnings=warnings,
+        spent=purse.spent,
+    )
+
+
+def _setups(
+    variants: Variants | None, window: int | None, sweep: Mapping[str, Iterable[Any]]
+) -> tuple[dict[str, Setup], dict[str, Setup]]:
+    """Those of the variants, and those of the controls at each of their windows."""
     # In a sweep, "default" would only repeat each of the Ledger's rows.
     usual = [name for name in (*MODEL_FREE, *USUALLY_WRITTEN_BY_A_MODEL) if not (sweep and name == "default")]
-    strategies = _swept(named_strategies(usual if variants is None else variants), sweep or {})
-    if not strategies or not transcripts:
-        raise ConfigurationError("compare needs at least one transcript and one variant.")
-    for strategy in strategies.values():
-        strategy.validate()
-    replayer = _Replayer(window, retrieval_model, None if prices is None else Prices.of(prices), cache)
-    loaded = load_transcripts(*transcripts)
-    rows = run_blocking(replayer.play([Recording(each) for each in loaded], strategies, wanted, on_progress))
-
-    totals = [total_of(each, replayer.baseline, len(replayer.facts_met)) for each in rows.values()]
-    undominated = frontier(totals)
-    best = best_of(undominated)
-    unmet = [
-        f"The fact {fact!r} was in no request, even without compression."
-        for fact in wanted
-        if fact not in replayer.facts_met
-    ]
-    return Comparison(
-        window,
-        [dataclasses.replace(row, on_frontier=row in undominated) for row in totals],
-        [row for each in rows.values() for row in each],
-        replayer.skipped,
-        {each.name: dict(each.repairs) for each in loaded if each.repairs},
-        [*(warning for each in loaded for warning in each.warnings), *unmet],
-        best.variant if best else None,
-        code_for(strategies[best.variant], best.variant, getattr(replayer.model, "name", None)) if best else None,
-    )
+    setups = swept(named_strategies(usual if variants is None else variants), window, sweep)
+    for setup in setups.values():
+        setup.strategy.validate()
+    windows = list(dict.fromkeys(setup.window for setup in setups.values()))
+    controls = swept(CONTROLS, window, {WINDOW: windows} if WINDOW in sweep and windows else {})
+    return setups, {f"{name} (control)" if name in setups else name: setup for name, setup in controls.items()}
 
 
 class _NoModel(Model):
@@ -104,127 +151,57 @@ class _NoModel(Model):
 
 
 class _Replayer:
-    """Replays each recording through each variant, with one cache of the retrieval model's replies."""
+    """Replays each recording through each variant."""
 
-    def __init__(
-        self, window: int, model: Model | str | None, prices: Prices | None, cache: str | os.PathLike[str] | None
-    ) -> None:
-        self.model = None if model is None else as_model(model)
+    def __init__(self, recordings: list[Recording], model: Model | str | None, purse: Purse) -> None:
+        self.recordings, self._model, self._purse = recordings, model, purse
+        self.replays: dict[str, dict[str, Replayed]] = {}
+        """By variant, and then by run."""
         self.skipped: dict[str, str] = {}
-        self.baseline = 0.0
-        self.facts_met: list[str] = []
-        self._window = window
-        self._prices = prices
-        self._cache = cache_dir() / "replies" if cache is None else Path(cache)
-        self._cached: dict[Model | str, Model] = {}
+        self._baselines: dict[str, float] = {}
+        self._played: dict[tuple[Setup, str], Replayed] = {}
 
     async def play(
-        self,
-        recordings: list[Recording],
-        strategies: dict[str, Strategy],
-        facts: list[str],
-        on_progress: Callable[[int, int], None] | None,
-    ) -> dict[str, list[Row]]:
-        for name, strategy in strategies.items():
-            await self._check_models(name, strategy)
-        rows: dict[str, list[Row]] = {name: [] for name in strategies if name not in self.skipped}
-        done = 0
-        for recording in recordings:
-            needs = Needs.of(recording, facts)
-            baseline = await self._row("none", UNCOMPRESSED, recording, needs, None)
-            self.baseline += baseline.cost
-            self.facts_met += needs.facts
-            played = {UNCOMPRESSED: baseline}
-            for name in rows:
-                strategy = strategies[name]
+        self, setups: dict[str, Setup], panel: Iterable[Model], on_progress: Callable[[int, int], None] | None
+    ) -> None:
+        # A missing key should stop everything now, and not show up as a column of fallbacks.
+        for model in panel:
+            await model.prepare()
+        for name, setup in setups.items():
+            await self._check_models(name, setup)
+        self.replays = {name: {} for name in setups if name not in self.skipped}
+        work = [(name, recording) for recording in self.recordings for name in self.replays]
+        plain = Setup(UNCOMPRESSED, next(iter(setups.values())).window)
+        self._baselines = {each.name: (await self._replay(plain, each)).cost for each in self.recordings}
+        with progress_bar("Replaying", 0 if on_progress else len(work)) as advance:
+            for done, (name, recording) in enumerate(work, 1):
                 try:
                     if name not in self.skipped:
-                        if strategy not in played:
-                            played[strategy] = await self._row(name, strategy, recording, needs, baseline.cost)
-                        rows[name].append(dataclasses.replace(played[strategy], variant=name))
+                        self.replays[name][recording.name] = await self._replay(setups[name], recording)
                 except ModelNeeded:
                     self.skipped[name] = _NEEDS_A_MODEL
-                if on_progress:
-                    on_progress(done := done + 1, len(recordings) * len(rows))
-        return {name: each for name, each in rows.items() if name not in self.skipped}
+                    del self.replays[name]
+                on_progress(done, len(work)) if on_progress else advance()
 
-    async def _check_models(self, name: str, strategy: Strategy) -> None:
-        """A missing key should stop everything now, and not show up as a column of fallbacks."""
-        for node in compress_nodes(strategy).values():
+    def total(self, name: str, checks: Mapping[tuple[str, str], list[Check]], prices: Prices | None) -> Row:
+        runs = self.replays[name].items()
+        rows = [scored(row_of(name, each, self._baselines[run], prices), checks[name, run]) for run, each in runs]
+        return total_of(rows, sum(self._baselines.values()))
+
+    async def _check_models(self, name: str, setup: Setup) -> None:
+        for node in compress_nodes(setup.strategy).values():
             if getattr(node.compression_strategy, "needs_model", False):
                 try:
                     await self._side_model(node.retrieval_model).prepare()
                 except ModelNeeded:
                     self.skipped[name] = _NEEDS_A_MODEL
 
-    async def _row(
-        self, name: str, strategy: Strategy, recording: Recording, needs: Needs, baseline: float | None
-    ) -> Row:
-        tally = Tally(needs)
-        replayed = await replay(recording, strategy, self._window, self._side_model, tally)
-        return row_of(name, recording.name, tally, replayed.events, replayed.error, baseline, self._prices)
+    async def _replay(self, setup: Setup, recording: Recording) -> Replayed:
+        if (setup, recording.name) not in self._played:
+            self._played[setup, recording.name] = await replay(
+                recording, setup.strategy, setup.window, self._side_model
+            )
+        return self._played[setup, recording.name]
 
     def _side_model(self, asked: Model | str | None) -> Model:
-        if (model := asked or self.model) is None:
-            return _NoModel("none")
-        if model not in self._cached:
-            self._cached[model] = CachedModel(as_model(model), self._cache)
-        return self._cached[model]
-
-
-def _swept(variants: Mapping[str, Strategy], sweep: Mapping[str, Iterable[Any]]) -> dict[str, Strategy]:
-    """Each variant is varied in those settings that it has."""
-    values: dict[str, Sequence[Any]] = {}
-    known = {setting for strategy in variants.values() for setting in _settings(strategy)}
-    for setting, options in sweep.items():
-        if setting not in known:
-            raise ConfigurationError(f"No variant has the setting {setting!r}. {did_you_mean(setting, sorted(known))}")
-        if isinstance(options, str) or not isinstance(options, Iterable) or not (listed := list(options)):
-            raise ConfigurationError(f"The sweep of {setting} needs a list of values, not {options!r}.")
-        values[setting] = listed
-    result = {}
-    for name, strategy in variants.items():
-        own = [setting for setting in values if setting in _settings(strategy)]
-        for combination in itertools.product(*(values[setting] for setting in own)):
-            chosen = dict(zip(own, combination, strict=True))
-            result[" ".join([name, *(f"{k}={v}" for k, v in chosen.items())])] = _configured(strategy, chosen)
-            if len(result) > _MAX_VARIANTS:
-                raise ConfigurationError(f"The sweep makes over {_MAX_VARIANTS} variants. Try fewer values.")
-    return result
-
-
-def _settings(strategy: Strategy) -> set[str]:
-    found = {name for node in compress_nodes(strategy).values() for name in _fields(node.compression_strategy)}
-    return found | {_THRESHOLD for _ in strategy.find(CheckHistory)}
-
-
-def _fields(compressor: Any) -> set[str]:
-    if isinstance(compressor, Tiered):
-        return {name for tier in compressor.tiers for name in _fields(tier)}
-    fields = dataclasses.fields(compressor) if dataclasses.is_dataclass(compressor) else ()
-    return {field.name for field in fields if field.init} - {"concepts"}
-
-
-def _configured(strategy: Strategy, settings: Mapping[str, Any]) -> Strategy:
-    if not settings:
-        return strategy
-    changed = strategy.copy()
-    if _THRESHOLD in settings:
-        value = settings[_THRESHOLD]
-        is_count = isinstance(value, int) and value > 100  # Nobody means 80 tokens by 80.
-        for path in strategy.find(CheckHistory):
-            changed.replace(path, CheckHistory(tokens_over(value) if is_count else window_share_over(value)))
-    for path, node in compress_nodes(strategy).items():
-        changed.replace(path, node_with(node, _with(node.compression_strategy, settings)))
-    return changed
-
-
-def _with(compressor: Any, settings: Mapping[str, Any]) -> Any:
-    own = {name: value for name, value in settings.items() if name in _fields(compressor)}
-    if not own:
-        return compressor
-    if isinstance(compressor, Tiered):
-        return Tiered(*(_with(tier, own) for tier in compressor.tiers))
-    if isinstance(compressor, RetrieveFactsFromHistory):
-        return RetrieveFactsFromHistory(*compressor.concepts, **own)
-    return dataclasses.replace(compressor, **own)
+        return self._purse.model(model) if (model := asked or self._model) else _NoModel("none")

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from strategraph.experiments.transcripts.transcript import Transcript
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.request import ToolSchema
+from strategraph.tools.references import argument_text
 
 
 @dataclass
-class Turn:
+class Round:
     """A reply and what followed it. `asked` is set where a new run begins."""
 
     asked: Message | None
@@ -19,21 +20,26 @@ class Turn:
     interjections: list[Message] = dataclasses.field(default_factory=list)
     """What the user or the system said after the results, in the middle of a run."""
 
+    @property
+    def messages(self) -> list[Message]:
+        """From the reply on."""
+        return [self.reply, *(result for _, result in self.results), *self.interjections]
+
 
 class Recording:
     def __init__(self, transcript: Transcript) -> None:
-        self.name = transcript.name
+        self.transcript, self.name = transcript, transcript.name
         messages = list(transcript.messages)
         opening = next(n for n, message in enumerate(messages) if message.role != "system")
         self.system_prompt = "\n\n".join(message.content for message in messages[:opening])
-        self.turns: list[Turn] = []
+        self.turns: list[Round] = []
         said: list[Message] = []
         for message in messages[opening:]:
             last = self.turns[-1] if self.turns else None
             if message.role == "assistant":
-                calls = tuple(dataclasses.replace(call, name=_tool_name(call.name)) for call in message.tool_calls)
+                calls = tuple(dataclasses.replace(call, name=tool_name(call.name)) for call in message.tool_calls)
                 reply = dataclasses.replace(message, tool_calls=calls, origin="model")
-                self.turns.append(Turn(_joined(said) if said else None, reply))
+                self.turns.append(Round(_joined(said) if said else None, reply))
                 said = []
             elif last is None or not last.reply.tool_calls:
                 said.append(message)
@@ -47,11 +53,11 @@ class Recording:
             for call in turn.reply.tool_calls
         }
         for schema in transcript.tools:
-            if (name := _tool_name(schema["name"])) == schema["name"] or name in self.schemas:
+            if (name := tool_name(schema["name"])) == schema["name"] or name in self.schemas:
                 self.schemas[name] = {**schema, "name": name}
 
 
-def _tool_name(recorded: str) -> str:
+def tool_name(recorded: str) -> str:
     """A name that a tool may have. A recorded `recall` is played back like any other, apart from the real one."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", recorded)[:63]
     return f"{name}_" if name in ("", "recall", "lambda") else name
@@ -60,3 +66,8 @@ def _tool_name(recorded: str) -> str:
 def _joined(messages: list[Message]) -> Message:
     images = (image for message in messages for image in message.images)
     return Message.user("\n\n".join(message.content for message in messages), *images)
+
+
+def shown_text(message: Message) -> str:
+    """With its calls' arguments unescaped, so that a text is found in them as it is in a result."""
+    return "\n".join([message.content, *map(argument_text, message.tool_calls)])

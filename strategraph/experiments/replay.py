@@ -1,29 +1,38 @@
 """Playing a recording through the real graph and the real runtime."""
 
+import contextlib
 import dataclasses
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 from strategraph.errors import ContextOverflowError, LimitExceededError, ModelError, StoreError, StrategraphError
+from strategraph.experiments.costs import Bill
 from strategraph.experiments.recording import Recording
-from strategraph.experiments.scoring import Tally
+from strategraph.experiments.spending import CapReached
 from strategraph.graph.spec import inner_graphs
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Message, ToolCall
-from strategraph.llm.model import Model
+from strategraph.llm.model import Model, as_model
 from strategraph.llm.request import Completion, Request, ToolSchema, Usage
-from strategraph.log.events import Event
+from strategraph.log.events import Data, Event, EventType
+from strategraph.log.journal import Journal
+from strategraph.log.session import Session
 from strategraph.nodes import Approve, StructuredOutput
 from strategraph.runtime.context import Context
-from strategraph.runtime.limits import Limits
+from strategraph.runtime.frame import Frame
+from strategraph.runtime.limits import Limits, LimitTracker
 from strategraph.runtime.plan import Plan, StandIns
 from strategraph.runtime.runner import Runner
 from strategraph.stores.memory import MemoryStore
-from strategraph.tools.results import ToolResult
+from strategraph.tools.results import ToolResult, as_result
 from strategraph.tools.tool import Tool
 
 SideModels = Callable[[Model | str | None], Model]
 """From the model that a node asked for on the side, if any, to the one that answers."""
+PLAYER = "recorded"
+SESSION = "replay"
 _STEPS_A_TURN = 50
 
 
@@ -42,31 +51,35 @@ class _Departed(LimitExceededError):
 class _Player(Model):
     """Stands in for the model and the tools. It counts tokens by estimate, the same for every variant."""
 
-    def __init__(self, recording: Recording, window: int, tally: Tally, recovers: bool) -> None:
-        super().__init__("recorded", context_window=window)
-        self._turns = recording.turns
-        self._tally = tally
-        self._recovers = recovers
-        self.played = 0
-        self.run_began_at = 0
+    def __init__(self, recording: Recording, window: int | None, recovers: bool, until: int | None = None) -> None:
+        super().__init__(PLAYER, context_window=window)
+        self._turns, self._recovers = recording.turns, recovers
+        self._until = len(self._turns) if until is None else until
+        self.bill = Bill()
+        self.requests: list[Request] = []
+        self.overflows = self.run_began_at = 0
         self._unsaid: list[Message] = []
+
+    @property
+    def played(self) -> int:
+        return len(self.requests)
 
     async def prepare(self) -> None:
         pass
 
     async def complete(self, request: Request) -> Completion:
-        if self.played == len(self._turns):
+        if self.played == self._until:
             raise _EndOfRecording("")
         turn = self._turns[self.played]
         if turn.asked and self.played != self.run_began_at:
             raise _Departed(f"After reply {self.played} the strategy asked for one that the recording does not have.")
-        tokens = self._tally.measure(request)
+        tokens = self.bill.measure(request)
         if self.context_window and tokens > self.context_window:
-            self._tally.overflows += 1
+            self.overflows += 1
             if self._recovers:
                 raise ContextOverflowError(f"{tokens:,} tokens do not fit the window.", self.context_window)
-        self._tally.accept(request, tokens, self.played)
-        self.played += 1
+        self.bill.add(request, tokens)
+        self.requests.append(Request(request.messages, request.tools, request.params))
         self._unsaid = list(turn.interjections)
         return Completion(turn.reply, self.name, Usage(tokens, turn.reply.tokens, calls=1))
 
@@ -109,41 +122,112 @@ class _Recorded(StandIns):
         return self._side_models(None if model is self._player else model) if on_the_side else self._player
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Replayed:
+    """One recording, played through one strategy."""
+
+    recording: Recording
+    window: int
+    plan: Plan | None
+    requests: list[Request]
+    bill: Bill
+    overflows: int
     events: list[Event]
     error: str | None
 
+    @property
+    def replies(self) -> list[Event]:
+        """The model call of each turn."""
+        return [event for event in self.events if event.type == EventType.MODEL_CALL and "estimate" in event.data]
 
-async def replay(
-    recording: Recording, strategy: Strategy, window: int, side_models: SideModels, tally: Tally
-) -> Replayed:
+    @property
+    def side_calls(self) -> list[Data]:
+        return [e.data for e in self.events if e.type == EventType.MODEL_CALL and "estimate" not in e.data]
+
+    @property
+    def cost(self) -> float:
+        return self.bill.cost(self.side_calls)
+
+
+class Moment:
+    """A replay as it stood when a turn's request was sent, with the tools on offer that read the history back."""
+
+    def __init__(self, replayed: Replayed, turn: int) -> None:
+        self.request = replayed.requests[turn]
+        offered = {schema["name"] for schema in self.request.tools}
+        assert replayed.plan  # Or there would be no request.
+        self.tools = {t.name: t for t in replayed.plan.all_tools() if t.reads_history and t.name in offered}
+        self._replayed, self._plan, self._turn = replayed, replayed.plan, turn
+
+    async def run(self, call: ToolCall) -> ToolResult:
+        try:
+            if call.name not in self.tools:
+                raise LookupError(f"The only tools are: {', '.join(self.tools)}.")
+            arguments, named = self.tools[call.name].bind(call, self._context)
+            output = self.tools[call.name](*arguments, **named)
+            return as_result(call, await output if inspect.isawaitable(output) else output)
+        except Exception as error:  # As in a live run, the model is told.
+            return ToolResult(call, str(error), is_error=True)
+
+    @functools.cached_property
+    def _context(self) -> Context:
+        events, asked = self._replayed.events, self._replayed.replies[self._turn]
+        # The step that asked logs what it sent only after the call, and then the reply.
+        answers = (e.seq for e in events[asked.seq :] if e.type == EventType.MESSAGE and e.data["role"] == "assistant")
+        session = Session(SESSION, MemoryStore())
+        session.replay(events[: next(answers, len(events) + 1) - 1])
+        journal = Journal(session, session.scope_at(asked.scope))
+        return Context(Frame(self._plan, journal, LimitTracker(Limits(None, None, None, None), journal.scope)))
+
+
+async def replay(recording: Recording, strategy: Strategy, window: int, side_models: SideModels) -> Replayed:
     """A strategy with no edge for an overflow is played to the end all the same, with its overflows counted."""
-    player, store, error = _Player(recording, window, tally, _recovers(strategy)), MemoryStore(), None
+    player, store, error = _Player(recording, window, _recovers(strategy)), MemoryStore(), None
+    plan = None
     try:
-        recorded = _Recorded(recording, player, side_models)
-        plan = Plan(_without_approvals(strategy), player, recorded.tools.values(), recording.system_prompt, recorded)
-        runner = Runner(plan, store, Limits(_STEPS_A_TURN * len(recording.turns), None, None, None))
+        plan = _plan(recording, strategy, player, side_models)
+        await _play(recording, player, Runner(plan, store, _limits(recording)))
+    except StrategraphError as failure:
+        if isinstance(failure, ModelNeeded | CapReached | StoreError):
+            raise
+        error = str(failure)
+        if type(failure) is ModelError and strategy.find(StructuredOutput):
+            error = f"The strategy needs a structured answer, which the recording may lack. {error}"
+    events = await store.read(SESSION)
+    return Replayed(recording, window, plan, player.requests, player.bill, player.overflows, events, error)
+
+
+async def replay_until(turn: int, recording: Recording, live: Runner) -> None:
+    """Leave a session in that runner's store that stopped as it was about to ask for this turn's reply."""
+    await (model := live.plan.model).prepare()
+    player = _Player(recording, model.context_window, _recovers(live.plan.graph), turn)
+    plan = _plan(recording, live.plan.graph, player, lambda asked: as_model(asked or model))
+    limits = dataclasses.replace(_limits(recording), before_model_call=live.limits.before_model_call)
+    await _play(recording, player, Runner(plan, live.store, limits, deps=live.deps))
+
+
+def _plan(recording: Recording, strategy: Strategy, player: _Player, side_models: SideModels) -> Plan:
+    recorded = _Recorded(recording, player, side_models)
+    return Plan(_without_approvals(strategy), player, recorded.tools.values(), recording.system_prompt, recorded)
+
+
+def _limits(recording: Recording) -> Limits:
+    return Limits(_STEPS_A_TURN * len(recording.turns), None, None, None)
+
+
+async def _play(recording: Recording, player: _Player, runner: Runner) -> None:
+    with contextlib.suppress(_EndOfRecording):
         while player.played < len(recording.turns):
             asked = recording.turns[player.played].asked
             player.run_began_at = player.played
             if asked:
-                result = await runner.start(asked if asked.images else asked.content, "replay")
+                result = await runner.start(asked if asked.images else asked.content, SESSION)
                 if result.question:
                     raise _Departed(
                         f"The strategy paused to ask {result.question.text!r}, which a replay cannot answer."
                     )
             if player.played == player.run_began_at:
                 raise _Departed(f"The strategy finished after reply {player.played}, where the recording goes on.")
-    except _EndOfRecording:
-        pass
-    except (ModelNeeded, StoreError):
-        raise
-    except StrategraphError as failure:
-        error = str(failure)
-        if type(failure) is ModelError and strategy.find(StructuredOutput):
-            error = f"The strategy needs a structured answer, which the recording may lack. {error}"
-    return Replayed(await store.read("replay"), error)
 
 
 def _recovers(graph: Strategy) -> bool:

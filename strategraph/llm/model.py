@@ -57,7 +57,7 @@ class Model:
         check_count(retries=0 if retries is None else retries)
         check_params(params)
         self.name = name.strip()
-        self.context_window = context_window
+        self.context_window = self._given_window = context_window
         self._fallbacks = [as_model(m) for m in ([fallbacks] if isinstance(fallbacks, str | Model) else fallbacks)]
         self._retries = retries
         self._stream = stream

@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 
 import pytest
+from strategraph.experiments.scoring import Change, Row
 
 from strategraph.experiments import Comparison
-from strategraph.experiments.scoring import Change, Row
 from strategraph.viz.page import render_page
 from tests.support.browser import open_page, settle  # noqa: F401
 

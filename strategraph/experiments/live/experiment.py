@@ -1,26 +1,25 @@
 """Experiment: which trials to run, in what order, and how many at once."""
 
 import asyncio
-import contextlib
 import dataclasses
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
-
 from strategraph._callables import AnyCallable, accepts
 from strategraph._checks import check_count, check_positive
 from strategraph._threads import gather, run_blocking
 from strategraph.agent import Agent
+from strategraph.distributed import Client
 from strategraph.errors import ConfigurationError
+from strategraph.experiments.fingerprints import fingerprint
 from strategraph.experiments.live.record import Cap, Record, Task, read_tasks
 from strategraph.experiments.live.results import ExperimentResults, Trial, summarize
 from strategraph.experiments.live.trial import Scorer, Variant, read_variants, run_trial
+from strategraph.experiments.progress import progress_bar
+from strategraph.experiments.transcripts.transcript import Turn
 
 _Slot = tuple[Task, str, int]
 
@@ -29,11 +28,12 @@ class Experiment:
     """Runs every variant on every task, scores the runs, and compares the variants.
 
     Args:
-        tasks: The runs' inputs: a list, or a dict of name to input.
+        tasks: The runs' inputs: a list, or a dict of name to input. One from `Transcript.cut` goes on from that turn.
         variants: By name, an `Agent`, or a function of `()` or `(task)` that makes one for each trial.
             With `agent=`, a `Strategy` or a compressor instead of the function. A `Client` has its
             workers run the trials.
-        score: A function of `(task, result)`, sync or async, that returns a bool or a number from 0 to 1.
+        score: A function of `(task, result)`, sync or async, that returns a bool, a number from 0 to 1, or a dict
+            of those by name.
         agent: The agent whose strategy or compressor the variants replace, or a function that makes it.
         repeats: How often each variant runs each task.
         concurrency: The most trials at once.
@@ -63,6 +63,11 @@ class Experiment:
             raise ConfigurationError(f"record= takes the path of a file, not {record!r:.80}.")
         self._factories = read_variants(variants, agent)
         self._score = score
+        self._fingerprints = {
+            name: fingerprint((variant, None if isinstance(variant, Agent | Client) else agent, score))
+            for name, variant in variants.items()
+            if record is not None
+        }
         self._concurrency = concurrency
         self._caps = max_cost, max_tokens
         # Absolute, because a tool may change the working directory.
@@ -70,6 +75,8 @@ class Experiment:
         self._running = threading.Lock()
         # Variants change fastest, so that wherever this is cut short they have met the same tasks.
         read = read_tasks(tasks)
+        if any(isinstance(task.input, Turn) for task in read) and any(isinstance(v, Client) for v in variants.values()):
+            raise ConfigurationError("Workers cannot go on from a recorded turn. Give each variant as an Agent.")
         self._slots = [(task, name, n) for n in range(1, repeats + 1) for task in read for name in self._factories]
 
     async def run(self, *, retry_errors: bool = False) -> ExperimentResults:
@@ -88,9 +95,10 @@ class Experiment:
 
     async def _run(self, retry_errors: bool, warnings: list[str]) -> ExperimentResults:
         cap = Cap(self._record, *self._caps)
+        warnings += [each for variant in self._fingerprints.items() for each in self._record.declare(*variant)]
         due = [slot for slot in self._slots if not (trial := self._finished(slot)) or (retry_errors and trial.error)]
         queue = iter(due)
-        with _progress_bar(len(self._slots) - len(due), len(self._slots)) as advance:
+        with progress_bar("Trials", len(self._slots), len(self._slots) - len(due)) as advance:
             ran = sum(await gather(self._work(queue, cap, advance) for _ in range(min(self._concurrency, len(due)))))
         cap.check_counted()
         trials = [
@@ -120,16 +128,4 @@ class Experiment:
 
     def _finished(self, slot: _Slot) -> Trial | None:
         task, variant, repeat = slot
-        return self._record.trials.get((task.id, variant, repeat))
-
-
-@contextlib.contextmanager
-def _progress_bar(done: int, total: int) -> Iterator[Callable[[], None]]:
-    """Gives the function to call after each trial. It draws only if standard error is a terminal."""
-    if done == total or not (sys.stderr and sys.stderr.isatty()):
-        yield lambda: None
-        return
-    columns = "Trials", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        bar = progress.add_task("", total=total, completed=done)
-        yield lambda: progress.advance(bar)
+        return self._record.trials_of(variant).get((task.id, repeat))

@@ -6,7 +6,10 @@ from typing import Any
 
 from strategraph.agent import Agent, runner_of
 from strategraph.errors import LimitExceededError
+from strategraph.experiments.live.continuing import continue_from
 from strategraph.experiments.live.record import Cap
+from strategraph.experiments.replay import PLAYER
+from strategraph.experiments.transcripts.transcript import Turn
 from strategraph.log.events import Event, EventType
 from strategraph.log.store import Scratch
 from strategraph.runtime.result import RunResult
@@ -23,6 +26,7 @@ class MeteredRun(MemoryStore):
     def __init__(self, cap: Cap) -> None:
         super().__init__()
         self._cap = cap
+        self._replays = False
         self.tokens = self.compressions = self.fallbacks = 0
         self.cost: float | None = None
         self.stopped = False
@@ -31,7 +35,9 @@ class MeteredRun(MemoryStore):
     async def run(self, agent: Agent, task: Any) -> RunResult:
         own = runner_of(agent)
         limits = dataclasses.replace(own.limits, before_model_call=self.check_cap)
-        return await Runner(own.plan, self, limits, own.observers, own.deps).start(task, None)
+        runner = Runner(own.plan, self, limits, own.observers, own.deps)
+        self._replays = isinstance(task, Turn)
+        return await (continue_from(task, runner) if self._replays else runner.start(task, None))
 
     async def append(
         self, session: str, expected_seq: int, events: Sequence[Event], scratch: Scratch | None = None
@@ -41,7 +47,7 @@ class MeteredRun(MemoryStore):
             self.count(event)
 
     def count(self, event: Event) -> None:
-        if event.type == EventType.MODEL_CALL:
+        if event.type == EventType.MODEL_CALL and not (self._replays and event.data["model"] == PLAYER):
             self.tokens += event.data["input_tokens"] + event.data["output_tokens"]
             if event.data.get("cost") is not None:
                 self.cost = (self.cost or 0.0) + event.data["cost"]

@@ -28,13 +28,14 @@ from strategraph._locks import FileLock
 from strategraph._text import counted
 from strategraph.errors import ConfigurationError, StoreError
 from strategraph.experiments.live.results import Trial
+from strategraph.experiments.transcripts.transcript import Transcript, Turn, chat_message
 from strategraph.llm.messages import Message
 from strategraph.llm.request import Usage
 from strategraph.log.events import Data
 from strategraph.log.records import unstorable
 
-Key = tuple[str, str, int]
-"""A task's id, a variant's name and a repeat."""
+Key = tuple[str, int]
+"""A task's id and a repeat."""
 _Fields = dict[str, type | UnionType]
 _CALL: _Fields = {"input_tokens": int, "output_tokens": int, "cached_tokens": int, "cost": int | float | None}
 _TRIAL: _Fields = {
@@ -81,10 +82,26 @@ class Record:
         self._add({"type": "call", "model": call["model"], **{name: call.get(name) for name in _CALL}})
 
     def add_trial(self, task_id: str, trial: Trial) -> None:
-        self._add({"type": "trial", "task_id": task_id, **{name: getattr(trial, name) for name in _TRIAL}})
+        figures = {name: getattr(trial, name) for name in _TRIAL} | ({"scores": trial.scores} if trial.scores else {})
+        self._add({"type": "trial", "task_id": task_id, **figures})
+
+    def trials_of(self, variant: str) -> dict[Key, Trial]:
+        """Those of the variant as it is now."""
+        return self._trials.setdefault((variant, self._fingerprints.get(variant)), {})
+
+    def declare(self, variant: str, fingerprint: str) -> list[str]:
+        """Say what the variant now is, and give a warning if trials of it are set aside."""
+        earlier = self.trials_of(variant)
+        if self._fingerprints.get(variant) != fingerprint:
+            self._add({"type": "variant", "variant": variant, "fingerprint": fingerprint})
+        if not earlier or self.trials_of(variant) is earlier:
+            return []
+        aside = counted(len(earlier), "earlier trial")
+        return [f"The variant {variant!r} or the scorer has changed, so these figures leave out {aside}."]
 
     def _clear(self) -> None:
-        self.trials: dict[Key, Trial] = {}
+        self._trials: dict[tuple[str, str | None], dict[Key, Trial]] = {}
+        self._fingerprints: dict[str, str] = {}
         self.spent = Usage()
         self.unpriced_calls = 0
 
@@ -105,10 +122,16 @@ class Record:
             self.spent += usage
             self.unpriced_calls += usage.cost is None
         elif entry.get("type") == "trial":
-            trial = Trial(**_checked(entry, _TRIAL))
-            if trial.score > 1:
+            named = _checked({"scores": {}, **entry}, {"scores": dict})["scores"]
+            trial = Trial(**_checked(entry, _TRIAL), scores=_checked(named, dict.fromkeys(named, int | float)))
+            if max((trial.score, *named.values())) > 1:
                 raise ValueError("its 'score' is above 1")
-            self.trials[_checked(entry, {"task_id": str})["task_id"], trial.variant, trial.repeat] = trial
+            self.trials_of(trial.variant)[_checked(entry, {"task_id": str})["task_id"], trial.repeat] = trial
+        elif entry.get("type") == "variant":
+            variant, fingerprint = _checked(entry, {"variant": str, "fingerprint": str}).values()
+            self._fingerprints[variant] = fingerprint
+            # Trials that no such line came before are taken to be of the first.
+            self._trials.setdefault((variant, fingerprint), self._trials.pop((variant, None), {}))
 
 
 class Cap:
@@ -271,6 +294,8 @@ def read_tasks(tasks: Iterable[Any] | Mapping[str, Any]) -> list[Task]:
     if not isinstance(tasks, Iterable) or isinstance(tasks, str | bytes):
         raise ConfigurationError(f"tasks takes a list of inputs, or a dict of name to input, not {tasks!r:.80}.")
     named = list(tasks.items() if isinstance(tasks, Mapping) else enumerate(tasks, 1))
+    if any(isinstance(value, Transcript) for _, value in named):
+        raise ConfigurationError("A whole transcript is no task. Say where to go on from, with transcript.cut(turn).")
     if not named:
         raise ConfigurationError("tasks is empty. Give at least one input.")
     seen: Counter[str] = Counter()
@@ -315,6 +340,8 @@ def _plain(value: Any) -> Any:
         return {"set": sorted(map(_plain, value), key=json.dumps)}
     if isinstance(value, Message):
         return {"message": [value.role, value.content, [image.url for image in value.images]]}
+    if isinstance(value, Turn):
+        return {"turn": [chat_message(message) for message in (*value.history, value.reply)]}
     if isinstance(value, pathlib.PurePath):
         return {"text": value.as_posix()}
     if isinstance(value, bytes):

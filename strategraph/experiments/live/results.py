@@ -1,16 +1,15 @@
 """What a live experiment measured of each trial and each variant, and its form as plain text."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from statistics import NormalDist, fmean
+from statistics import fmean
 
-from rich.cells import cell_len
-
-from strategraph._text import counted, one_line, printable
+from strategraph._text import counted, did_you_mean
+from strategraph.errors import ConfigurationError
+from strategraph.experiments.intervals import Difference, paired, wilson
+from strategraph.experiments.tables import line, table
 from strategraph.llm.request import Usage
 
-_Z = NormalDist().inv_cdf(0.975)
 _HEADINGS = ["variant", "trials", "success", "95% interval", "tokens", "cost", "compressions", "fallbacks", "errors"]
 _ERRORS_SHOWN = 5
 
@@ -21,12 +20,13 @@ class Trial:
 
     Attributes:
         repeat: Counted from 1.
-        score: From 0 to 1; 0 after an error.
+        score: From 0 to 1; 0 after an error. Of several, the first.
         output: The start of the run's output, as text; None if the run did not finish.
         error: What went wrong in making the agent, in the run or in the scorer, if anything did.
         cost: In US dollars; None if no price is known.
         fallbacks: The compressions in which the compressor failed or kept too much, so that another took over.
         seconds: The run alone, without scoring.
+        scores: All of them by name, if the scorer gave a dict.
     """
 
     task: str
@@ -40,6 +40,7 @@ class Trial:
     compressions: int
     fallbacks: int
     seconds: float
+    scores: dict[str, float] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,9 @@ class Summary:
     """One variant's finished trials. `success` and the means are None if there are none.
 
     Attributes:
-        success: The mean score.
-        interval: The 95% Wilson interval of `success`.
+        success: The mean over tasks of each task's mean score.
+        interval: The 95% Wilson interval of `success`, in which a task counts once however often it was repeated.
+        scores: The same mean for each named score.
         errors: The trials that ended in an error.
         fallbacks: Summed over the trials.
     """
@@ -61,6 +63,7 @@ class Summary:
     mean_compressions: float | None
     fallbacks: int
     errors: int
+    scores: dict[str, float] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -85,36 +88,59 @@ class ExperimentResults:
     stopped_by: str | None
     warnings: list[str]
 
+    def difference(self, variant: str, against: str, score: str | None = None) -> Difference:
+        """One variant's success, or its score of that name, minus another's. The interval is paired over tasks."""
+        if score is not None and score not in (names := self.variants[variant].scores):
+            raise ConfigurationError(f"{variant} has no score {score!r}. {did_you_mean(score, names)}")
+        if not (found := self._difference(variant, against, score)):
+            raise ConfigurationError(f"{variant!r} and {against!r} have finished no task in common.")
+        return found
+
     def __str__(self) -> str:
-        rows = [_HEADINGS, *([_shown(name), *_figures(summary)] for name, summary in self.variants.items())]
-        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join([name + " " * (widths[0] - cell_len(name)), *map(str.rjust, figures, widths[1:])])
-            for name, *figures in rows
+        named = list(dict.fromkeys(name for summary in self.variants.values() for name in summary.scores))
+        headings = [*_HEADINGS[:2], line(named[0], 30) if named else _HEADINGS[2], *_HEADINGS[3:]]
+        rows = (
+            [line(name, 60), *_figures(each), *(_number(each.scores.get(key), "{:.0%}") for key in named[1:])]
+            for name, each in self.variants.items()
+        )
+        first, *others = self.variants
+        differences = [
+            f"{line(name, 60)} against {line(first, 60)}: {found} points, paired over {found.pairs} tasks."
+            for name in others
+            if (found := self._difference(name, first, None)) and found.interval
         ]
-        return "\n".join([*lines, "", *_notes(self), *_errors(self.trials)])
+        figures = table([*headings, *(line(name, 30) for name in named[1:])], rows)
+        return "\n".join([figures, "", *differences, *_notes(self), *_errors(self.trials)])
+
+    def _difference(self, variant: str, against: str, score: str | None) -> Difference | None:
+        ours, theirs = (_by_task([t for t in self.trials if t.variant == name], score) for name in (variant, against))
+        gaps = [(ours[task] - theirs[task], 1) for task in ours if task in theirs]
+        return Difference(variant, against, score or "success", *paired(gaps), len(gaps)) if gaps else None
 
 
 def summarize(trials: Sequence[Trial]) -> Summary:
-    costs = [trial.cost for trial in trials if trial.cost is not None]
+    costs, means = [trial.cost for trial in trials if trial.cost is not None], list(_by_task(trials).values())
+    named = dict.fromkeys(name for trial in trials for name in trial.scores)
     return Summary(
         trials=len(trials),
-        success=_mean([trial.score for trial in trials]),
-        interval=_wilson(sum(trial.score for trial in trials), len(trials)),
+        success=_mean(means),
+        interval=wilson(sum(means), len(means)),
         mean_tokens=_mean([trial.tokens for trial in trials]),
         mean_cost=sum(costs) / len(trials) if costs else None,
         mean_compressions=_mean([trial.compressions for trial in trials]),
         fallbacks=sum(trial.fallbacks for trial in trials),
         errors=sum(trial.error is not None for trial in trials),
+        scores={name: fmean(_by_task(trials, name).values()) for name in named},
     )
 
 
-def _wilson(successes: float, trials: int) -> tuple[float, float]:
-    if not trials:
-        return 0.0, 1.0
-    centre = (successes + _Z**2 / 2) / (trials + _Z**2)
-    reach = _Z * math.sqrt(successes * (trials - successes) / trials + _Z**2 / 4) / (trials + _Z**2)
-    return (centre - reach if successes else 0.0), (centre + reach if successes < trials else 1.0)
+def _by_task(trials: Sequence[Trial], name: str | None = None) -> dict[str, float]:
+    """Repeats of a task say less than as many tasks would. An error is 0 on every score."""
+    scores: dict[str, list[float]] = {}
+    for trial in trials:
+        if name is None or trial.error or name in trial.scores:
+            scores.setdefault(trial.task, []).append(trial.scores.get(name, 0) if name else trial.score)
+    return {task: fmean(each) for task, each in scores.items()}
 
 
 def _mean(values: Sequence[float]) -> float | None:
@@ -142,7 +168,7 @@ def _notes(results: ExperimentResults) -> list[str]:
         notes.append(f"Kept from an earlier run: {counted(results.reused, 'trial')}.")
     if cap := results.stopped_by:
         notes.append(f"Stopped by {cap} with {counted(results.remaining, 'trial')} to go. Raise it to continue.")
-    return [*notes, *(_shown(warning, 400) for warning in results.warnings)]
+    return [*notes, *(line(warning, 400) for warning in results.warnings)]
 
 
 def _errors(trials: list[Trial]) -> list[str]:
@@ -153,7 +179,7 @@ def _errors(trials: list[Trial]) -> list[str]:
     lines = []
     for error, (first, *others) in list(alike.items())[:_ERRORS_SHOWN]:
         more = f" and in {counted(len(others), 'other trial')}" if others else ""
-        lines.append(f"Error in {_shown(first.variant)} on task {_shown(first.task)}{more}: {_shown(error, 400)}")
+        lines.append(f"Error in {line(first.variant, 60)} on task {line(first.task, 60)}{more}: {line(error, 400)}")
     if len(alike) > _ERRORS_SHOWN:
         lines.append("The other errors are in the results' `trials`.")
     if alike:
@@ -163,7 +189,3 @@ def _errors(trials: list[Trial]) -> list[str]:
 
 def _number(value: float | None, form: str) -> str:
     return "-" if value is None else form.format(value)
-
-
-def _shown(text: str, limit: int = 60) -> str:
-    return printable(one_line(text, limit))

@@ -18,6 +18,8 @@ from strategraph.errors import ConfigurationError, GraphError, StrategraphError
 from strategraph.experiments.live.metered import MeteredRun
 from strategraph.experiments.live.record import Cap, Task
 from strategraph.experiments.live.results import Trial
+from strategraph.experiments.measures import is_score
+from strategraph.experiments.transcripts.transcript import Turn
 from strategraph.experiments.variants import with_compressor
 from strategraph.graph.strategy import Strategy
 from strategraph.nodes import Compress
@@ -34,14 +36,14 @@ _NEEDS_AGENT = "To compare strategies or compressors, also pass agent=."
 async def run_trial(task: Task, variant: str, repeat: int, make: Factory, scorer: Scorer, cap: Cap) -> Trial | None:
     """None if the cap stopped it."""
     run = MeteredRun(cap)
-    score, seconds, output, error = 0.0, 0.0, None, None
+    score, scores, seconds, output, error = 0.0, dict[str, float](), 0.0, None, None
     stage = "Making the agent raised "
     try:
         agent = await make(task.input)
         stage, began = "", time.perf_counter()
         try:
             # A copy, or a node that changes its input would change it for the other variants.
-            given = copy.deepcopy(task.input)
+            given = task.input if isinstance(task.input, Turn) else copy.deepcopy(task.input)
             result = await (
                 _run_on_workers(agent, given, run, cap) if isinstance(agent, Client) else run.run(agent, given)
             )
@@ -49,23 +51,27 @@ async def run_trial(task: Task, variant: str, repeat: int, make: Factory, scorer
             seconds = round(time.perf_counter() - began, 3)
         output, stage = str(result.output)[:_OUTPUT_KEPT], "The scorer raised "
         if not run.stopped:
-            score = await _score(scorer, task.input, result)
+            score, scores = await _score(scorer, task.input, result)
     except (Exception, SystemExit) as caught:  # A scorer may well call some program's main().
         error = one_line(f"{stage}{type(caught).__name__}: {caught}", 600)
     if run.stopped:
         return None
-    return Trial(
-        task.name, variant, repeat, score, output, error, run.tokens, run.cost, run.compressions, run.fallbacks, seconds
-    )
+    spending = run.tokens, run.cost, run.compressions, run.fallbacks, seconds
+    return Trial(task.name, variant, repeat, score, output, error, *spending, scores)
 
 
-async def _score(scorer: Scorer, task: Any, result: RunResult) -> float:
+async def _score(scorer: Scorer, task: Any, result: RunResult) -> tuple[float, dict[str, float]]:
+    """The main score, which of several is the first, and those that have names."""
     # In a thread, because a sync scorer may run a test suite, or a judge through run_sync.
-    score = await in_thread(lambda: scorer(task, result))
-    score = await score if inspect.isawaitable(score) else score
-    if not hasattr(score, "__float__") or not 0 <= float(score) <= 1:
-        raise ConfigurationError(f"score must return a bool or a number from 0 to 1, not {score!r:.80}.")
-    return float(score)
+    given = await in_thread(lambda: scorer(task, result))
+    given = await given if inspect.isawaitable(given) else given
+    values = list(given.values()) if isinstance(given, Mapping) else [given]
+    if not values or not all(map(is_score, values)):
+        raise ConfigurationError(
+            f"score must return a bool, a number from 0 to 1, or a dict of those by name, not {given!r:.80}."
+        )
+    named = {str(name): float(each) for name, each in given.items()} if isinstance(given, Mapping) else {}
+    return float(values[0]), named
 
 
 async def _run_on_workers(client: Client, task: Any, meter: MeteredRun, cap: Cap) -> RunResult:

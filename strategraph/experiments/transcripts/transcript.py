@@ -8,6 +8,7 @@ from typing import Any
 
 from strategraph._files import write_bytes
 from strategraph._text import printable
+from strategraph.errors import ConfigurationError
 from strategraph.experiments.transcripts.parsing import RECORDED, Json, TranscriptError
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.request import ToolSchema
@@ -35,6 +36,18 @@ class Transcript:
     repairs: dict[str, int] = field(default_factory=dict, hash=False)
     warnings: tuple[str, ...] = ()
 
+    @property
+    def turns(self) -> int:
+        """How many replies it has."""
+        return sum(message.role == "assistant" for message in self.messages)
+
+    def cut(self, turn: int) -> "Turn":
+        """The run up to a reply, counted from 0. As a task of an `Experiment`, each variant goes on from there."""
+        places = [place for place, message in enumerate(self.messages) if message.role == "assistant"]
+        if not isinstance(turn, int) or not 0 <= turn < len(places):
+            raise ConfigurationError(printable(f"{self.name} has the turns 0 to {len(places) - 1}, not {turn!r}."))
+        return Turn(self, turn, self.messages[: places[turn]], self.messages[places[turn]])
+
     def to_openai(self) -> list[dict[str, Any]]:
         """The messages as OpenAI chat, with extra keys only for what that format cannot say."""
         return [chat_message(message) for message in self.messages]
@@ -50,6 +63,23 @@ class Transcript:
             write_bytes(path, data)
         except OSError as error:
             raise TranscriptError(printable(f"Cannot write {os.fspath(path)}: {error.strerror}.")) from error
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One point of a recorded run.
+
+    Attributes:
+        run: The whole transcript.
+        number: Counted from 0.
+        history: All that came before the reply, uncompressed.
+        reply: What the recorded model said and called next.
+    """
+
+    run: Transcript
+    number: int
+    history: tuple[Message, ...] = field(repr=False)
+    reply: Message = field(repr=False)
 
 
 def chat_message(message: Message) -> Json:

@@ -1,35 +1,13 @@
-"""Which variants are worth considering, which one to take, and its code."""
+"""The code that builds a variant, for the user to paste."""
 
 import ast
 import builtins
-from collections.abc import Sequence
 
 from strategraph import compression
 from strategraph._callables import spell
-from strategraph.experiments.scoring import Row
 from strategraph.graph.strategy import Strategy
 from strategraph.nodes import CheckHistory, Compress
 from strategraph.strategies import single_run, single_run_with_history_compression
-
-_AS_GOOD = 0.005  # A difference in names missed that is not worth paying for.
-
-
-def frontier(rows: Sequence[Row]) -> list[Row]:
-    """Among those that finished within the window and rarely fell back, the rows that none beats on both counts."""
-    sound = [row for row in rows if not row.error and not row.overflows and row.fallbacks <= row.compressions / 10]
-
-    def beats(a: Row, b: Row) -> bool:
-        ours, theirs = ((r.cost, r.names_missed, -(r.facts_kept or 0)) for r in (a, b))
-        return ours != theirs and all(x <= y for x, y in zip(ours, theirs, strict=True))
-
-    return [row for row in sound if not any(beats(other, row) for other in sound)]
-
-
-def best_of(rows: Sequence[Row]) -> Row | None:
-    """Of those that keep the most facts, the cheapest that misses about the fewest names."""
-    keeping = [row for row in rows if (row.facts_kept or 0) == max(other.facts_kept or 0 for other in rows)]
-    close = [row for row in keeping if row.names_missed <= min(r.names_missed for r in keeping) + _AS_GOOD]
-    return min(close, key=lambda row: (row.cost, row.fallbacks), default=None)
 
 
 def code_for(strategy: Strategy, name: str, retrieval_model: str | None) -> str:

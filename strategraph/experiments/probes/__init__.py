@@ -1,0 +1,1 @@
+"""Probes: questions that a colleague who took over at some turn would need answered."""
