@@ -31,17 +31,20 @@ OTHERS = {
 def main(folder: str, window: str = "16000") -> None:
     began = time.perf_counter()
     command = [sys.executable, "-m", "strategraph", "compare", folder, "--window", window, "--json"]
-    rows = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["results"]
+    default = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    rows = default["results"]
     seconds = time.perf_counter() - began
     megabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     for variants in (TIERINGS, OTHERS):
         rows += json.loads(compare(folder, window=int(window), variants=variants).to_json())["results"]
 
-    print("| Variant | Names missed | Cost | Overflows | Compressions | Fallbacks |\n|---|---|---|---|---|---|")
-    for row in rows:
+    print("| Variant | Names missed | Lines missed | Values missed | Cost | Overflows | Compressions | Fallbacks |")
+    print("|---" + "|--:" * 7 + "|")
+    for row in [*rows, *default["controls"]]:
+        missed = (f"{row['scores'].get(f'{what}_missed', 0):.1%}" for what in ("names", "lines", "values"))
         counts = f"{row['overflows']} | {row['compressions']} | {row['fallbacks']}"
-        print(f"| `{row['variant']}` | {row['names_missed']:.1%} | {row['cost_ratio']:.2f} | {counts} |")
-    print(f"\n{rows[0]['turns']} turns, {rows[0]['names_needed']} needed names.")
+        print(f"| `{row['variant']}` | {' | '.join(missed)} | {row['cost_ratio']:.2f} | {counts} |")
+    print(f"\n{rows[0]['turns']} turns, and these checks: {rows[0]['counts']}")
     print(f"`strategraph compare` took {seconds:.1f} s and {megabytes:.0f} MB.")
 
 

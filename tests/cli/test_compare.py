@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.probing import examiner, writer
+from tests.support.provider import Provider
 from tests.support.recordings import long_run
 
 COMPARE = "compare", "run.json", "--window", 4_000
@@ -22,7 +24,7 @@ def test_the_table_and_the_three_files(command):
         assert all(text in done.out for text in ("23 turns", "dollars", "Skipped", "SlidingWindow lost: 'vault opens'"))
     rows = json.loads(Path("out.json").read_text())["results"]
     assert {"variant", "turns", "peak_tokens", "names_missed"} <= rows[0].keys()
-    assert Path("out.csv").read_text().count("\n") == 1 + 2 * len(rows)
+    assert Path("out.csv").read_text().count("\n") == 1 + 2 * (len(rows) + 2)  # With the two controls.
     assert "<html" in Path("out.html").read_text()
 
 
@@ -59,6 +61,8 @@ def test_a_file_saved_another_way_gives_the_same_figures(command, encoding):
         (["--sweep", "threshold"], "SETTING=VALUE"),
         (["--facts", "missing.txt"], "Cannot read the facts"),
         (["--variant", "nothing"], "no variant 'nothing'"),
+        (["--probes", "probes.json"], "go together"),
+        (["--probes", "probes.json", "--judge", "openai/m"], "probes.json"),
     ],
 )
 def test_a_mistake_is_one_line(command, arguments, message):
@@ -80,3 +84,32 @@ def test_a_page_that_is_no_report_is_not_replaced(command):
     Path("index.html").write_text("<!doctype html><p>Mine")
     assert command(*COMPARE, "--html", "index.html").code == 1
     assert Path("index.html").read_text() == "<!doctype html><p>Mine"
+
+
+def test_probes_are_written_and_then_decide(command, monkeypatch):
+    monkeypatch.setenv("STRATEGRAPH_CACHE", "cache")
+    with Provider(lambda seen: (writer if "<history>" in seen.text else examiner)(seen)) as provider:
+        server = "--api-base", provider.api_base("openai")
+        wrote = command("probes", "run.json", "--model", "openai/m", "-o", "probes.json", *server)
+        assert (wrote.code, wrote.out) == (0, "")
+        assert "Wrote 2 probes" in wrote.err
+        options = "--probes", "probes.json", "--judge", "openai/m", "--variant", "Ledger", "--variant", "SlidingWindow"
+        capped = command(*COMPARE, *options, *server, "--max-tokens", 100)
+        done = command(*COMPARE, *options, *server)
+    assert (capped.code, capped.out, done.code) == (1, "", 0)
+    assert "Best here: Ledger" in done.out
+    assert "expect from" in done.err
+
+
+def test_probes_never_replace_a_transcript(command):
+    done = command("probes", "run.json", "--model", "openai/m", "-o", "run.json")
+    assert (done.code, json.loads(Path("run.json").read_text())) == (1, long_run())
+
+
+def test_a_metric_and_a_sweep_of_the_window(command):
+    Path("mine.py").write_text("def short(request, turn):\n    return len(request.messages) < 20")
+    done = command(
+        "compare", "run.json", "--variant", "none", "--sweep", "window=4000,8000", "--metric", "mine.py:short", "--json"
+    )
+    rows = json.loads(done.out)["results"]
+    assert [(row["window"], row["scores"]["short"]) for row in rows] == [(n, round(9 / 23, 6)) for n in (4_000, 8_000)]

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from strategraph import Agent
-from strategraph.compression import SlidingWindow, messages_over
+from strategraph.compression import Ledger, messages_over
 from strategraph.experiments import compare, load_transcripts
 from strategraph.nodes import Approve, CheckHistory, ExecuteTool, Subgraph
 from strategraph.strategies import (
@@ -20,6 +20,10 @@ from strategraph.testing import ScriptedModel, call
 from strategraph.viz import diff
 from tests.support.agents import chain
 from tests.support.recordings import long_run
+
+
+def best_code(strategy, **options):
+    return compare(long_run(), window=4_000, variants=[strategy], facts=["vault opens"], **options).best_code
 
 
 def row_of(strategy, **options):
@@ -36,10 +40,10 @@ def test_nesting_changes_no_figure(history, sweep):
 
 
 def test_the_best_code_edits_a_nested_graph_by_its_paths():
-    nested = chain(Subgraph(single_run_with_history_compression(compression_strategy=SlidingWindow())))
+    nested = chain(Subgraph(single_run_with_history_compression(compression_strategy=Ledger())))
     names = {"strategy": nested.copy()}
-    exec(compare(long_run(), window=4_000, variants=[nested], sweep={"keep_last": [4]}).best_code, names)
-    wanted = chain(Subgraph(single_run_with_history_compression(compression_strategy=SlidingWindow(4))))
+    exec(best_code(nested, sweep={"max_tokens": [1_000]}), names)
+    wanted = chain(Subgraph(single_run_with_history_compression(compression_strategy=Ledger(max_tokens=1_000))))
     assert diff(nested, wanted).changes
     assert not diff(names["strategy"], wanted).changes
 
@@ -48,7 +52,7 @@ def test_a_lambda_before_a_trigger_is_spelt_as_code():
     trigger = (lambda history: history.tokens > 3_000) | messages_over(500)
     strategy = single_run_with_history_compression(trigger)
     names = {}
-    exec(compare(long_run(), window=4_000, variants=[strategy]).best_code, names)
+    exec(best_code(strategy), names)
     assert names["strategy"].find(CheckHistory)
 
 

@@ -19,8 +19,10 @@ MODULES = ["strategraph", *(f"strategraph.{name}" for name in _INNER.split())]
 HANDED_OUT = [
     "strategraph.experiments.live.results.Summary",
     "strategraph.experiments.live.results.Trial",
-    "strategraph.experiments.scoring.Change",
-    "strategraph.experiments.scoring.Row",
+    "strategraph.experiments.intervals.Difference",
+    "strategraph.experiments.measures.Check",
+    "strategraph.experiments.rows.Change",
+    "strategraph.experiments.rows.Row",
     "strategraph.memory.lifecycle.Tidying",
 ]
 NOT_CONSTRUCTED = {"Comparison", "CompressionContext", "Compressor", "Context", "Entry", "ExperimentResults"}
@@ -28,6 +30,7 @@ NOT_CONSTRUCTED |= {
     "FactType",
     "Hit",
     "Picture",
+    "Turn",
     "RunResult",
     "Edge",
     "Rollback",

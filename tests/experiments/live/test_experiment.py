@@ -33,7 +33,7 @@ def test_every_variant_meets_every_task_in_turn(capsys):
     assert [t.repeat for t in results.trials] == [1] * 4 + [2] * 4
     assert (results.variants["shout"].success, results.variants["shout"].mean_cost) == (0.5, None)
     assert results.spent.total_tokens == sum(t.tokens for t in results.trials) > 0
-    assert str(results).splitlines()[2].split()[:6] == ["shout", "4", "50%", "15%", "to", "85%"]
+    assert str(results).splitlines()[2].split()[:6] == ["shout", "4", "50%", "9%", "to", "91%"]
     assert capsys.readouterr() == ("", "")
 
 

@@ -145,21 +145,21 @@ from strategraph.experiments import Experiment
 from strategraph.testing import ScriptedModel
 
 async def score(task, result):
-    if task == "b":
+    if task == "b" and sys.argv[2:]:
         os.kill(os.getpid(), getattr(signal, sys.argv[2]))
         await asyncio.Future()
     return True
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 agent = Agent(ScriptedModel(lambda request: "ok"))
-Experiment(list("abc"), {"v": agent}, score, concurrency=1, record=sys.argv[1]).run_sync()
+results = Experiment(list("abc"), {"v": agent}, score, concurrency=1, record=sys.argv[1]).run_sync()
+print(results.reused, results.spent.calls, results.variants["v"].success)
 """
 
 
 @posix
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
 @pytest.mark.slow
-async def test_a_killed_process_loses_no_finished_trial_and_no_spending(path, name):
+def test_a_killed_process_loses_no_finished_trial_and_no_spending(path, name):
     assert python("-c", KILLED, path, name).returncode == -getattr(signal, name)
-    results, asked = await run(path, list("abc"))
-    assert (asked, results.spent.calls, results.variants["v"].success) == ("bc", 4, 1)
+    assert python("-c", KILLED, path).stdout.split() == ["1", "4", "1.0"]
