@@ -27,7 +27,11 @@ _ROLES: dict[str, Role] = {"system": "system", "user": "user", "agent": "assista
 
 
 def is_step(value: Any) -> bool:
-    return peek(value, "source") in tuple(_ROLES) and ("step_id" in value or "message" in value)
+    if peek(value, "source") not in tuple(_ROLES):
+        return False
+    # OpenHands' own events have a source and a message too, beside the name of an action or an observation.
+    is_event = any(isinstance(value.get(key), str) for key in ("action", "observation"))
+    return "step_id" in value or ("message" in value and not is_event)
 
 
 def read(entries: list[Entry], holder: Json) -> RawRun:
@@ -43,7 +47,7 @@ def _step(step: Json, repairs: Counter[str]) -> list[Message]:
     role = _ROLES.get(required(step, "source", str))
     if role is None:
         raise Problem(f"the source is {quoted(step['source'])}, not system, user or agent")
-    text, images = read_content(step.get("message"), repairs)
+    text, images = read_content(_with_paths(step.get("message")), repairs)
     message = Message(role, text, _calls(step) if role == "assistant" else (), images=images)
     if role == "assistant":
         message = with_reasoning(message, {"reasoning_content": optional(step, "reasoning_content", str)})
@@ -51,7 +55,7 @@ def _step(step: Json, repairs: Counter[str]) -> list[Message]:
     for place, value in numbered(optional(optional(step, "observation", dict), "results", list), "result"):
         with at(place):
             result = expect(value, dict, "a result")
-            text, images = read_output(result.get("content"), repairs)
+            text, images = read_output(_with_paths(result.get("content")), repairs)
             call_id = identifier(result, "source_call_id")
             if call_id or len(messages) <= len(message.tool_calls):
                 failed = result.get("is_error") is True or peek(result, "extra", "is_error") is True
@@ -60,6 +64,14 @@ def _step(step: Json, repairs: Counter[str]) -> list[Message]:
                 # The model saw it, though no call asked for it.
                 messages.append(Message("user", text, images=images, origin="tool"))
     return messages
+
+
+def _with_paths(content: object) -> object:
+    """A picture's path stands as its URL until `pictures.attach` reads it."""
+    if not isinstance(content, list):
+        return content
+    paths = (peek(part, "source", "path") if peek(part, "type") == "image" else None for part in content)
+    return [{"type": "image", "url": path} if path else part for part, path in zip(content, paths, strict=True)]
 
 
 def _calls(step: Json) -> tuple[ToolCall, ...]:

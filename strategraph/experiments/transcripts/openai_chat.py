@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any, get_args
 
+from strategraph.experiments.transcripts import foreign
 from strategraph.experiments.transcripts.parsing import (
     REASONING_KEYS,
     RECORDED,
@@ -72,6 +73,7 @@ def _first(holder: Json) -> list[Any]:
 
 def read_message(value: object, repairs: Counter[str]) -> Message:
     record = expect(value, dict, "a message")
+    foreign.check_message(record)
     role = _ROLES.get(required(record, "role", str).strip().lower())
     if role is None:
         raise Problem(f"the role is {quoted(record['role'])}, not system, user, assistant or tool")
@@ -104,8 +106,9 @@ def _reply(message: Message, record: Json) -> Message:
 
 
 def _call(record: Json) -> ToolCall:
+    foreign.check_call(record)
     function = optional(record, "function", dict) or optional(record, "custom", dict) or record
-    arguments = function.get("arguments", function.get("args"))
+    arguments = function.get("arguments", function.get("args", function.get("parameters")))
     if arguments is None and "input" in function:
         arguments = {"input": function["input"]}
     fields = optional(record, "provider_specific_fields", dict) or None

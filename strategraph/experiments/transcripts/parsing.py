@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from strategraph._text import one_line, printable
 from strategraph.errors import StrategraphError
-from strategraph.llm.messages import Image, Message
+from strategraph.llm.messages import Image, Message, Origin
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -32,6 +32,10 @@ RECORDED = "recorded"
 REASONING_KEYS: dict[str, type[Any]] = {"reasoning_content": str, "thinking_blocks": list, "reasoning_items": list}
 STRUCTURAL_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
 """Blocks that are not text. The Anthropic reader takes them."""
+INJECTED: Origin = "node"
+"""The origin of what an agent's program, and not its user, said in the user's role."""
+SUMMARY_DROPPED = "compaction summary dropped"
+REWOUND = "rewound message dropped"
 Content = tuple[str, tuple[Image, ...]]
 
 
@@ -48,8 +52,18 @@ class Problem(Exception):
         self.places = list(places)
 
 
-class NotATranscript(Problem):
-    """Something else altogether, rather than a damaged transcript. In a folder it is passed over."""
+class UnknownFormat(Problem):
+    """Something that no reader understands, rather than a damaged transcript."""
+
+
+class EmptyFile(Problem):
+    def __init__(self) -> None:
+        super().__init__("the file is empty")
+
+
+class NoReply(Problem):
+    def __init__(self) -> None:
+        super().__init__("the run has no reply from the model, so there is nothing to replay")
 
 
 @dataclass
@@ -58,6 +72,10 @@ class RawRun:
     messages: list[Message] = field(default_factory=list)
     tools: dict[str, Json] = field(default_factory=dict)
     repairs: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def has_reply(self) -> bool:
+        return any(message.role == "assistant" for message in self.messages)
 
     def add_tools(self, schemas: object) -> None:
         """Keep the entries that are schemas. Files also use such keys for names and built-in tools."""
@@ -124,6 +142,11 @@ def identifier(record: Json, key: str) -> str:
     return str(value) if type(value) is int else optional(record, key, str)
 
 
+def blocks_in(content: object) -> list[Any]:
+    """The blocks of a message's content. Plain text has none."""
+    return content if isinstance(content, list) else [content] if isinstance(content, dict) else []
+
+
 def numbered(values: list[Any], noun: str) -> list[Entry]:
     return [(f"{noun} {number}", value) for number, value in enumerate(values, 1)]
 
@@ -169,7 +192,7 @@ def read_content(content: object, repairs: Counter[str]) -> Content:
     if not isinstance(content, list | dict):
         raise Problem(f"the content must be text or a list of blocks, not {as_text(content)[:40]}")
     texts, images = [], []
-    for block in content if isinstance(content, list) else [content]:
+    for block in blocks_in(content):
         if not isinstance(block, dict):
             texts.append(as_text(block))
         elif image := _image(block):
@@ -197,9 +220,9 @@ def _image(block: Json) -> Image | None:
     if block.get("type") not in ("image", "image_url", "input_image"):
         return None
     source = optional(block, "source", dict) or block
-    if data := optional(source, "data", str):
-        media_type = optional(source, "media_type", str) or optional(source, "mediaType", str) or "image/png"
-        return Image(f"data:{media_type};base64,{data}")
+    if data := optional(source, "data", str) or optional(source, "base64", str):
+        named = (optional(source, key, str) for key in ("media_type", "mediaType", "mime_type", "mimeType"))
+        return Image(f"data:{next(filter(None, named), 'image/png')};base64,{data}")
     url = peek(block, "image_url", "url") or block.get("image_url") or source.get("url")
     return Image(url) if url and isinstance(url, str) else None
 

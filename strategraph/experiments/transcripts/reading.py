@@ -1,18 +1,14 @@
-"""From a file's bytes to its JSON values, within the limits, and from those to runs, whose format their shape tells."""
+"""From a file's bytes to its JSON values, within the limits."""
 
 import json
 import os
 import re
-from collections.abc import Callable
 from itertools import accumulate
 from operator import indexOf
 from pathlib import Path
-from typing import Any
 
 from strategraph._files import NotTextError, encoding_of, text_of
-from strategraph.experiments.transcripts import anthropic, atif, fenced, openai_chat, responses, sessions
-from strategraph.experiments.transcripts.parsing import Entry, Json, NotATranscript, Problem, RawRun, at, numbered, peek
-from strategraph.experiments.transcripts.transcript import EXPORT_MARK
+from strategraph.experiments.transcripts.parsing import EmptyFile, Entry, Problem
 
 MAX_BYTES = 128 * 2**20
 MAX_DEPTH = 100
@@ -22,21 +18,7 @@ _DEPTH_CHANGE = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
 # Files that were joined end to end have byte-order marks between their lines.
 _GAP = re.compile(r"[\s\ufeff]*")
 _UNFINISHED_TOKEN = re.compile(r"[\w.+\-\\\ufffd]{0,12}")
-_TRANSCRIPT_KEY = re.compile(r'"(role|messages|parentUuid|sessionId|step_id|call_id|trajectory|traj|seq)"\s*:')
 _decoder = json.JSONDecoder()
-Found = list[tuple[str, RawRun]]
-"""Runs, each with its place in the file."""
-# The first that recognises any entry reads them all. Plain chat is last, because the others extend it.
-_FORMATS: tuple[tuple[Callable[[Any], bool], Callable[[list[Entry], Json], RawRun]], ...] = (
-    (anthropic.is_claude_code_line, anthropic.read_claude_code),
-    (atif.is_step, atif.read),
-    (responses.is_item, responses.read),
-    (fenced.is_swe_agent_entry, fenced.read_swe_agent),
-    (anthropic.has_blocks, anthropic.read),
-    (openai_chat.is_message, openai_chat.read),
-)
-_USUAL_KEYS = ("messages", "history", "traj", "steps", "events", "conversation", "items", "input")
-_EXPECTED = 'Expected messages with a "role" and "content": as a list, under a key such as "messages", or one a line'
 
 
 def read_file(path: Path) -> tuple[list[Entry], list[Problem]]:
@@ -74,32 +56,18 @@ def parse(text: str) -> tuple[list[Entry], list[Problem]]:
             raise Problem("a number has too many digits", f"line {line}") from None
         entries.append((f"line {line}", value))
     if not entries:
-        raise Problem("the file is empty")
+        raise EmptyFile
     return entries, []
 
 
-def find_runs(entries: list[Entry]) -> Found:
-    """`entries` are a file's top-level values."""
-    found = _in_list(entries, {}) if len(entries) > 1 else _in_value(entries[0][1])
-    if found is None:
-        found = _in_list(entries, {})  # JSON Lines with a single line.
-    if found is None:
-        raise NotATranscript(f"no transcript in a known format was found. {_EXPECTED}")
-    return found
-
-
-def opening(path: Path) -> str:
-    """The first few pages of a file that starts as JSON does; otherwise nothing."""
+def starts_as_json(path: Path) -> bool:
+    """Whether an object comes first, perhaps in a list. Only the first few pages are read."""
     data = _read_bytes(path, 2**16)
     try:
         text = text_of(data).lstrip()
     except NotTextError:  # If it starts as a transcript does, reading it all will give the cause.
         text = text_of(data, "ascii").lstrip()
-    return text if re.match(r'[\[\s]*\{\s*"', text) else ""
-
-
-def resembles_transcript(text: str) -> bool:
-    return _TRANSCRIPT_KEY.search(text) is not None
+    return re.match(r'[\[\s]*\{\s*"', text) is not None
 
 
 def _read_bytes(path: Path, count: int, whole: bool = False) -> bytes:
@@ -155,67 +123,3 @@ def _invalid(error: json.JSONDecodeError, start: int, line: int) -> Problem:
     elif text.startswith(("}", "]"), error.pos) and text[start : error.pos].rstrip().endswith(","):
         cause = "remove the comma before the closing bracket"
     return Problem(f"not valid JSON: {cause}", f"line {error.lineno}", f"column {error.colno}")
-
-
-def _in_value(value: Any, search: bool = True) -> Found | None:
-    if isinstance(value, list):
-        return _in_list(numbered(value, _noun(value)), {}, search)
-    if not isinstance(value, dict):
-        return None
-    for key in _USUAL_KEYS:
-        if key == "items" and responses.is_exchange(value):
-            return [("", responses.read_exchange(value))]
-        if isinstance(listed := value.get(key), list) and _holds_messages(listed):
-            return _in_list(numbered(listed, _noun(listed)), value)
-    return _under_other_keys(value) if search else None
-
-
-def _under_other_keys(holder: Json) -> Found | None:
-    found: Found = []
-    for key, value in holder.items():
-        with at(place := f'under "{key[:60]}"'):
-            if isinstance(value, list):
-                runs = _in_list(numbered(value, _noun(value)), holder, search=False)
-            else:
-                runs = _in_value(value, search=False)
-        found += _placed(place, runs or [])
-    return found or None
-
-
-def _in_list(entries: list[Entry], holder: Json, search: bool = True) -> Found | None:
-    """The entries are either one run's messages or one run each."""
-    values = [value for _, value in entries]
-    if any(map(sessions.is_event, values)):
-        groups = sessions.by_session(entries)
-        return [(f"session {name[:60]}" if len(groups) > 1 else "", sessions.read(groups[name])) for name in groups]
-    for recognises, read in _FORMATS:
-        if any(map(recognises, values)):
-            run = read(entries, holder)
-            if run.format == "openai-chat" and EXPORT_MARK not in holder:
-                fenced.convert(run, declared=str(holder.get("trajectory_format")).startswith("mini-swe-agent"))
-            return [("", run)]
-    found: Found = []
-    stray = None
-    for place, value in entries:
-        with at(place):
-            runs = _in_value(value, search)
-        stray = stray or (place if runs is None else None)
-        found += _placed(place, runs or [])
-    if found and stray:
-        raise Problem(f"this is not a run, unlike the others. {_EXPECTED}", stray)
-    return found or None
-
-
-def _holds_messages(values: list[Any]) -> bool:
-    tests = (sessions.is_event, *(recognises for recognises, _ in _FORMATS))
-    return any(test(value) for value in values for test in tests)
-
-
-def _noun(values: list[Any]) -> str:
-    if not _holds_messages(values):
-        return "run"
-    return "event" if sessions.is_event(values[0]) else "step" if peek(values[0], "step_id") else "message"
-
-
-def _placed(place: str, found: Found) -> Found:
-    return [(f"{place}, {inner}" if inner else place, run) for inner, run in found]

@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 
-from strategraph.experiments.transcripts.parsing import Problem, joined
+from strategraph.experiments.transcripts.parsing import NoReply, joined
 from strategraph.llm.messages import Message
 
 NO_RESULT = "(no result was recorded)"
@@ -21,7 +21,7 @@ class _Reply:
 def repaired(messages: list[Message], repairs: Counter[str]) -> tuple[Message, ...]:
     """The valid history. Each change is counted in `repairs`."""
     if not any(message.role == "assistant" for message in messages):
-        raise Problem("the run has no reply from the model, so there is nothing to replay")
+        raise NoReply
     valid: list[Message] = []
     for turn in _paired(messages, repairs):
         valid += [turn] if isinstance(turn, Message) else _completed(turn, len(valid), repairs)

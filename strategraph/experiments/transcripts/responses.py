@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import groupby
 from typing import Any
 
-from strategraph.experiments.transcripts import openai_chat
+from strategraph.experiments.transcripts import foreign, openai_chat
 from strategraph.experiments.transcripts.parsing import (
     Entry,
     Json,
@@ -68,19 +68,25 @@ def read(entries: list[Entry], holder: Json) -> RawRun:
         # mini-swe-agent keeps each whole response as one entry.
         for item in value["output"] if peek(value, "object") == "response" and _has_items(value) else [value]:
             with at(place):
-                if message := _item(expect(item, dict, "an item"), run.repairs):
+                if message := read_item(expect(item, dict, "an item"), run.repairs):
                     messages.append(message)
-    for is_reply, group in groupby(messages, lambda message: message.role == "assistant"):
-        parts = list(group)
-        run.messages += [joined(parts)] if is_reply else parts
+    run.messages += with_whole_replies(messages)
     return run
+
+
+def with_whole_replies(items: list[Message]) -> list[Message]:
+    messages = []
+    for is_reply, group in groupby(items, lambda message: message.role == "assistant"):
+        parts = list(group)
+        messages += [joined(parts)] if is_reply else parts
+    return messages
 
 
 def _has_items(response: Json) -> bool:
     return isinstance(response.get("output"), list)
 
 
-def _item(item: Json, repairs: Counter[str]) -> Message | None:
+def read_item(item: Json, repairs: Counter[str]) -> Message | None:
     kind = optional(item, "type", str) or "message"
     if kind == "message":
         return openai_chat.read_message(item, repairs)
@@ -95,6 +101,12 @@ def _item(item: Json, repairs: Counter[str]) -> Message | None:
     if kind == "reasoning":
         text = read_content(item.get("content") or item.get("summary"), repairs)[0]
         return with_reasoning(Message("assistant"), {"reasoning_content": text}) if text else None
+    if kind == "tool_search_call" and item.get("execution") == "client":
+        call = ToolCall(identifier(item, "call_id"), "tool_search", as_text(item.get("arguments")))
+        return Message("assistant", tool_calls=(call,))
+    if kind == "tool_search_output" and item.get("execution") == "client":
+        return Message("tool", as_text(item.get("tools")), tool_call_id=identifier(item, "call_id"))
+    foreign.check_type(kind)
     repairs["unreadable item dropped"] += 1
     return None
 

@@ -1,24 +1,26 @@
 """From whatever the user has (files, folders, results, lists) to transcripts."""
 
+import base64
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from strategraph._text import well_formed
+from pydantic import BaseModel
+
 from strategraph._threads import run_blocking
 from strategraph.experiments.transcripts import reading, sessions
+from strategraph.experiments.transcripts.files import finished, load_file
+from strategraph.experiments.transcripts.folders import load_folder
+from strategraph.experiments.transcripts.formats import find_runs
 from strategraph.experiments.transcripts.parsing import (
-    NotATranscript,
     Problem,
     TranscriptError,
-    at,
     described,
     reported,
 )
-from strategraph.experiments.transcripts.repair import repaired
 from strategraph.experiments.transcripts.transcript import Transcript, chat_message
 from strategraph.llm.messages import Message
 from strategraph.log.events import Event, EventType, history_of, standing
@@ -26,14 +28,14 @@ from strategraph.runtime.result import RunResult
 from strategraph.stores.opening import is_database, open_store
 
 Source = str | os.PathLike[str] | Transcript | RunResult | Sequence[Any]
-_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
 
 
 def load_transcripts(*sources: Source) -> list[Transcript]:
     """Load every run in the sources, in order. Formats are detected by content.
 
     A source is a file, a folder, a SQLite store, a `Transcript`, a `RunResult` (its whole session), a list of `Event`s,
-    a list of OpenAI-style dicts, or a list of sources.
+    a list of messages, a LangGraph state, or a list of sources. Files of a folder that cannot be read are passed over,
+    and counted in the `warnings` of its last run.
 
     Raises:
         TranscriptError: A source cannot be read. The message has its name, the place and the cause.
@@ -57,7 +59,7 @@ def _from_events(events: Iterable[Event]) -> Transcript:
             (f"event {event.seq}", {key: getattr(event, key) for key in ("version", "seq", "scope", "type", "data")})
             for event in log
         ]
-        return _finished([("", sessions.read(entries))], name)[0]
+        return finished([("", sessions.read(entries))], name)[0]
 
 
 def _load(source: object) -> list[Transcript]:
@@ -69,9 +71,12 @@ def _load(source: object) -> list[Transcript]:
         if not os.fspath(source):
             raise TranscriptError("The path of a transcript is empty.")
         path = Path(os.path.expanduser(source))
-        return _folder(path) if os.path.isdir(path) else _store(path) if is_database(path) else _file(path)
+        if is_database(path):
+            return _store(path)
+        with reported(str(path)):
+            return load_folder(path) if os.path.isdir(path) else load_file(path)
     if isinstance(source, Mapping):
-        return _in_memory(dict(source))
+        return _in_memory(_without_objects(source) if "messages" in source else dict(source))
     if not isinstance(source, Iterable) or isinstance(source, bytes | bytearray):
         raise TranscriptError(
             f"Cannot load transcripts from {type(source).__name__}. "
@@ -97,7 +102,20 @@ def _in_memory(value: object) -> list[Transcript]:
             raise Problem(f"they are nested deeper than the limit of {reading.MAX_DEPTH} levels") from None
         except (TypeError, ValueError) as error:
             raise Problem(f"they are not JSON data ({error})") from None
-        return _finished(reading.find_runs(reading.parse(text)[0]), "messages")
+        return finished(find_runs(reading.parse(text)[0]), "messages")
+
+
+def _without_objects(state: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Beside its messages, a LangGraph state may hold anything."""
+    return {key: value for key, value in state.items() if key == "messages" or _is_data(value)}
+
+
+def _is_data(value: object) -> bool:
+    try:
+        json.dumps(value, default=_plain)
+    except (TypeError, ValueError, RecursionError):
+        return False
+    return True
 
 
 def _plain(value: Any) -> Any:
@@ -105,29 +123,13 @@ def _plain(value: Any) -> Any:
         return chat_message(value)
     if isinstance(value, Event):
         return asdict(value)
+    if isinstance(value, bytes):  # boto3 holds pictures so.
+        return base64.b64encode(value).decode()
+    if isinstance(value, BaseModel):  # A LangChain result's artifact may be any object, and is never sent.
+        return value.model_dump(mode="json", fallback=lambda _: None)
     if hasattr(value, "model_dump"):  # Histories often mix dicts with an SDK's reply objects.
         return value.model_dump(mode="json")
     raise TypeError(f"found {type(value).__name__}")
-
-
-def _file(path: Path, in_folder: bool = False) -> list[Transcript]:
-    with reported(str(path)):
-        must_parse = not in_folder or path.suffix.lower() in _JSON_SUFFIXES
-        if not must_parse and not (opening := reading.opening(path)):
-            return []
-        try:
-            entries, warnings = reading.read_file(path)
-        except Problem:
-            if must_parse or reading.resembles_transcript(opening):
-                raise
-            return []
-        try:
-            found = reading.find_runs(entries)
-        except NotATranscript:
-            if in_folder:
-                return []
-            raise
-        return _finished(found, well_formed(path.name), [described(warning, str(path)) for warning in warnings])
 
 
 def _store(path: Path) -> list[Transcript]:
@@ -142,32 +144,3 @@ def _store(path: Path) -> list[Transcript]:
 
 def _is_reply(event: Event) -> bool:
     return event.type == EventType.MESSAGE and event.data["role"] == "assistant" and not history_of(event.scope)
-
-
-def _folder(folder: Path) -> list[Transcript]:
-    found = [transcript for path in _files(folder) for transcript in _file(path, in_folder=True)]
-    if not found:
-        raise TranscriptError(described(Problem("the folder has no transcripts"), str(folder)))
-    return found
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    def refuse(error: OSError) -> None:
-        raise TranscriptError(described(Problem(f"the folder cannot be read ({error.strerror})"), error.filename))
-
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
-        yield from filter(os.path.isfile, paths)
-
-
-def _finished(found: reading.Found, name: str, warnings: Sequence[str] = ()) -> list[Transcript]:
-    transcripts = []
-    for number, (place, run) in enumerate(found, 1):
-        with at(place):
-            messages = repaired(run.messages, run.repairs)
-        label = f"{name}#{number}" if len(found) > 1 else name
-        # A file's warnings go with its last run, so that each is shown once.
-        shown = tuple(warnings) if number == len(found) else ()
-        transcripts.append(Transcript(label, run.format, messages, tuple(run.tools.values()), dict(run.repairs), shown))
-    return transcripts

@@ -1,0 +1,107 @@
+"""Codex CLI's rollouts: OpenAI Responses items, one a line, among events that mostly repeat them for the screen."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from strategraph.experiments.transcripts import responses
+from strategraph.experiments.transcripts.parsing import (
+    INJECTED,
+    REWOUND,
+    SUMMARY_DROPPED,
+    Entry,
+    Json,
+    RawRun,
+    at,
+    blocks_in,
+    expect,
+    optional,
+    peek,
+    required,
+)
+from strategraph.llm.messages import Message
+
+_INJECTED_TEXT = re.compile(
+    r"\s*(# AGENTS\.md instructions"
+    r"|<(environment_context|user_instructions|user_shell_command|user_action|skill|turn_aborted|hook_prompt"
+    r"|subagent_notification|recommended_plugins|goal_context|codex_internal_context|external_\w+)[ >]"
+    r"|Warning: (apply_patch was requested|The maximum number of unified exec|Your account was flagged))",
+    re.IGNORECASE,
+)
+
+
+def is_line(value: Any) -> bool:
+    return (peek(value, "type") in ("session_meta", "response_item") and "payload" in value) or _is_early_state(value)
+
+
+def _is_early_state(value: Any) -> bool:
+    """Early rollouts have bare items, and these lines among them."""
+    if not isinstance(value, dict) or "type" in value:
+        return False
+    is_header = value.keys() - {"git"} == {"id", "timestamp", "instructions"}
+    return is_header or value.get("record_type") == "state"
+
+
+def read(entries: list[Entry], holder: Json) -> RawRun:
+    run = RawRun("codex")
+    items: list[Message] = []
+    for place, value in entries:
+        if _is_early_state(value):
+            continue
+        with at(place):
+            line = expect(value, dict, "a line")
+            match required(line, "type", str) if "payload" in line else None:
+                case None:
+                    items += _item(line, run.repairs)
+                case "response_item":
+                    items += _item(required(line, "payload", dict), run.repairs)
+                case "session_meta" if not run.messages:
+                    if prompt := peek(line, "payload", "base_instructions", "text"):
+                        run.messages.append(Message("system", expect(prompt, str, "the base instructions")))
+                case "compacted":
+                    _drop_summary(items, optional(required(line, "payload", dict), "message", str))
+                    run.repairs[SUMMARY_DROPPED] += 1
+                case "event_msg" if peek(line, "payload", "type") == "thread_rolled_back":
+                    _roll_back(items, required(line["payload"], "num_turns", int), run.repairs)
+                case "inter_agent_communication":
+                    run.repairs["unreadable item dropped"] += 1
+    run.messages += responses.with_whole_replies(items)
+    return run
+
+
+def _item(item: Json, repairs: Counter[str]) -> list[Message]:
+    match item.get("type"):
+        case "ghost_snapshot":  # A commit for undo, which is never sent.
+            return []
+        case "compaction" | "compaction_summary" | "context_compaction":
+            repairs[SUMMARY_DROPPED] += 1
+            return []
+        case "agent_message":  # From another agent.
+            item = {"role": "user", "content": item.get("content"), "origin": INJECTED}
+    if (message := responses.read_item(item, repairs)) is None:
+        return []
+    texts = (str(peek(block, "text")) for block in blocks_in(item.get("content")))
+    if message.role == "user" and any(map(_INJECTED_TEXT.match, texts)):
+        return [replace(message, origin=INJECTED)]
+    return [message]
+
+
+def _drop_summary(items: list[Message], summary: str) -> None:
+    """A summary that the model wrote is also logged as a reply, just before the compaction."""
+    if items and items[-1].role == "assistant" and items[-1].content and summary.endswith(items[-1].content):
+        items.pop()
+        while items and items[-1].role == "assistant" and not (items[-1].content or items[-1].tool_calls):
+            items.pop()  # Its reasoning.
+
+
+def _roll_back(items: list[Message], turns: int, repairs: Counter[str]) -> None:
+    starts = [position for position, item in enumerate(items) if item.origin == "user"]
+    if turns <= 0 or not starts:
+        return
+    end = starts[-turns:][0]
+    # The context that was added for a turn goes with it, but the session's first context stays.
+    while end > starts[0] and items[end - 1].origin == INJECTED:
+        end -= 1
+    repairs[REWOUND] += len(responses.with_whole_replies(items[end:]))
+    del items[end:]
