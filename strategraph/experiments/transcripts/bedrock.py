@@ -24,7 +24,9 @@ def read(entries: list[Entry], holder: Json) -> RawRun:
     for place, value in [*entries, ("the output", reply)] if reply else entries:
         with at(place):
             record = expect(value, dict, "a message")
-            run.messages += anthropic.read_messages({**record, "content": _content(record.get("content"))}, run.repairs)
+            if record.get("role") != "tool":  # Converse has no such role: it is a chat, and this a tool's own JSON.
+                record = {**record, "content": _content(record.get("content"))}
+            run.messages += anthropic.read_messages(record, run.repairs)
     return run
 
 

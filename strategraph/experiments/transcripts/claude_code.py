@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
@@ -25,7 +26,15 @@ from strategraph.experiments.transcripts.trees import Link, live_branch
 from strategraph.llm.messages import Message
 
 _SPEAKERS = ("user", "assistant")
-_BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation", "permission-mode", "last-prompt", "progress")
+_BOOKKEEPING = (
+    "summary",
+    "file-history-snapshot",
+    "queue-operation",
+    "permission-mode",
+    "last-prompt",
+    "custom-title",
+    "ai-title",
+)
 _INJECTED_TEXT = re.compile(
     r"\s*(<(system-reminder|task-notification|local-command-\w+|bash-std(out|err)|ide_\w+)>"
     r"|\[Request interrupted by user)"
@@ -39,7 +48,7 @@ def is_line(value: Any) -> bool:
 def is_unused_session(values: list[Any]) -> bool:
     """A session that was opened and closed again has only bookkeeping."""
     has_ids = any(peek(value, key) for value in values for key in ("sessionId", "leafUuid", "messageId"))
-    kept_books = any(peek(value, "type") in _BOOKKEEPING for value in values)
+    kept_books = any(peek(value, "type") in _BOOKKEEPING or peek(value, "isSidechain") is not None for value in values)
     return has_ids and kept_books and not any(peek(value, "message") for value in values)
 
 
@@ -54,7 +63,7 @@ def read(entries: list[Entry], holder: Json) -> RawRun:
         with at(place):
             if (body := _body(line)) is None:
                 continue
-            if reason := _reason_to_drop(line, position in live):
+            if reason := _reason_to_drop(line, position in live, bool(reply)):
                 run.repairs[reason] += 1
                 continue
             message_id = identifier(body, "id")
@@ -96,34 +105,49 @@ def _is_sidechain(line: Json) -> bool:
 def _live(entries: list[Entry]) -> set[int]:
     """The positions of the lines that were not rewound."""
     lines = [line for _, line in entries]
-    links = [_link(line, before) for line, before in zip(lines, [{}, *lines], strict=False)]
+    if not any(line.get("parentUuid") for line in lines):
+        return set(range(len(lines)))
+    links = list(_links(lines))
     live = live_branch(links)
     replies = {str(peek(lines[position], "message", "id")) for position in live} - {"None"}
-    kept = {links[position].id for position in live}
+    answered = {call for position in live for call in _ids(lines[position], "tool_result", "tool_use_id")}
+    waiting: set[str] = set()
+    beside: set[str] = set()
     # Calls that ran side by side fork the tree too: each result hangs from the line of its own call.
     for position, (line, link) in enumerate(zip(lines, links, strict=True)):
         if link.is_reply:
             belongs = str(peek(line, "message", "id")) in replies
+        elif results := _ids(line, "tool_result", "tool_use_id"):
+            belongs = bool(results & waiting)
         else:
-            belongs = link.parent in kept and not _is_prompt(line)
-        if belongs:
+            belongs = link.parent in beside and not _is_prompt(line)
+        if belongs and position not in live:
             live.add(position)
-            kept.add(link.id)
+            beside.update([link.id] if link.id else [])
+        if position in live:
+            waiting |= _ids(line, "tool_use", "id") - answered
     return live
 
 
-def _link(line: Json, before: Json) -> Link:
-    parent = line.get("parentUuid", "")
-    # A compaction starts a new root, and so does another session in the same file. Neither undoes anything.
-    compacted = line.get("subtype") == "compact_boundary" or line.get("isCompactSummary")
-    if parent is None and (compacted or before.get("sessionId", line.get("sessionId")) != line.get("sessionId")):
-        parent = line.get("logicalParentUuid") or ""
-    is_reply = line["type"] == "assistant" and not line.get("isApiErrorMessage")
-    return Link(identifier(line, "uuid"), None if parent is None else str(parent), is_reply)
+def _ids(line: Json, kind: str, key: str) -> set[str]:
+    return {str(block.get(key)) for block in blocks_in(peek(line, "message", "content")) if peek(block, "type") == kind}
+
+
+def _links(lines: list[Json]) -> Iterator[Link]:
+    session = None
+    for line in lines:
+        parent = line.get("parentUuid", "")
+        # A compaction starts a new root, and so does another session in the same file. Neither undoes anything.
+        compacted = line.get("subtype") == "compact_boundary" or line.get("isCompactSummary")
+        if parent is None and (compacted or line.get("sessionId") != session):
+            parent = line.get("logicalParentUuid") or ""
+        session = line.get("sessionId") if "parentUuid" in line else session
+        is_reply = line["type"] == "assistant" and not line.get("isApiErrorMessage")
+        yield Link(identifier(line, "uuid"), None if parent is None else str(parent), is_reply)
 
 
 def _is_prompt(line: Json) -> bool:
-    return line["type"] == "user" and not line.get("isMeta") and not anthropic.has_blocks(line.get("message"))
+    return line["type"] == "user" and not line.get("isMeta")
 
 
 def _body(line: Json) -> Json | None:
@@ -135,8 +159,8 @@ def _body(line: Json) -> Json | None:
     return None
 
 
-def _reason_to_drop(line: Json, is_live: bool) -> str | None:
-    if line.get("isCompactSummary"):
+def _reason_to_drop(line: Json, is_live: bool, after_reply: bool) -> str | None:
+    if line.get("isCompactSummary") and after_reply:  # Otherwise it is all that the file has of those turns.
         return SUMMARY_DROPPED
     if line.get("isApiErrorMessage"):
         return "API error dropped"
@@ -148,7 +172,9 @@ def _by_origin(body: Json, line: Json) -> list[Json]:
     if body["role"] != "user" or not body.get("content"):
         return [body]
     marks = (line, line.get("attachment"))
-    is_meta = any(peek(mark, "isMeta") or peek(mark, "origin", "kind") not in (None, "human") for mark in marks)
+    is_meta = bool(line.get("isCompactSummary")) or any(
+        peek(mark, "isMeta") or peek(mark, "origin", "kind") not in (None, "human") for mark in marks
+    )
 
     def is_injected(block: object) -> bool:
         text = peek(block, "text") or block

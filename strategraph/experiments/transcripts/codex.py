@@ -1,5 +1,6 @@
 """Codex CLI's rollouts: OpenAI Responses items, one a line, among events that mostly repeat them for the screen."""
 
+import math
 import re
 from collections import Counter
 from dataclasses import replace
@@ -29,6 +30,8 @@ _INJECTED_TEXT = re.compile(
     r"|Warning: (apply_patch was requested|The maximum number of unified exec|Your account was flagged))",
     re.IGNORECASE,
 )
+_BYTES_PER_UNIT = {"bytes": 1, "tokens": 4}
+_ALLOWANCE = 1.2  # Codex lets a result go this far over its limit.
 
 
 def is_line(value: Any) -> bool:
@@ -46,6 +49,7 @@ def _is_early_state(value: Any) -> bool:
 def read(entries: list[Entry], holder: Json) -> RawRun:
     run = RawRun("codex")
     items: list[Message] = []
+    limit: object = None
     for place, value in entries:
         if _is_early_state(value):
             continue
@@ -55,10 +59,15 @@ def read(entries: list[Entry], holder: Json) -> RawRun:
                 case None:
                     items += _item(line, run.repairs)
                 case "response_item":
-                    items += _item(required(line, "payload", dict), run.repairs)
+                    found = _item(required(line, "payload", dict), run.repairs)
+                    items += (_as_sent(item, limit, run.repairs) for item in found)
+                case "turn_context":
+                    limit = peek(line, "payload", "truncation_policy")
                 case "session_meta" if not run.messages:
                     if prompt := peek(line, "payload", "base_instructions", "text"):
                         run.messages.append(Message("system", expect(prompt, str, "the base instructions")))
+                case "compacted" if not any(item.role == "assistant" for item in items):
+                    items = _carried_over(required(line, "payload", dict), items, run.repairs)
                 case "compacted":
                     _drop_summary(items, optional(required(line, "payload", dict), "message", str))
                     run.repairs[SUMMARY_DROPPED] += 1
@@ -85,6 +94,30 @@ def _item(item: Json, repairs: Counter[str]) -> list[Message]:
     if message.role == "user" and any(map(_INJECTED_TEXT.match, texts)):
         return [replace(message, origin=INJECTED)]
     return [message]
+
+
+def _as_sent(item: Message, limit: object, repairs: Counter[str]) -> Message:
+    """A result is logged whole, but the model gets only the two ends of a long one."""
+    unit, count = str(peek(limit, "mode")), peek(limit, "limit")
+    if item.role != "tool" or unit not in _BYTES_PER_UNIT or not isinstance(count, int):
+        return item
+    data = item.content.encode(errors="replace")
+    if not 0 < count < len(data) or len(data) <= (room := math.ceil(count * _ALLOWANCE) * _BYTES_PER_UNIT[unit]):
+        return item
+    head, tail = (end.decode(errors="ignore") for end in (data[: room // 2], data[room // 2 - room :]))
+    if unit == "tokens":
+        gap = f"{math.ceil((len(data) - room) / _BYTES_PER_UNIT[unit])} tokens"
+    else:
+        gap = f"{len(item.content) - len(head) - len(tail)} chars"
+    repairs["long result cut as it was sent"] += 1
+    return replace(item, content=f"{head}…{gap} truncated…{tail}")
+
+
+def _carried_over(compaction: Json, before: list[Message], repairs: Counter[str]) -> list[Message]:
+    """The turns that it replaced are not in this file, so what the compaction left is where the run starts."""
+    if history := optional(compaction, "replacement_history", list):
+        return [message for item in history for message in _item(expect(item, dict, "an item"), repairs)]
+    return [*before, Message("user", optional(compaction, "message", str), origin=INJECTED)]
 
 
 def _drop_summary(items: list[Message], summary: str) -> None:

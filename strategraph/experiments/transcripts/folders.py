@@ -60,5 +60,10 @@ def _files(folder: Path, pass_over: Callable[[Path, Problem], None]) -> Iterator
 
     for parent, folders, names in os.walk(folder, onerror=on_error):
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
-        yield from filter(os.path.isfile, paths)
+        for link in filter(os.path.islink, (Path(parent, name) for name in folders)):
+            pass_over(link, Problem("a link to a folder is not followed. Name it as a source"))
+        for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
+            if os.path.isfile(path):
+                yield path
+            else:
+                pass_over(path, Problem("it is a broken link, or not a regular file"))

@@ -85,8 +85,8 @@ def _in_value(value: Any, search: bool = True) -> Found | None:
         return None
     if gemini_cli.is_session(value):
         return [("", gemini_cli.read_session(value))]
-    if otel.is_span(value):
-        return [("", otel.read_span(value))]
+    if otel.has_spans(value):
+        return otel.read_spans([("", value)])
     for key in _USUAL_KEYS:
         if key == "items" and responses.is_exchange(value):
             return [("", responses.read_exchange(value))]
@@ -122,6 +122,8 @@ def _in_list(entries: list[Entry], holder: Json, search: bool = True) -> Found |
     if any(map(sessions.is_event, values)):
         groups = sessions.by_session(entries)
         return [(f"session {name[:60]}" if len(groups) > 1 else "", sessions.read(groups[name])) for name in groups]
+    if any(map(otel.has_spans, values)):
+        return otel.read_spans(entries)
     for recognises, read in _FORMATS:
         if any(map(recognises, values)):
             run = read(entries, holder)
@@ -150,7 +152,7 @@ def _holds_messages(values: list[Any]) -> bool:
 
 def _noun(values: list[Any]) -> str:
     if not _holds_messages(values):
-        return "run"
+        return "span" if any(map(otel.has_spans, values)) else "run"
     return "event" if sessions.is_event(values[0]) else "step" if peek(values[0], "step_id") else "message"
 
 

@@ -12,6 +12,7 @@ from strategraph.experiments.transcripts.parsing import (
     Entry,
     Json,
     RawRun,
+    UnknownFormat,
     as_text,
     at,
     blocks_in,
@@ -20,10 +21,12 @@ from strategraph.experiments.transcripts.parsing import (
     numbered,
     optional,
     peek,
+    quoted,
     required,
 )
 
-_INJECTED_TEXT = re.compile(r"\s*<(session_context|hook_context)>")
+_INJECTED_TEXT = re.compile(r"\s*<(session_context|hook_context|state_snapshot|scratchpad)>")
+_NOTICES = ("info", "warning", "error")
 _ATTACHED_FILES = "--- Content from referenced files ---"
 _SUMMARY = re.compile(r"\s*<(state_snapshot|scratchpad)>")
 
@@ -52,7 +55,8 @@ def read(entries: list[Entry], holder: Json) -> RawRun:
         before = records[position - 1][1] if position else {}
         after = records[position + 1][1] if position + 1 < len(records) else {}
         with at(place):
-            if _is_summary(record):
+            # A summary stays only where the turns that it replaced are not in the file.
+            if _is_summary(record) and run.has_reply:
                 run.repairs[SUMMARY_DROPPED] += 1
                 continue
             if record["type"] == "user":
@@ -88,32 +92,43 @@ class _Log:
             self._remove(set(map(str, optional(required(line, "$patch", dict), "removeIds", list))))
         elif "$set" in line or is_session(line):
             listed = optional(optional(line, "$set", dict) or line, "messages", list)
-            keys = set()
+            keys, known = set(), set(self._records if listed else ())
+            has_begun = any(_is_reply(record) for _, record in self._records.values()) if listed else False
             for inner, value in numbered(listed, "message"):
                 with at(inner):
                     keys.add(self._add(f"{place}, {inner}" if place else inner, value, is_update=False))
+            if has_begun:  # What is new in a checkpoint restates what was said, as on resuming.
+                added = self._records.keys() - known
+                self._copies.update(key for key in added if not _is_summary(self._records[key][1]))
             if listed:
-                self._remove(self._records.keys() - keys)
+                self._remove(known - keys)
         else:
             self._add(place, line, is_update=True)  # A reply is written again as its calls finish.
 
     def _add(self, place: str, value: object, is_update: bool) -> str:
         record = expect(value, dict, "a message")
         key = identifier(record, "id") or place
-        # The other types are notices on the screen.
-        if required(record, "type", str) in ("user", "gemini") and (is_update or key not in self._records):
+        if (kind := required(record, "type", str)) in _NOTICES:
+            return key
+        if kind not in ("user", "gemini"):
+            raise UnknownFormat(f"a message has the type {quoted(kind)}")
+        if is_update or key not in self._records:
             self._records[key] = place, record
         return key
 
     def _remove(self, keys: set[str]) -> None:
-        """When it shortens its history, Gemini CLI may write what is left anew, and then remove the old records."""
-        keys = (keys - self._removed) & self._records.keys()
-        self._removed |= keys
-        if not any(self._records[key][1]["type"] == "gemini" for key in keys):
+        """Gemini CLI removes records to undo a cancelled turn, or after writing a shorter history anew."""
+        standing = [key for key in self._records if key not in self._removed]
+        removed = [key for key in standing if key in keys]
+        if not removed:
             return
-        order = list(self._records)
-        later = order[max(position for position, key in enumerate(order) if key in keys) + 1 :]
-        if not any(_is_reply(self._records[key][1]) for key in later):
+        if removed == standing[-len(removed) :]:
+            self._rewind(removed[0])
+            return
+        self._removed.update(removed)
+        later = standing[standing.index(removed[-1]) + 1 :]
+        lost_replies = any(self._records[key][1]["type"] == "gemini" for key in removed)
+        if lost_replies and not any(_is_reply(self._records[key][1]) for key in later):
             self._copies.update(key for key in later if not _is_summary(self._records[key][1]))
 
     def _rewind(self, key: str) -> None:

@@ -40,8 +40,8 @@ def read(entries: list[Entry], holder: Json) -> RawRun:
             fields = _fields(record)
             if _is_schema(fields):
                 run.add_tools([fields["content"]])
-            elif peek(fields, "additional_kwargs", "lc_source") == "summarization":
-                run.repairs[SUMMARY_DROPPED] += 1
+            elif peek(fields, "additional_kwargs", "lc_source") == "summarization" and run.has_reply:
+                run.repairs[SUMMARY_DROPPED] += 1  # In a state it comes first, in place of the turns, and stays.
             elif _type(record) != "remove":  # An order to forget a message, which the model has seen by then.
                 run.messages += anthropic.read_messages(_as_chat(fields, _type(record)), run.repairs)
     return run
@@ -63,7 +63,7 @@ def _is_schema(fields: Json) -> bool:
     """Langfuse logs the tools on offer as results of no call."""
     if fields.get("role") != "tool" or "tool_call_id" in fields:
         return False
-    schema = peek(fields, "content", "function") or fields.get("content")
+    schema = peek(fields, "content", "function") or peek(fields, "content")
     return bool(peek(schema, "name")) and any(key in schema for key in ("parameters", "input_schema", "description"))
 
 

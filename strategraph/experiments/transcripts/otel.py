@@ -1,5 +1,7 @@
 """OpenTelemetry's GenAI messages, which are made of `parts`: as a list, or in the attributes of a span."""
 
+from itertools import accumulate
+from operator import itemgetter
 from typing import Any
 
 from strategraph.experiments.transcripts import anthropic, openai_chat, reading
@@ -29,11 +31,46 @@ def _is_part(part: Any) -> bool:
     )
 
 
-def is_span(value: Json) -> bool:
-    return any(key in _attributes(value) for key in (_INPUT, _WHOLE_RUN))
+def _is_span(value: object) -> bool:
+    attributes = _attributes(value)
+    return _INPUT in attributes or _WHOLE_RUN in attributes
 
 
-def read_span(span: Json) -> RawRun:
+def _spans_in(value: object) -> list[Entry]:
+    """Those of an OTLP export, or else the value itself."""
+    resources = blocks_in(peek(value, "resourceSpans"))
+    scopes = (scope for resource in resources for scope in blocks_in(peek(resource, "scopeSpans")))
+    return numbered([span for scope in scopes for span in blocks_in(peek(scope, "spans"))], "span") or [("", value)]
+
+
+def has_spans(value: object) -> bool:
+    return any(_is_span(span) for _, span in _spans_in(value))
+
+
+def read_spans(entries: list[Entry]) -> list[tuple[str, RawRun]]:
+    """Each request is a span that repeats the history, so only those that no other span carries on are runs."""
+    found = []
+    for outer, value in entries:
+        for inner, span in _spans_in(value):
+            if _is_span(span):
+                with at(place := ", ".join(filter(None, [outer, inner]))):
+                    found.append((place, _read_span(span)))
+    seen: set[int] = set()
+    runs = []
+    for position, (place, run) in sorted(enumerate(found), key=lambda item: -len(_beginnings(item[1][1]))):
+        if run.has_reply and (beginnings := _beginnings(run))[-1] not in seen:
+            seen.update(beginnings)
+            runs.append((position, place, run))
+    return [(place, run) for _, place, run in sorted(runs, key=itemgetter(0))] or found[:1]
+
+
+def _beginnings(run: RawRun) -> list[int]:
+    """A hash of the history up to each message. Spans differ in whether they hold the system prompt."""
+    said = ((m.role, m.content, *(call.id for call in m.tool_calls)) for m in run.messages if m.role != "system")
+    return list(accumulate(said, lambda before, message: hash((before, message)), initial=0))
+
+
+def _read_span(span: object) -> RawRun:
     attributes = _attributes(span)
     # Several output messages are alternatives to each other.
     messages = _listed(attributes, _WHOLE_RUN) or _listed(attributes, _INPUT) + _listed(attributes, _OUTPUT)[:1]
@@ -45,9 +82,25 @@ def read_span(span: Json) -> RawRun:
     return read(numbered(messages, "message"), settings)
 
 
-def _attributes(span: Json) -> Json:
-    attributes = span.get("attributes")
-    return attributes if isinstance(attributes, dict) else span
+def _attributes(span: object) -> Json:
+    attributes = peek(span, "attributes") or span
+    if isinstance(attributes, list) and attributes is not span:
+        return _from_pairs(attributes)
+    return attributes if isinstance(attributes, dict) else {}
+
+
+def _from_pairs(pairs: object) -> Json:
+    return {str(peek(pair, "key")): _untagged(peek(pair, "value")) for pair in blocks_in(pairs)}
+
+
+def _untagged(value: object) -> Any:
+    """OTLP wraps each value in an object whose one key names its type."""
+    match value:
+        case {"arrayValue": inner}:
+            return list(map(_untagged, blocks_in(peek(inner, "values"))))
+        case {"kvlistValue": inner}:
+            return _from_pairs(peek(inner, "values"))
+    return next(iter(value.values()), None) if isinstance(value, dict) else value
 
 
 def _listed(attributes: Json, key: str) -> list[Any]:

@@ -22,11 +22,14 @@ from strategraph.experiments.transcripts.trees import Link, live_branch
 
 # Lines of these types stand for messages with these roles.
 _ROLES = {"custom_message": "custom", "branch_summary": "branchSummary", "compaction": "compactionSummary"}
+_BRANCH_SUMMARY = (
+    "The following is a summary of a branch that this conversation came back from:\n\n<summary>\n{}</summary>"
+)
 
 
 def is_line(value: Any) -> bool:
     if peek(value, "type") == "session":
-        return {"id", "cwd", "timestamp"} <= value.keys()
+        return all(key in value for key in ("id", "cwd", "timestamp"))
     return peek(value, "type") == "message" and "parentId" in value and peek(value, "message", "role") is not None
 
 
@@ -66,7 +69,8 @@ def _as_sent(message: Json, repairs: Counter[str]) -> Json | None:
         case "custom" | "hookMessage":
             return _injected(content)
         case "branchSummary":  # It tells of another branch, so it replaces nothing on this one.
-            return _injected(message.get("summary"))
+            summary = optional(message, "summary", str)
+            return _injected(_BRANCH_SUMMARY.format(summary)) if summary else None
         case "bashExecution":
             return None if message.get("excludeFromContext") else _injected(_shell_report(message))
         case "compactionSummary":
@@ -82,8 +86,15 @@ def _injected(content: object) -> Json:
 
 def _shell_report(message: Json) -> str:
     """A command that the user ran. pi makes the text when it sends it, and does not log it."""
-    text = f"Ran `{optional(message, 'command', str)}`\n```\n{optional(message, 'output', str)}\n```"
-    return f"{text}\n\nExit code: {message['exitCode']}" if message.get("exitCode") else text
+    output = optional(message, "output", str)
+    paragraphs = [f"Ran `{optional(message, 'command', str)}`\n" + (f"```\n{output}\n```" if output else "(no output)")]
+    if message.get("cancelled"):
+        paragraphs.append("(command cancelled)")
+    elif code := message.get("exitCode"):
+        paragraphs.append(f"Command exited with code {code}")
+    if message.get("truncated") and (path := message.get("fullOutputPath")):
+        paragraphs.append(f"[Output truncated. Full output: {path}]")
+    return "\n\n".join(paragraphs)
 
 
 def _block(block: Any) -> Any:

@@ -62,11 +62,10 @@ def parse(text: str) -> tuple[list[Entry], list[Problem]]:
 
 def starts_as_json(path: Path) -> bool:
     """Whether an object comes first, perhaps in a list. Only the first few pages are read."""
-    data = _read_bytes(path, 2**16)
     try:
-        text = text_of(data).lstrip()
-    except NotTextError:  # If it starts as a transcript does, reading it all will give the cause.
-        text = text_of(data, "ascii").lstrip()
+        text = text_of(_read_bytes(path, 2**16))
+    except NotTextError:
+        return False
     return re.match(r'[\[\s]*\{\s*"', text) is not None
 
 

@@ -14,9 +14,10 @@ def live_branch(links: list[Link]) -> set[int]:
     """The positions of the lines that lead to the model's last reply, and of those that follow from it."""
     positions = {link.id: position for position, link in enumerate(links) if link.id}
     tip = max((position for position, link in enumerate(links) if link.is_reply), default=len(links) - 1)
+    followers = {tip}
     for position in range(tip + 1, len(links)):
-        if (parent := links[position].parent) is not None and positions.get(parent, position - 1) == tip:
-            tip = position
+        if (parent := links[position].parent) is not None and positions.get(parent, position - 1) in followers:
+            followers.add(tip := position)
     branch: set[int] = set()
     position = earliest = tip
     while position >= 0:

@@ -2,7 +2,9 @@
 
 import json
 
-from strategraph.experiments import load_transcripts
+import pytest
+
+from strategraph.experiments import TranscriptError, load_transcripts
 
 TASK = "How long is café.txt? 設定"
 COMMANDS = ["ls", "wc -l café.txt"]
@@ -104,7 +106,86 @@ def session():
     return [{**common, "seq": seq, "type": kind, "data": data} for seq, (kind, data) in enumerate(entries, 1)]
 
 
+def codex_line(kind, **payload):
+    return {"timestamp": "2025-01-01T00:00:00Z", "type": kind, "payload": payload}
+
+
+def codex_said(role, text):
+    return codex_line("response_item", type="message", role=role, content=[{"type": "input_text", "text": text}])
+
+
+def codex():
+    items = [{"type": "response_item", "payload": item} for item in responses()["response"]["output"]]
+    on_screen = codex_line("event_msg", type="user_message", message=TASK)
+    return [codex_line("session_meta", id="s"), codex_said("user", TASK), on_screen, *items]
+
+
+GEMINI_HEADER = {"sessionId": "s", "projectHash": "p"}
+
+
+def gemini_records():
+    records = [{"id": "task", "type": "user", "content": [{"text": TASK}]}]
+    for i, command, output in STEPS:
+        answer = {"functionResponse": {"id": i, "name": "bash", "response": {"output": output}}}
+        call = {"id": i, "name": "bash", "args": {"command": command}, "result": [answer], "status": "success"}
+        records.append({"id": f"reply-{i}", "type": "gemini", "content": "Looking.", "toolCalls": [call]})
+    return [*records, {"id": "answer", "type": "gemini", "content": ANSWER}]
+
+
+def pi_line(line_id, parent, role, content=None, **extra):
+    return {
+        "type": "message",
+        "id": line_id,
+        "parentId": parent,
+        "message": {"role": role, "content": content, **extra},
+    }
+
+
+def pi():
+    lines = [{"type": "session", "id": "s", "timestamp": "t", "cwd": "/"}, pi_line("task", None, "user", TASK)]
+    for i, command, output in STEPS:
+        call = {"type": "toolCall", "id": i, "name": "bash", "arguments": {"command": command}}
+        lines.append(pi_line(i, lines[-1]["id"], "assistant", [{"type": "text", "text": "Looking."}, call]))
+        lines.append(pi_line(f"{i}r", i, "toolResult", [{"type": "text", "text": output}], toolCallId=i))
+    return [*lines, pi_line("answer", lines[-1]["id"], "assistant", [{"type": "text", "text": ANSWER}])]
+
+
+def langchain():
+    messages = [{"type": "human", "content": TASK}]
+    for i, command, output in STEPS:
+        calls = [{"type": "tool_call", "id": i, "name": "bash", "args": {"command": command}}]
+        messages.append({"type": "ai", "content": "Looking.", "tool_calls": calls})
+        messages.append({"type": "tool", "content": output, "tool_call_id": i, "artifact": {"never": "sent"}})
+    return {"messages": [*messages, {"type": "ai", "content": ANSWER}]}
+
+
+def otel():
+    messages = [{"role": "user", "parts": [{"type": "text", "content": TASK}]}]
+    for i, command, output in STEPS:
+        call = {"type": "tool_call", "id": i, "name": "bash", "arguments": {"command": command}}
+        messages.append({"role": "assistant", "parts": [{"type": "text", "content": "Looking."}, call]})
+        messages.append({"role": "tool", "parts": [{"type": "tool_call_response", "id": i, "response": output}]})
+    return [*messages, {"role": "assistant", "parts": [{"type": "text", "content": ANSWER}]}]
+
+
+def bedrock():
+    messages = [user([{"text": TASK}, {"cachePoint": {"type": "default"}}])]
+    for i, command, output in STEPS:
+        use = {"toolUse": {"toolUseId": i, "name": "bash", "input": {"command": command}}}
+        messages.append(reply([{"text": "Looking."}, use]))
+        messages.append(user([{"toolResult": {"toolUseId": i, "content": [{"text": output}]}}]))
+    spec = {"name": "bash", "description": SCHEMA["description"], "inputSchema": {"json": SCHEMA["parameters"]}}
+    output = {"message": reply([{"text": ANSWER}])}
+    return {"messages": messages, "toolConfig": {"tools": [{"toolSpec": spec}]}, "output": output}
+
+
 SAMPLES = {
+    "codex": codex,
+    "gemini-cli": lambda: {**GEMINI_HEADER, "messages": gemini_records()},
+    "pi": pi,
+    "langchain": langchain,
+    "otel-genai": otel,
+    "bedrock": bedrock,
     "openai-chat": chat,
     "anthropic": lambda: {"messages": blocks(), "tools": [{"name": "bash", "input_schema": SCHEMA["parameters"]}]},
     "claude-code": claude_code,
@@ -134,6 +215,16 @@ def load_one(source):
     (transcript,) = load_transcripts(source)
     assert_valid(transcript)
     return transcript
+
+
+def refusal(*sources):
+    with pytest.raises(TranscriptError) as caught:
+        load_transcripts(*sources)
+    return str(caught.value)
+
+
+def texts(transcript):
+    return [message.content for message in transcript.messages]
 
 
 def calls_of(transcript):

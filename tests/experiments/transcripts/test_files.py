@@ -15,6 +15,7 @@ from tests.experiments.transcripts.samples import (
     assert_valid,
     chat,
     load_one,
+    refusal,
     reply,
     user,
     write,
@@ -23,12 +24,6 @@ from tests.experiments.transcripts.samples import (
 MAX_BYTES, MAX_DEPTH = 128 * 2**20, 100
 CHAT = [*chat(), user("one\u2028two\x85three " + '[{"\\' * 200), reply("Bye.")]
 LINES = as_lines(CHAT)
-
-
-def refusal(*sources):
-    with pytest.raises(TranscriptError) as caught:
-        load_transcripts(*sources)
-    return str(caught.value)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
@@ -59,7 +54,7 @@ BAD_FILES = [
     (b"\x1f\x8b\x08\x00\x00\xff\x00\x00", ": this is binary data"),
     ("# Notes", ", line 1, column 1: not valid JSON"),
     (f"```json\n{LINES}```", ", line 1, column 1: not valid JSON: remove the Markdown fence"),
-    ('{"name": "package"}', ": no transcript in a known format"),
+    ('{"name": "package"}', ": this is an unknown format. Convert it to OpenAI chat messages"),
     (json.dumps(chat(), indent=1)[:40], ", line 4, column 14: not valid JSON: the file is cut off"),
     ('{"role":\n' + LINES, ", line 1: not valid JSON: the line is cut off"),
     (LINES + '{"role": "us\n' + LINES, ", line 9: not valid JSON: the line is cut off"),
@@ -84,7 +79,7 @@ def test_a_bad_file_gets_its_name_place_and_cause(text, message, tmp_path):
 def test_a_file_over_the_size_limit_is_refused(tmp_path):
     with (tmp_path / "big.json").open("wb") as file:
         file.truncate(MAX_BYTES + 1)
-    assert "big.json: the file is over the limit of 128 MiB" in refusal(tmp_path)
+    assert "big.json: the file is over the limit of 128 MiB" in refusal(tmp_path / "big.json")
 
 
 def test_other_bad_sources_are_refused(tmp_path):
@@ -99,21 +94,6 @@ def test_other_bad_sources_are_refused(tmp_path):
     assert "not JSON data" in refusal([circular])
     with pytest.raises(TranscriptError, match="Cannot write"):
         load_one(chat()).save(tmp_path)
-
-
-def test_a_folder_is_searched_by_content(tmp_path):
-    for name in "a/run.json", "b/run.json", "other.txt", ".hidden.json", ".git/run.json":
-        write(tmp_path / name, LINES)
-    others = {"README.md": "[a link](b)", "package.json": '{"a": 1}', "a.png": b"\x89PNG\0\0\0", "x.tpl": '{"a": $b}'}
-    for name, text in others.items():
-        write(tmp_path / name, text)
-    assert [run.name for run in load_transcripts(tmp_path)] == ["other.txt", "run.json", "run.json (2)"]
-
-
-@pytest.mark.parametrize(("name", "text"), [("bad.traj", "oops"), ("bad.txt", '{"role": "user", oops}')])
-def test_a_damaged_transcript_in_a_folder_is_an_error(name, text, tmp_path):
-    write(tmp_path / "good.json", LINES)
-    assert refusal(tmp_path, write(tmp_path / name, text)).startswith(f"{tmp_path / name}, line 1")
 
 
 @pytest.mark.slow

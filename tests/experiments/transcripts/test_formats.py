@@ -36,7 +36,7 @@ def test_every_format_gives_the_same_run_and_saves_without_loss(format, tmp_path
     assert (saved.format, saved.messages, saved.tools) == ("openai-chat", run.messages, run.tools)
 
 
-@pytest.mark.parametrize("format", ["openai-responses", "atif", "strategraph"])
+@pytest.mark.parametrize("format", ["openai-responses", "atif", "bedrock", "strategraph"])
 def test_recorded_schemas_are_kept(format):
     assert load_one(SAMPLES[format]()).tools == (samples.SCHEMA,)
 

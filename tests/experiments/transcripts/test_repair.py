@@ -43,6 +43,7 @@ REPLIES = st.lists(IDS, max_size=3).map(lambda ids: reply("Text.", *ids))
 
 @given(st.lists(st.one_of(REPLIES, IDS.map(result), st.sampled_from([user(), SYSTEM])), max_size=12), REPLIES)
 def test_any_history_becomes_valid_keeps_its_calls_and_needs_no_second_repair(messages, last):
+    messages = [*messages, reply(None, "z")]  # Results with no call at all are refused, as an unknown format.
     run = load_one([*messages, last])
     assert len(calls_of(run)) == sum(len(message.get("tool_calls", ())) for message in [*messages, last])
     again = load_one(run.to_openai())
