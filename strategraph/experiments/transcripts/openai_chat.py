@@ -76,7 +76,7 @@ def read_message(value: object, repairs: Counter[str]) -> Message:
     foreign.check_message(record)
     role = _ROLES.get(required(record, "role", str).strip().lower())
     if role is None:
-        raise Problem(f"the role is {quoted(record['role'])}, not system, user, assistant or tool")
+        raise Problem(f"the role is {quoted(record['role'])}, not system, user, assistant or tool. Change it to one")
     if role != "assistant" and "content" not in record:
         raise Problem('"content" is missing')
     origin = record["origin"] if record.get("origin") in get_args(Origin) else None

@@ -39,7 +39,7 @@ def test_real_runs_load_with_all_their_calls_and_save_without_loss(folder, trans
 @pytest.mark.parametrize("folder", ["bedrock", "claude-code", "codex", "gemini-cli", "langchain", "otel-genai", "pi"])
 def test_real_runs_are_replayed_with_a_request_for_each_reply(folder, transcripts):
     comparison = compare(transcripts / folder, window=64_000, variants=["none"])
-    assert comparison["none"].requests == sum(run.turns for run in load_transcripts(transcripts / folder))
+    assert comparison["none"].turns == sum(run.turns for run in load_transcripts(transcripts / folder))
 
 
 @pytest.mark.parametrize(

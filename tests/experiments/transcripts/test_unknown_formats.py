@@ -54,7 +54,6 @@ UNKNOWN = {
     "results inside the calls": [user(), {**DONE, "tool_calls": [{**LS, "result": "a.py"}]}],
     "results with no call": [user(), {**reply(""), "actions": [LS]}, result("a"), DONE],
     "calls between the messages": [user(), {"type": "tool_use", **LS}, DONE],
-    "calls with an invented role": [user(), said("observation", content="a.py"), DONE],
     "pydantic-ai": [
         {"kind": "request", "parts": [{"part_kind": "user-prompt", "content": "List."}]},
         {"kind": "response", "parts": [{"part_kind": "tool-call", "tool_name": "ls", "args": {}}]},

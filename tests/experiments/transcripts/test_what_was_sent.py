@@ -238,7 +238,8 @@ CLASSES = {"human": "HumanMessage", "ai": "AIMessageChunk", "tool": "ToolMessage
     ids=["messages_to_dict", "dumpd"],
 )
 def test_langchain_messages_read_alike_however_they_were_saved(saved):
-    assert load_one(list(map(saved, samples.langchain()["messages"]))).messages == load_one(chat()).messages
+    run = load_one(list(map(saved, samples.langchain()["messages"])))
+    assert (texts(run), [call.arguments["command"] for call in calls_of(run)]) == (RUN, samples.COMMANDS)
 
 
 def test_a_langgraph_state_keeps_its_summary_and_has_each_call_once():
