@@ -14,11 +14,13 @@ from strategraph.experiments.transcripts.parsing import (
     Entry,
     Json,
     RawRun,
+    UnknownFormat,
     at,
     blocks_in,
     expect,
     optional,
     peek,
+    quoted,
     required,
 )
 from strategraph.llm.messages import Message
@@ -75,6 +77,8 @@ def read(entries: list[Entry], holder: Json) -> RawRun:
                     _roll_back(items, required(line["payload"], "num_turns", int), run.repairs)
                 case "inter_agent_communication":
                     run.repairs["unreadable item dropped"] += 1
+                case kind if kind != "event_msg" and responses.is_item(line["payload"]):
+                    raise UnknownFormat(f"a message is on a line of the type {quoted(kind)}")
     run.messages += responses.with_whole_replies(items)
     return run
 

@@ -140,4 +140,6 @@ def _block(part: Any) -> Any:
             return {"type": "image", "url": part.get("uri")}
         case "image-url":
             return {"type": "image", "url": part.get("url")}
+        case str() if kind not in ("blob", "binary") and isinstance(part.get("content"), str):  # Anyone may add types.
+            return {"type": kind, "text": part["content"]}
     return part

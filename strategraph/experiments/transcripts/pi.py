@@ -45,7 +45,8 @@ def read(entries: list[Entry], holder: Json) -> RawRun:
     live = live_branch(links)
     for position, (place, line) in enumerate(entries):
         with at(place):
-            kind = required(line, "type", str)
+            # A line of an unknown type still counts if it holds a message, so that no turn is lost unnoticed.
+            kind = "message" if peek(line, "message", "role") else required(line, "type", str)
             if kind != "message" and kind not in _ROLES:
                 continue
             message = required(line, "message", dict) if kind == "message" else {**line, "role": _ROLES[kind]}

@@ -4,7 +4,17 @@ import json
 
 import pytest
 
-from tests.experiments.transcripts.samples import GEMINI_HEADER, load_one, refusal, reply, result, user, write
+from tests.experiments.transcripts.samples import (
+    GEMINI_HEADER,
+    codex,
+    codex_said,
+    load_one,
+    refusal,
+    reply,
+    result,
+    user,
+    write,
+)
 
 DONE = reply("Done.")
 LS = {"name": "ls", "arguments": {}}
@@ -68,6 +78,7 @@ UNKNOWN = {
         said("assistant", additional_kwargs={}, blocks=[{"block_type": "tool_call", "tool_name": "ls"}]),
     ],
     "ShareGPT": {"conversations": [{"from": "human", "value": "List."}, {"from": "gpt", "value": "Done."}]},
+    "a fork of Codex": [*codex(), {**codex_said("assistant", "Done."), "type": "item"}],
     "a fork of Gemini CLI": {
         **GEMINI_HEADER,
         "messages": [{"type": "user", "content": "List."}, {"type": "qwen", "content": "Done."}],

@@ -204,7 +204,7 @@ def test_pi_gives_its_last_branch_without_failed_replies_or_summaries():
         {"type": "branch_summary", "id": "back", "parentId": "answer", "summary": "Tried deleting."},
         {"type": "compaction", "id": "short", "parentId": "back", "summary": "Counted."},
         pi_line("cut", "short", "assistant", [{"type": "text", "text": "Half"}], stopReason="aborted"),
-        pi_line("no", "cut", "assistant", [{"type": "text", "text": "No."}]),
+        {**pi_line("no", "cut", "assistant", [{"type": "text", "text": "No."}]), "type": "Message"},
     ]
     run = load_one(lines)
     *start, summary, last = texts(run)
@@ -248,6 +248,12 @@ def test_a_langgraph_state_keeps_its_summary_and_has_each_call_once():
     state["messages"][1]["content"] = samples.blocks()[1]["content"]
     run = load_one(state)
     assert (texts(run), len(calls_of(run)), origins(run)) == (RUN, 2, [(TASK, "node")])
+
+
+def test_an_opentelemetry_part_of_another_type_keeps_its_text_but_not_its_bytes():
+    messages = samples.otel()
+    messages[0]["parts"] += [{"type": "note", "content": "Hurry."}, {"type": "blob", "content": "QQ=="}]
+    assert texts(load_one(messages))[0] == f"{TASK}\nHurry.\n[blob]"
 
 
 def spans():
