@@ -45,7 +45,8 @@ function axes({ left, right, top, bottom }, x, y) {
 /**
  * Size by turn. Returns a node with `update(options)` and `highlight(seriesIndex or null)`.
  *
- * options.series: [{name, sizes, style, marks: [{turn, hollow, label, onPick}]}], with turns from 1.
+ * options.series: [{name, sizes, style, marks: [{turn, hollow, label, onPick}]}].
+ * options.firstTurn: the number of the first turn, 1 unless given.
  * options.window: the limit, or null. options.zoom: cut off what is far above the window.
  * options.onPick(turn): called on a click or Enter. options.turn: a turn to keep marked.
  * options.height: in pixels, in place of one that follows the width.
@@ -59,45 +60,45 @@ function sizeChart(options) {
   function draw() {
     const width = chart.clientWidth;
     if (!width) return;
-    const { series, window: limit, zoom, onPick } = options;
+    const { series, window: limit, zoom, onPick, firstTurn: first = 1 } = options;
     const height = options.height ?? clamp(width * 0.38, 280, 400);
     const box = { left: 46, right: width - 14, top: 30, bottom: height - 44 };
-    const turns = largest(series.map((line) => line.sizes.length), 1);
+    const last = first + largest(series.map((line) => line.sizes.length), 1) - 1;
     const peak = largest(series.map((line) => largest(line.sizes)), limit || 1);
     const ceiling = zoom && limit ? limit * 1.3 : peak * 1.1;
-    const x = scale(1, turns, box.left + 6, box.right - 6);
+    const x = scale(first, last, box.left + 6, box.right - 6);
     const y = scale(0, ceiling, box.bottom, box.top);
     const markRadius = clamp(width / largest(series.map((line) => line.marks?.length ?? 0), 1) / 4, 1.5, 4.5);
 
     groups = series.map(({ sizes, style, marks = [] }) => svg("g", { class: "series", style },
-      svg("path", { class: "line", d: linePath(sizes.map((size, i) => [x(i + 1), y(size)])) }),
-      sizes.length === 1 && svg("path", { class: "line", d: `M${x(1) - 5} ${y(sizes[0])}h10` }),
-      marks.filter((mark) => mark.turn <= sizes.length).map((mark) => svg("circle", {
-        class: mark.hollow ? "mark hollow" : "mark", cx: x(mark.turn), cy: y(sizes[mark.turn - 1]), r: markRadius,
-        onclick: mark.onPick,
+      svg("path", { class: "line", d: linePath(sizes.map((size, i) => [x(first + i), y(size)])) }),
+      sizes.length === 1 && svg("path", { class: "line", d: `M${x(first) - 5} ${y(sizes[0])}h10` }),
+      marks.filter((mark) => mark.turn - first < sizes.length).map((mark) => svg("circle", {
+        class: mark.hollow ? "mark hollow" : "mark", cx: x(mark.turn), cy: y(sizes[mark.turn - first]),
+        r: markRadius, onclick: mark.onPick,
       }, svg("title", {}, mark.label)))));
 
     const cursor = svg("line", { class: "cursor", y1: box.top, y2: box.bottom, visibility: "hidden" });
     let current = null;
     function point(turn) {
-      current = turn === null ? null : clamp(turn, 1, turns);
-      cursor.setAttribute("visibility", current ? "visible" : "hidden");
-      if (!current) return fill(readout);
+      current = turn === null ? null : clamp(turn, first, last);
+      cursor.setAttribute("visibility", current === null ? "hidden" : "visible");
+      if (current === null) return fill(readout);
       build(cursor, { x1: x(current), x2: x(current) }, []);
-      const here = series.filter((line) => current <= line.sizes.length);
-      here.sort((a, b) => b.sizes[current - 1] - a.sizes[current - 1]);
+      const here = series.filter((line) => current - first < line.sizes.length);
+      here.sort((a, b) => b.sizes[current - first] - a.sizes[current - first]);
       fill(readout, el("strong", {}, `Turn ${current}`), here.map((line) => el("div", {},
-        swatch(line.style), el("span", {}, line.name), el("b", {}, formatNumber(line.sizes[current - 1])))));
+        swatch(line.style), el("span", {}, line.name), el("b", {}, formatNumber(line.sizes[current - first])))));
       const beside = x(current) > width / 2 ? x(current) - readout.offsetWidth - 14 : x(current) + 14;
       readout.style.left = `${clamp(beside, 0, width - readout.offsetWidth)}px`;
     }
     const turnAt = (event) => clamp(Math.round(
-      scale(x(1), x(turns), 1, turns)(event.clientX - chart.getBoundingClientRect().left)), 1, turns);
+      scale(x(first), x(last), first, last)(event.clientX - chart.getBoundingClientRect().left)), first, last);
     function onkeydown(event) {
-      const from = current ?? options.turn ?? 0;
-      const to = { ArrowLeft: from - 1, ArrowRight: from + 1, PageUp: from - 10, PageDown: from + 10, Home: 1,
-        End: turns, Escape: null }[event.key];
-      if (event.key === "Enter" && current) onPick?.(current);
+      const from = current ?? options.turn ?? first - 1;
+      const to = { ArrowLeft: from - 1, ArrowRight: from + 1, PageUp: from - 10, PageDown: from + 10, Home: first,
+        End: last, Escape: null }[event.key];
+      if (event.key === "Enter" && current !== null) onPick?.(current);
       if (to === undefined) return;
       event.preventDefault();
       point(to);
@@ -116,10 +117,11 @@ function sizeChart(options) {
       limit ? svg("rect", { class: "over", x: box.left, y: box.top, width: box.right - box.left,
         height: y(limit) - box.top }) : null,
       axes(box,
-        { at: x, ticks: ticks(1, turns, width / 100, 1), format: formatNumber, title: "Turn" },
+        { at: x, ticks: ticks(first, last, width / 100, 1), format: formatNumber, title: "Turn" },
         { at: y, ticks: ticks(0, ceiling, Math.min(plotHeight / 36, 5), 1), format: formatCompact, title: "Tokens" }),
       limit ? svg("line", { class: "limit", x1: box.left, x2: box.right, y1: y(limit), y2: y(limit) }) : null,
-      options.turn && svg("line", { class: "kept", x1: x(options.turn), x2: x(options.turn), y1: box.top, y2: box.bottom }),
+      !isAbsent(options.turn) &&
+        svg("line", { class: "kept", x1: x(options.turn), x2: x(options.turn), y1: box.top, y2: box.bottom }),
       cursor,
       // A nested svg clips the lines that leave the top.
       svg("svg", { y: box.top, width, height: plotHeight + 6, viewBox: `0 ${box.top} ${width} ${plotHeight + 6}` },

@@ -55,7 +55,7 @@ function pagedList(items, makeItem, firstPage = 50) {
   const more = el("button", { type: "button", class: "more", onclick: () => {
     const first = list.children.length;
     showUpTo(first + 100);
-    list.children[first].querySelector("summary")?.focus();
+    list.children[first].querySelector("summary, button")?.focus();
   } });
   function showUpTo(count) {
     for (let i = list.children.length; i < Math.min(count, items.length); i++) list.append(makeItem(items[i], i));

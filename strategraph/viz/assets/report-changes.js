@@ -1,18 +1,11 @@
 // What each compression removed and wrote. Text reaches the page only when it is opened.
 
-function messageList(report, title, indexes, otherSide, open) {
-  const handles = new Set(otherSide.map((index) => report.messages[index][0]));
-  const item = (index) => {
-    const [handle, role, textIndex] = report.messages[index];
-    const text = report.texts[textIndex].map((line) => report.lines[line]).join("\n");
-    return lazyDetails({ class: "message", open }, [
-      el("code", {}, handle), el("b", {}, role), handles.has(handle) && badge("rewritten"),
-      el("span", { class: "preview" }, cut(text, 160) || "(empty)"),
-      el("span", { class: "muted" }, `${formatCompact(text.length)} chars`),
-    ], () => textBlock(text));
-  };
+function messageList(title, indexes, otherSide, sought) {
+  const handles = new Set(otherSide.map((index) => messageAt(index).handle));
+  const item = (message) => messageItem(message, sought,
+    { label: handles.has(message.handle) && badge("rewritten"), open: message.role === "note" && indexes.length === 1 });
   return el("div", {}, el("h3", {}, `${title} (${indexes.length})`),
-    indexes.length ? pagedList(indexes, item, 12) : el("p", { class: "note" }, "Nothing."));
+    indexes.length ? foldedList(indexes.map(messageAt), item, sought, 4) : el("p", { class: "note" }, "Nothing."));
 }
 
 function stepLine({ compressor, tokens_in: before, tokens_out: after, error, error_type: _, ...rest }) {
@@ -24,56 +17,49 @@ function stepLine({ compressor, tokens_in: before, tokens_out: after, error, err
     error && el("span", { class: "bad" }, ` · ${error}`), details);
 }
 
-function changeItem(report, change, fullBar) {
+function changeItem(change, fullBar, { turn, sought }) {
+  const holding = (indexes) => indexes.some((index) => sought.isIn(messageAt(index)));
   const bar = (side) => svg("rect", { class: side, width: `${(100 * change[side]) / fullBar}%`, height: 8, rx: 2 });
-  return lazyDetails({ class: "change" }, [
+  return lazyDetails({ class: "change", open: change.turn === turn }, [
     el("b", {}, `Turn ${change.turn}`),
     svg("svg", { class: "shrink", "aria-hidden": "true" }, bar("before"), bar("after")),
     el("span", { class: "tokens" }, `${formatNumber(change.before)} → ${formatNumber(change.after)} tokens`),
     el("span", { class: "muted" },
       `removed ${plural(change.removed.length, "message")}, wrote ${change.written.length}`),
     change.fell_back && badge("fell back", "bad"),
+    holding(change.removed) && !holding(change.written) && el("mark", { class: "badge" }, "removed the marked text"),
   ], () => [
     el("ol", { class: "steps" }, change.steps.map((index) => stepLine(report.steps[index]))),
     el("div", { class: "columns" },
-      messageList(report, "Removed", change.removed, change.written, false),
-      messageList(report, "Written", change.written, change.removed, change.written.length === 1)),
+      messageList("Removed", change.removed, change.written, sought),
+      messageList("Written", change.written, change.removed, sought)),
   ]);
 }
 
-/** Returns the section, with `show(run)` and `open(variant, index)`. */
-function changesSection(report, runMenu) {
-  const variants = report.results.map((row) => row.variant);
-  const compresses = (name) => report.runs.some((row) => row.variant === name && row.changes.length);
-  let variant = report.ranked.find(compresses) ?? variants[0];
-  let run;
+function changesSection() {
   const body = el("div");
-  const variantMenu = menu("Variant", variants, variants.indexOf(variant), (index) => draw(variants[index]));
+  const runs = runMenu();
+  const variantMenu = choice("Variant", variantChoices, (changes) => address.set({ changes }));
 
-  function draw(chosen) {
-    variant = chosen;
-    variantMenu.control.selectedIndex = variants.indexOf(variant);
-    const changes = report.runs.find((row) => row.run === run && row.variant === variant)?.changes ?? [];
-    const fullBar = largest(changes.map((change) => change.before), report.window);
-    build(body, { style: report.styles.get(variant) ?? {} }, [changes.length
-      ? pagedList(changes, (change) => changeItem(report, change, fullBar), 20)
+  address.watch([...PLACE, "changes"], () => {
+    const here = place();
+    const row = rowOf(address.oneOf("changes", variantNames) ?? here.left.variant, here.run);
+    runs.show(here.run);
+    variantMenu.show(row.variant);
+    const fullBar = largest(row.changes.map((change) => change.before), row.window);
+    const reach = Math.max(20, row.changes.findIndex((change) => change.turn === here.turn) + 1);
+    build(body, { style: styleOf.get(row.variant) }, [row.changes.length
+      ? pagedList(row.changes, (change) => changeItem(change, fullBar, here), reach)
       : el("p", { class: "note" }, "This variant made no compression on this run.")]);
-  }
-
-  const node = section("changes", "What each compression removed and wrote",
-    "Open a compression for its messages, and a message for its text.",
-    el("div", { class: "controls" }, runMenu, variantMenu), body);
-  return Object.assign(node, {
-    show(chosen) {
-      run = chosen;
-      draw(variant);
-    },
-    open(chosen, index) {
-      draw(chosen);
-      const item = body.firstChild.reveal(index);
-      item.open = true;
-      item.firstChild.focus({ preventScroll: true });
-      item.scrollIntoView({ block: "center" });
-    },
   });
+
+  return section("changes", "What each compression removed and wrote",
+    "Open a compression for its messages, and a message for its text.",
+    el("div", { class: "controls" }, runs, variantMenu), body);
+}
+
+function openChange(variant) {
+  address.set({ changes: variant });
+  // Its body is made a moment later, and until then the page may be too short to scroll to it.
+  requestAnimationFrame(() => bringUp(document.querySelector(".change[open] > summary")));
 }

@@ -8,65 +8,62 @@ function sparkline(sizes, turns, limit) {
     svg("path", { class: "line", d: linePath(sizes.map((size, i) => [x(i), y(size)])) }));
 }
 
-/** Returns the section, with `show(run)`. */
-function sizesSection(report, runMenu, openChange) {
-  // More than a few saw-tooth lines at once cannot be read.
-  const shown = new Set(report.ranked.slice(0, 3));
-  const chart = sizeChart({ series: [], window: report.window, zoom: true });
+function sizesSection() {
+  const chart = sizeChart({ series: [], firstTurn: 0, zoom: true, height: 300, onPick: (turn) => openTurn({ turn }) });
   const toggles = el("div", { class: "toggles", role: "group", "aria-label": "Variants in the chart" });
-  let rows = [];
-  const drawnRows = () => rows.filter((row) => shown.has(row.variant))
-    .sort((a, b) => report.ranked.indexOf(b.variant) - report.ranked.indexOf(a.variant)); // The best is on top.
+  const runs = runMenu();
+  const zoom = el("input", { type: "checkbox", onchange: () => address.set({ zoom: zoom.checked ? null : "no" }) });
+  // More than a few saw-tooth lines at once cannot be read, so at first there are only the two that are compared.
+  const added = () => variantNames.filter((name) => address.get("also")?.split("\n").includes(name.toWellFormed()));
+  const add = (names) => address.set({ also: names.join("\n") });
+  let drawn = [], toggledRun;
 
-  function drawChart() {
-    chart.update({ series: drawnRows().map((row) => ({
-      name: row.variant, sizes: row.sizes, style: report.styles.get(row.variant),
-      marks: row.changes.map((change, i) => ({
-        turn: change.turn, hollow: change.fell_back, onPick: () => openChange(row.variant, i),
-        label: `${row.variant}: ${formatNumber(change.before)} → ${formatNumber(change.after)} tokens`,
-      })),
-    })) });
-  }
+  const seriesOf = (row, { left, right }) => ({
+    name: row.variant, sizes: row.sizes, style: styleOf.get(row.variant),
+    marks: row.changes.map((change) => ({
+      turn: change.turn, hollow: change.fell_back,
+      label: `${row.variant}: ${formatNumber(change.before)} → ${formatNumber(change.after)} tokens`,
+      onPick(event) {
+        event.stopPropagation();
+        openTurn({ turn: change.turn, left: row === right ? left.variant : row.variant });
+      },
+    })),
+  });
 
   function toggle(row, turns) {
-    const highlight = () => chart.highlight(shown.has(row.variant) ? drawnRows().indexOf(row) : null);
-    const onchange = (event) => {
-      if (event.target.checked) shown.add(row.variant);
-      else shown.delete(row.variant);
-      drawChart();
-    };
-    return el("label", { class: "toggle", style: report.styles.get(row.variant),
-      onpointerenter: highlight, onpointerleave: () => chart.highlight(null) },
-      el("span", {}, el("input", { type: "checkbox", checked: shown.has(row.variant), onchange }),
-        el("span", {}, row.variant), swatch(report.styles.get(row.variant))),
-      sparkline(row.sizes, turns, report.window),
+    const onchange = ({ target }) =>
+      add(target.checked ? [...added(), row.variant] : added().filter((name) => name !== row.variant));
+    return el("label", { class: "toggle", style: styleOf.get(row.variant), onpointerleave: () => chart.highlight(null),
+      onpointerenter: () => chart.highlight(drawn.includes(row) ? drawn.indexOf(row) : null) },
+      el("span", {}, el("input", { type: "checkbox", onchange }),
+        el("span", {}, row.variant), swatch(styleOf.get(row.variant))),
+      sparkline(row.sizes, turns, row.window),
       el("small", {}, `peak ${formatCompact(row.peak_tokens)}, `,
         row.error !== null ? el("span", { class: "bad" }, "stopped by an error")
           : row.overflows ? el("span", { class: "bad" }, plural(row.overflows, "overflow"))
             : plural(row.compressions, "compression")));
   }
 
-  function draw() {
-    const turns = largest(rows.map((row) => row.sizes.length));
-    fill(toggles, rows.map((row) => toggle(row, turns)));
-    drawChart();
-  }
+  address.watch([...PLACE, "also", "zoom"], () => {
+    const here = place();
+    const rows = variantNames.map((name) => rowOf(name, here.run));
+    const compared = [here.right, here.left];
+    drawn = [...new Set([...added().map((name) => rowOf(name, here.run)), ...compared])];
+    runs.show(here.run);
+    zoom.checked = address.get("zoom") !== "no";
+    if (toggledRun !== here.run) fill(toggles, rows.map((row) => toggle(row, here.turns)));
+    toggledRun = here.run;
+    toggles.querySelectorAll("input").forEach((box, i) =>
+      Object.assign(box, { checked: drawn.includes(rows[i]), disabled: compared.includes(rows[i]) }));
+    chart.update({ series: drawn.map((row) => seriesOf(row, here)), window: largest(drawn.map((row) => row.window)),
+      turn: here.turn, zoom: zoom.checked });
+  });
 
-  const showOnly = (label, variants) => el("button", { type: "button", onclick: () => {
-    shown.clear();
-    for (const variant of variants) shown.add(variant);
-    draw();
-  } }, label);
-
-  const node = section("sizes", "Context size by turn",
-    "A dot marks a compression, and a hollow dot a fallback. Click one to see what it did.",
-    el("div", { class: "controls" }, runMenu,
-      el("label", { class: "field" }, el("input", { type: "checkbox", checked: true,
-        onchange: (event) => chart.update({ zoom: event.target.checked }) }), "Zoom to the window"),
-      el("div", {}, showOnly("Show all", report.ranked), " ", showOnly("Hide all", []))),
+  const button = (label, names) => el("button", { type: "button", onclick: () => add(names) }, label);
+  return section("sizes", "Context size by turn",
+    ["A dot marks a compression, and a hollow dot a fallback. Click a turn to see its requests.",
+      windows.length > 1 && " The window that is drawn is the largest of those shown."],
+    el("div", { class: "controls" }, runs, el("label", { class: "field" }, zoom, "Zoom to the window"),
+      el("div", {}, button("Show all", variantNames), " ", button("Only the two compared", []))),
     chart, toggles);
-  return Object.assign(node, { show(run) {
-    rows = report.runs.filter((row) => row.run === run);
-    draw();
-  } });
 }

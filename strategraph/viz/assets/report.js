@@ -1,43 +1,30 @@
 // Puts the report together.
 
-/** The most telling variants first. One that only repeats another's figures comes last. */
-function rankedVariants({ results, best }) {
-  const leading = [best, "default", "none"];
-  const rank = (row) => (leading.includes(row.variant) ? leading.indexOf(row.variant) : row.on_frontier ? 3 : 4);
-  const rows = [...results].sort((a, b) => rank(a) - rank(b));
-  const repeats = (row, i) =>
-    rows.slice(0, i).some((other) => other.cost === row.cost && other.total_tokens === row.total_tokens);
-  return [...rows.filter((row, i) => !repeats(row, i)), ...rows.filter(repeats)].map((row) => row.variant);
-}
-
-function runSections(report, runs) {
-  // The run with the largest request shows the most.
-  const first = runs.indexOf(report.runs.reduce((a, b) => (b.peak_tokens > a.peak_tokens ? b : a)).run);
-  const menus = [menu("Run", runs, first, show), menu("Run", runs, first, show)];
-  const changes = changesSection(report, menus[1]);
-  const sizes = sizesSection(report, menus[0], changes.open);
-  function show(index) {
-    for (const runMenu of menus) runMenu.control.selectedIndex = index;
-    sizes.show(runs[index]);
-    changes.show(runs[index]);
-  }
-  show(first);
-  return [sizes, changes];
-}
-
 {
-  const report = pageData();
-  const runs = [...new Set(report.runs.map((row) => row.run))];
-  // The variants that matter most get the colours that are easiest to tell apart.
-  report.ranked = rankedVariants(report);
-  report.styles = new Map(report.ranked.filter((name) => name !== "none").map((name, i) => [name, seriesStyle(i)]));
-  report.styles.set("none", { "--series": "var(--series-neutral)", "--dash": "none" });
+  const main = document.querySelector("main");
+  const sizes = new Intl.ListFormat("en-GB").format(windows.map(formatNumber));
+  const hasRuns = variants.length > 0 && runNames.length > 0;
+  const notes = notesSection();
+  const notesAreUrgent = report.warnings.length > 0 || report.results.some((row) => row.error !== null);
+  const parts = !hasRuns ? [notes] : [
+    conclusionSection(), notesAreUrgent && notes, variantsSection(), differencesSection(), scatterSection(),
+    !notesAreUrgent && notes, missesSection(), requestsSection(), sizesSection(), changesSection(),
+  ];
+  // Buttons, because the hash holds the state and so cannot name a section.
+  const jumps = [["summary", "Variants"], ["misses", "Misses"], ["requests", "Requests"], ["sizes", "Sizes"],
+    ["changes", "Compressions"]].map(([id, title]) =>
+    el("button", { type: "button", class: "link", onclick: () => bringUp(document.getElementById(id)) }, title));
+  fill(main, el("div", { class: "intro" },
+    el("p", { class: "muted" }, !hasRuns ? "No variant was replayed." : [
+      `${plural(variants.length, "variant")} and ${plural(controls.length, "control")} replayed on `,
+      `${plural(runNames.length, "recorded run")}, with ${windows.length > 1 ? "windows" : "a window"} of ${sizes} tokens.`]),
+    hasRuns && el("nav", { "aria-label": "Sections" }, jumps)), parts);
 
-  const notes = notesSection(report);
-  const notesAreUrgent = report.warnings.length > 0 || report.results.some((row) => row.error || row.facts_lost.length);
-  fill(document.querySelector("main"),
-    el("p", { class: "muted" }, `${plural(report.results.length, "variant")} replayed on `,
-      `${plural(runs.length, "recorded run")}, with a window of ${formatNumber(report.window)} tokens.`),
-    bestSection(report), summarySection(report), notesAreUrgent && notes, scatterSection(report),
-    runs.length > 0 && runSections(report, runs), !notesAreUrgent && notes);
+  // A link opens at what it is about. After a reload or Back, the browser knows better.
+  const target = address.get("turn") ? "requests" : address.get("search") ? "misses" : null;
+  if (hasRuns && target && performance.getEntriesByType("navigation")[0]?.type === "navigate") {
+    // The charts above it are drawn in the next two frames.
+    requestAnimationFrame(() => requestAnimationFrame(() => requestAnimationFrame(() =>
+      bringUp(document.getElementById(target)))));
+  }
 }
