@@ -7,7 +7,9 @@ function numberFormat(options) {
 
 const formatNumber = numberFormat({ maximumFractionDigits: 0 });
 const formatCompact = numberFormat({ notation: "compact", maximumSignificantDigits: 3 });
-const formatPercent = numberFormat({ style: "percent", minimumFractionDigits: 1, maximumFractionDigits: 1 });
+const formatPercent = numberFormat({
+  style: "percent", minimumFractionDigits: 1, maximumFractionDigits: 1, roundingMode: "halfEven", // As Python rounds.
+});
 const formatRatio = (value) => (Number.isFinite(value) ? `${value.toFixed(2)}×` : "–");
 const formatDollars = (value) => (Number.isFinite(value) ? `$${value.toFixed(value < 1 ? 4 : 2)}` : "–");
 const plural = (count, noun) => `${formatNumber(count)} ${noun}${count === 1 ? "" : "s"}`;

@@ -47,7 +47,7 @@ function messageItem(message, sought, { open = false, other, label } = {}) {
   const from = found >= 0 ? found : other ? differingPart(text, other.text)[0] : 0;
   const start = from > 40 ? whole(text, from - 24) : 0;
   return lazyDetails({ class: found >= 0 ? "message found" : "message", open }, [
-    el("b", { title: handle }, role), label,
+    el("code", {}, handle), el("b", {}, role), label,
     el("span", { class: "preview" }, start > 0 && "…",
       text ? sought.marked(text, start, whole(text, start + 240)) : "(empty)"),
     el("span", { class: "muted" }, formatCompact(text.length)),

@@ -13,7 +13,9 @@ function sameStretch({ left }, { sought }) {
 }
 
 function apartStretch(stretch, here) {
-  const item = (message) => messageItem(message, here.sought, { open: message.role === "note" });
+  const latest = SIDES.map((side) => stretch[side].findLast(here.sought.isIn));
+  const item = (message) =>
+    messageItem(message, here.sought, { open: message.role === "note" || latest.includes(message) });
   return el("div", { class: "stretch apart pair" }, SIDES.map((side) => (stretch[side].length
     ? sideBox(here[side], side, stretchTitle(`Only in ${here[side].variant}`, amountOf(stretch[side])),
       foldedList(stretch[side], item, here.sought, 3))
