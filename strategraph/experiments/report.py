@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
@@ -85,12 +86,13 @@ class _RunWriter:
     def data(self, row: Row) -> dict[str, Any]:
         added = self._added(row)
         changes: list[dict[str, Any]] = []
-        requests, replies = [], []
+        requests: list[list[int]] = []
+        replies: list[int | None] = []
         for turn in range(len(added) + 1):  # A replay may stop between a compression and its request.
             self._reply = None
             changes += [self._change(change) for change in row.changes if change.turn == turn]
             requests += [[shared, *map(self._message, entries)] for shared, entries in added[turn : turn + 1]]
-            replies.append(self._reply)
+            replies.append(self._reply)  # A turn's reply is first met in the next turn's history.
         details = {"sizes": row.sizes, "requests": requests, "replies": replies[1:], "changes": changes}
         return figures_of(row) | details | {"misses": [(miss.turn, self._check(miss)) for miss in row.misses]}
 
@@ -128,10 +130,13 @@ class _RunWriter:
         }
 
     def _check(self, miss: Check) -> int:
-        # A probe's answer is seldom in a request word for word, but the names in it are.
-        clues = miss.expected and [miss.expected.rstrip("."), *names_of(miss.expected)]
         check = miss.measure, miss.text, miss.score, miss.kind, miss.expected, miss.answer
-        return self._pools.checks.index((*check, clues))
+        return self._pools.checks.index((*check, miss.expected and _clues(miss.expected)))
+
+
+def _clues(answer: str) -> list[str]:
+    """What to mark for a probe. Its answer is seldom in a request word for word, but the names or long words are."""
+    return [answer.rstrip("."), *(names_of(answer) or re.findall(r"\w{6,}", answer))]
 
 
 def _unescaped(message: Message) -> str:

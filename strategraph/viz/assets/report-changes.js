@@ -2,8 +2,9 @@
 
 function messageList(title, indexes, otherSide, sought) {
   const handles = new Set(otherSide.map((index) => messageAt(index).handle));
-  const item = (message) => messageItem(message, sought,
-    { label: handles.has(message.handle) && badge("rewritten"), open: message.role === "note" && indexes.length === 1 });
+  const item = (message) => messageItem(message, sought, {
+    label: handles.has(message.handle) && badge("rewritten"), open: message.role === "note" && indexes.length === 1,
+  });
   return el("div", {}, el("h3", {}, `${title} (${indexes.length})`),
     indexes.length ? foldedList(indexes.map(messageAt), item, sought, 4) : el("p", { class: "note" }, "Nothing."));
 }

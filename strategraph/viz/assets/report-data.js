@@ -15,7 +15,11 @@ const rowOf = (variant, run) => rowsOf.get(variant).find((row) => row.run === ru
 /** A user names their own measures, so a key may be one that every object has. */
 const own = (object, key) => (Object.hasOwn(object, key) ? object[key] : null);
 const scoreOf = (row, key) => own(row.scores, key);
+const listed = (words) => new Intl.ListFormat("en-GB").format(words);
 const standingText = (row) => (row.beaten_by === null ? row.standing : `${row.standing} by ${row.beaten_by}`);
+/** Each window has controls of its own, so in a sweep no one of them can be named. */
+const doubtText = (control) => (windows.length > 1 ? "At each window, a control" : `The control “${control}”`) +
+  " does as well as every variant that fits";
 
 const withHeading = (measure) =>
   Object.assign(measure, { heading: measure.title.replace(/^./u, (first) => first.toUpperCase()) });

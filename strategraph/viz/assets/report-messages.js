@@ -20,11 +20,12 @@ function differingPart(text, other) {
 function messageText(message, sought, other) {
   const { text } = message;
   const [from, to] = other ? differingPart(text, other.text) : [0, 0];
+  const isPartial = to - from < text.length;
   const block = el("pre", { tabindex: 0 });
   function show(start, end) {
     const [a, b] = [from, to].map((at) => clamp(at, start, end));
     fill(block, start > 0 && "…", sought.marked(text, start, a),
-      b > a && el("span", { class: "differs" }, sought.marked(text, a, b)), sought.marked(text, b, end));
+      b > a && el("span", { class: isPartial && "differs" }, sought.marked(text, a, b)), sought.marked(text, b, end));
     requestAnimationFrame(() => {
       const first = block.querySelector("mark") ?? block.querySelector(".differs");
       if (first) block.scrollTop = first.offsetTop - 60;

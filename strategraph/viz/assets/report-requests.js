@@ -42,12 +42,13 @@ function sighting(row, request, { turn, sought, miss }) {
   const count = request.filter(sought.isIn).length;
   const what = miss.check.clues ? "words of the answer" : "the text";
   if (count) return el("p", { class: "sighting" }, el("mark", {}, `Shows ${what}`), ` in ${plural(count, "message")}`);
+  if (miss.check.clues) return null; // It may have the answer in other words.
   let shows = [], last = null;
   row.requests.slice(0, turn).forEach(([shared, ...added], at) => {
     shows = [...shows.slice(0, shared), ...added.map((index) => sought.isIn(messageAt(index)))];
     if (shows.includes(true)) last = at;
   });
-  return el("p", { class: "sighting" }, el("b", { class: "bad" }, `Does not show ${what}`), last !== null &&
+  return el("p", { class: "sighting" }, el("b", { class: "bad" }, "Does not show the text"), last !== null &&
     [" · ", el("button", { type: "button", class: "link", onclick: () => openTurn({ turn: last }) },
       `last shown at turn ${last}`)]);
 }
@@ -69,7 +70,8 @@ function requestFigures(row, request, here) {
       svg("line", { x1: edge, x2: edge, y2: 10 })),
     el("p", { class: "muted" }, change
       ? [el("button", { type: "button", class: "link", onclick: () => openChange(row.variant) },
-        `Just compressed from ${formatNumber(change.before)} tokens`), change.fell_back && [" ", badge("fell back", "bad")]]
+        `Just compressed from ${formatNumber(change.before)} tokens`),
+      change.fell_back && [" ", badge("fell back", "bad")]]
       : done.length ? `${plural(done.length, "compression")} so far, the last at turn ${done.at(-1).turn}`
         : "No compression so far"),
     here.sought.isSet && sighting(row, request, here),
@@ -97,7 +99,8 @@ function replyBlock({ run, turn, sought }) {
 
 /** Buttons and a slider, with `show(here)`. They are made once, so that the keyboard keeps its place. */
 function stepper() {
-  const compressions = ({ left, right }) => [...left.changes, ...right.changes].map(({ turn }) => turn).sort((a, b) => a - b);
+  const compressions = ({ left, right }) =>
+    [...left.changes, ...right.changes].map(({ turn }) => turn).sort((a, b) => a - b);
   const steps = [
     ["« Compression", "Previous compression", (here) => compressions(here).findLast((turn) => turn < here.turn)],
     ["‹", "Previous turn", ({ turn }) => turn - 1],

@@ -99,12 +99,14 @@ function scatterOf(rows, measure, width) {
   const spots = spotsOf(rows, (row) => ({ x: x(row.cost_ratio), y: y(score(row)) }));
 
   // Names where they all fit. In a crowd, numbers stand in for more and more of them.
-  const name = (row) => (isFar(row) ? `${row.variant}, off the scale at ${formatRatio(row.cost_ratio)} →` : row.variant);
+  const name = (row) =>
+    (isFar(row) ? `${row.variant}, off the scale at ${formatRatio(row.cost_ratio)} →` : row.variant);
   const choices = [() => true, (spot) => spot.look === "frontier", (spot) => spot.best, () => false];
   let labels, isNamed;
   const number = (spot) => String(spots.filter((other) => !isNamed(other)).indexOf(spot) + 1);
   for (isNamed of choices) {
-    const linesOf = (spot) => (isNamed(spot) ? spot.rows.map(name) : [number(spot) + (spot.rows.some(isFar) ? " →" : "")]);
+    const linesOf = (spot) =>
+      (isNamed(spot) ? spot.rows.map(name) : [number(spot) + (spot.rows.some(isFar) ? " →" : "")]);
     labels = placeLabels(spots, linesOf, plot, isNamed !== choices.at(-1));
     if (labels) break;
   }
@@ -119,7 +121,8 @@ function scatterOf(rows, measure, width) {
       { at: x, ticks: ticks(low, high, width / 110, 0.01), format: formatRatio, title: "Cost vs no compression" },
       { at: y, ticks: shares, title: measure.heading + (isBent ? " (square-root scale)" : ""),
         format: (share) => `${Number((share * 100).toFixed(1))}%` }),
-    labels.map(({ leader: [from, to] }) => svg("line", { class: "leader", x1: from.x, y1: from.y, x2: to.x, y2: to.y })),
+    labels.map(({ leader: [from, to] }) =>
+      svg("line", { class: "leader", x1: from.x, y1: from.y, x2: to.x, y2: to.y })),
     [...spots].reverse().map((spot) => scatterDot(spot, spot.rows.map(describe).join("\n"))),
     labels.map(({ spot, lines, box }) => lines.map((line, i) => svg("text", {
       class: `label halo ${spot.look}`, x: box.left + 3, y: box.top + 13 + i * LABEL_LINE_HEIGHT,
@@ -135,16 +138,17 @@ function scatterSection() {
   const measures = everyMeasure.filter((measure) => rowsWith(measure).length);
   if (!measures.length) return null;
   const keys = measures.map((measure) => measure.key);
+  const telling = measures.find(({ key, flag }) => report.ranked_on.includes(key) && !flag) ?? measures[0];
   const [canvas, key, hint] = [el("div"), el("ul", { class: "numbered" }), el("span", { class: "hint" })];
   const measureMenu = choice("Measure", measures.map((each) => [each.key, each.title]),
     (measure) => address.set({ measure }));
 
   function draw() {
-    const chosen = address.oneOf("measure", keys) ?? report.ranked_on.find((each) => keys.includes(each)) ?? keys[0];
+    const chosen = address.oneOf("measure", keys) ?? telling.key;
     const measure = measures[keys.indexOf(chosen)];
     measureMenu.show(chosen);
     fill(hint, `${measure.loss ? "Lower" : "Upper"} left is better. `, measure.flag &&
-      el("span", { class: "bad" }, `The control “${measure.flag}” does as well as every variant that fits.`));
+      el("span", { class: "bad" }, `${doubtText(measure.flag)}.`));
     if (!canvas.clientWidth) return;
     const [chart, items] = scatterOf(rowsWith(measure), measure, canvas.clientWidth);
     fill(canvas, chart);

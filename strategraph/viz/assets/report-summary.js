@@ -3,7 +3,8 @@
 function conclusionSection() {
   const best = totalOf.get(report.best);
   const stat = (value, label) => el("div", {}, el("dt", {}, label), el("dd", {}, value));
-  const sentence = (text) => el("p", {}, text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? el("code", {}, part) : part)));
+  const sentence = (text) =>
+    el("p", {}, text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? el("code", {}, part) : part)));
   return el("section", { id: "conclusion", class: "card", "aria-label": "Conclusion" }, el("div", { class: "columns" },
     el("div", {},
       el("h2", {}, best ? [el("span", { class: "muted" }, "Recommended: "), best.variant] : "Conclusion"),
@@ -33,7 +34,8 @@ function codeToPaste(code) {
 function notesSection() {
   const skippedFor = (reason) => report.skipped.filter(([, why]) => why === reason).map(([name]) => name).join(", ");
   const groups = [
-    ["Errors", report.runs.filter((row) => row.error !== null).map((row) => [`${row.variant} on ${row.run}`, row.error])],
+    ["Errors", report.runs.filter((row) => row.error !== null).map((row) =>
+      [`${row.variant} on ${row.run}`, row.error])],
     ["Warnings", report.warnings.map((warning) => [null, warning])],
     ["Lost facts", variants.filter((row) => row.facts_lost.length).map((row) =>
       [row.variant, row.facts_lost.map((fact) => `“${fact}”`).join(", ")])],

@@ -101,15 +101,14 @@ function kindsTable() {
 
 function variantsSection() {
   const definition = (term, text) => el("p", {}, el("b", {}, term), " ", text);
-  const doubts = Map.groupBy(report.measures.filter(({ flag }) => flag !== null), ({ flag }) => flag);
+  const doubts = Map.groupBy(report.measures.filter(({ flag }) => flag !== null), ({ flag }) => doubtText(flag));
   return section("summary", "Variants and controls",
     "The controls are compressors that nobody should use. A heading sorts, and a score leads to its misses.",
     variantsTable(),
     el("p", { id: "rule", class: "note" }, report.rule, windows.length > 1 && " Rivals are those at the same window."),
     variants.some((row) => Object.keys(row.flagged).length) && el("p", { id: "flags", class: "note" },
       el("span", { class: "flag" }, "?"), "A control does as well, so the figure is no reason to choose a variant.",
-      [...doubts].map(([control, measures]) => ` “${control}” does as well as every variant that fits on ` +
-        `${new Intl.ListFormat("en-GB").format(measures.map(({ title }) => title))}.`)),
+      [...doubts].map(([doubt, measures]) => ` ${doubt} on ${listed(measures.map(({ title }) => title))}.`)),
     kindsTable(),
     el("details", { class: "definitions" }, el("summary", {}, "What the figures mean"), el("div", { class: "body" },
       definition("Cost", "is against no compression, with tokens as a prompt cache prices them: a prefix shared with " +

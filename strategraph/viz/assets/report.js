@@ -2,7 +2,7 @@
 
 {
   const main = document.querySelector("main");
-  const sizes = new Intl.ListFormat("en-GB").format(windows.map(formatNumber));
+  const sizes = listed(windows.map(formatNumber));
   const hasRuns = variants.length > 0 && runNames.length > 0;
   const notes = notesSection();
   const notesAreUrgent = report.warnings.length > 0 || report.results.some((row) => row.error !== null);
@@ -17,7 +17,8 @@
   fill(main, el("div", { class: "intro" },
     el("p", { class: "muted" }, !hasRuns ? "No variant was replayed." : [
       `${plural(variants.length, "variant")} and ${plural(controls.length, "control")} replayed on `,
-      `${plural(runNames.length, "recorded run")}, with ${windows.length > 1 ? "windows" : "a window"} of ${sizes} tokens.`]),
+      `${plural(runNames.length, "recorded run")}, `,
+      `with ${windows.length > 1 ? "windows" : "a window"} of ${sizes} tokens.`]),
     hasRuns && el("nav", { "aria-label": "Sections" }, jumps)), parts);
 
   // A link opens at what it is about. After a reload or Back, the browser knows better.
