@@ -122,6 +122,7 @@ def test_a_missed_name_leads_to_its_turn_and_a_reload_comes_back_there(open_page
     page.get_by_label("Search the misses").press_sequentially("NEEDLE_")
     control(page, "misses", "Variant").select_option("SlidingWindow")
     control(page, "misses", "Run").select_option(run)
+    control(page, "misses", "Measure").select_option("names missed")
     assert page.locator(".miss > *").all_inner_texts() == [NEEDLE, "SlidingWindow", "names missed", run, "turn 21"]
 
     page.locator(".miss").press("Enter")
@@ -154,8 +155,7 @@ def test_a_missed_name_leads_to_its_turn_and_a_reload_comes_back_there(open_page
     page.reload()
     settle(page)
     assert seen() == expected
-    fresh = page.context.browser.new_page(viewport=page.viewport_size)
-    page, first = fresh, page
+    first, page = page, page.context.browser.new_page(viewport=page.viewport_size)
     page.goto(link)
     settle(page)
     settle(page)
@@ -223,7 +223,7 @@ def test_the_summary_shows_figures_the_best_and_every_note(open_page):
         "first: orphans × 3",
     ]
     for order in (["sliding", "default", "trim", "none"], ["none", "trim", "default", "sliding"]):
-        page.get_by_role("button", name="Cost", exact=True).press("Enter")
+        page.locator("#summary thead").get_by_role("button", name="Cost").press("Enter")
         assert page.locator("#summary .name").all_inner_texts() == order
 
 
@@ -303,7 +303,7 @@ def test_a_stale_or_malformed_address_does_no_harm(open_page):
 
 @pytest.mark.browser
 def test_text_stays_text_everywhere(open_page):
-    step = Change(11, 9, 5, [{AWKWARD: AWKWARD}], True, [(AWKWARD,) * 3], [(AWKWARD,) * 3])
+    step = Change(11, 9, 5, [{AWKWARD: AWKWARD}], True, [(AWKWARD,) * 3], [("m9", "note", AWKWARD)])
     misses = [Check(AWKWARD, AWKWARD, 11, "probes", AWKWARD, 0, *[AWKWARD] * 3)]
     scores = {"probes": 0.5, f"probes/{AWKWARD}": 0.5, "constructor": 1}
     results = comparison_of(

@@ -52,7 +52,8 @@ function missesSection() {
     "aria-current": miss.number === address.number("miss") && "true",
   }, missText(miss.check, sought.marked, 400), variantLabel(miss.row.variant),
   el("span", { class: "muted" }, measureTitles.get(keyOf(miss.check)) ?? miss.check.measure),
-  el("span", { class: "muted" }, miss.row.run), el("span", { class: "turn" }, `turn ${miss.turn}`)));
+  el("span", { class: "muted run", title: miss.row.run }, miss.row.run),
+  el("span", { class: "turn" }, `turn ${miss.turn}`)));
 
   address.watch(["search", ...filters.map(({ name }) => name)], () => {
     const [variant, run, measure] = filters.map(({ chosen }) => chosen());
