@@ -45,6 +45,9 @@ class ScriptedModel(Model):
         name: What logs and events call it.
     """
 
+    writes_summaries = False
+    """The default compressor leaves its replies for the agent."""
+
     def __init__(
         self,
         script: Iterable[Answer] | Callable[[Request], Answer | Awaitable[Answer]],

@@ -1,6 +1,7 @@
 """strategraph compare and probes: those of `experiments`, with their results as tables or in files."""
 
 import ast
+import dataclasses
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -94,7 +95,7 @@ def compare(
     for warning in comparison.warnings:
         say(f"Warning: {warning}", "yellow")
     if STANDARD_OUTPUT not in (json, csv, html):
-        print(comparison)
+        print(dataclasses.replace(comparison, warnings=[]))
     # Excel reads a CSV file as UTF-8 only if it starts with the mark.
     for path, render in ((json, comparison.to_json), (csv, comparison.to_csv), (html, comparison.to_html)):
         if path:

@@ -1,5 +1,7 @@
 """When to compress a history, and what to keep of it."""
 
+from strategraph.compression.background import Background
+from strategraph.compression.briefing import Briefing
 from strategraph.compression.facts import CODING_CONCEPTS, Concept, FactType, RetrieveFactsFromHistory
 from strategraph.compression.ledger import Ledger
 from strategraph.compression.recalling import recall
@@ -20,6 +22,8 @@ from strategraph.runtime.compression import CompressionContext, Compressor, chec
 
 __all__ = [
     "CODING_CONCEPTS",
+    "Background",
+    "Briefing",
     "Chunked",
     "CompressionContext",
     "Compressor",

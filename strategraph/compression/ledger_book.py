@@ -1,72 +1,22 @@
 """The Ledger's raw material: what a session's log says happened, gathered one message at a time."""
 
+import dataclasses
 import heapq
+import operator
 import re
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from strategraph._text import counted, one_line
-from strategraph.llm.messages import Message, ToolCall
-from strategraph.llm.tokens import text_tokens
-from strategraph.log.excerpts import even_cap, excerpt, what_fits
+from strategraph._text import one_line
+from strategraph._words import FUNCTION_WORDS, WORD
+from strategraph.compression.outcomes import Outcome, outcome_of
+from strategraph.compression.quoting import Request, quoted
+from strategraph.compression.recalling import trimmed_through
+from strategraph.llm.messages import Message
 from strategraph.log.exchanges import NOTE_HEADING
-from strategraph.tools.references import argument_text, command_of, files_touched, names_in, outline_of
-
-_LINE_TOKENS = 4
-_REST_TOKENS = 35
-_SHORTEST_CUT = 200  # Sooner than cut every request to less, some are left out.
-
-
-@dataclass(frozen=True, slots=True)
-class Request:
-    message: Message
-    text: str
-    """With its handle."""
-    tokens: int
-
-
-def quoted(message: Message, tokens: int | None = None) -> Request:
-    """Whole, or its head and tail if it has more than about `tokens`."""
-    words, pictures = message.content, ""
-    if message.images:
-        pictures = f'[{counted(len(message.images), "picture")}. To see: recall(handle="{message.handle}")]'
-    if tokens is not None:
-        alone = Message("user", words, id=message.id)
-        if shown := what_fits(alone, tokens - text_tokens(pictures) - 3 * _LINE_TOKENS):
-            words = excerpt(alone, shown).content
-    if "\n" in words:  # Or its lines would pass for the note's own.
-        words = f"<message>\n{words}\n</message>"
-    text = " ".join(filter(None, (message.handle, words, pictures)))
-    return Request(message, text, text_tokens(text) + _LINE_TOKENS)
-
-
-def tokens_for(heading: str, requests: Sequence[Request]) -> int:
-    """What it takes to give them all whole."""
-    return text_tokens(heading) + sum(request.tokens for request in requests) if requests else 0
-
-
-def write_requests(heading: str, requests: Sequence[Request], tokens: int) -> list[str]:
-    """The lines of a section. If it cannot be whole, the longest are cut first, and then the middle ones go."""
-    if tokens_for(heading, requests) <= tokens or not requests:
-        return [heading, *(f"- {request.text}" for request in requests)] if requests else []
-    left = tokens - text_tokens(heading) - _REST_TOKENS
-    cap = max(even_cap([request.tokens for request in requests], left), min(_SHORTEST_CUT, left // 2))
-    # The first requests set the terms, and the last say what is going on.
-    from_both_ends = [request for pair in zip(requests, reversed(requests), strict=True) for request in pair]
-    taken: dict[int, str] = {}
-    for request in from_both_ends[: len(requests)]:
-        fitted = request if request.tokens <= cap else quoted(request.message, cap)
-        if (left := left - fitted.tokens) < 0:
-            break
-        taken[request.message.id] = fitted.text
-    lines = [heading, *(f"- {text}" for _, text in sorted(taken.items()))]
-    if rest := [request.message.handle for request in requests if request.message.id not in taken]:
-        which = f"{rest[0]} is" if len(rest) == 1 else f"Others, from {rest[0]} to {rest[-1]}, are"
-        lines.append(f"- {which} not shown. Search for {'it' if len(rest) == 1 else 'them'} with recall.")
-    return lines
-
+from strategraph.runtime.compression import CompressionContext
+from strategraph.tools.references import argument_text, names_in
 
 T = TypeVar("T")
 TITLE = "# Ledger"
@@ -75,25 +25,22 @@ _FROM_THE_LOG = (NOTE_HEADING + TITLE, NOTE_HEADING + HAND_OVER_TITLE)
 _MOST_ENTRIES = 300
 _MOST_NAMES = 20_000
 _SCANNED = 20_000  # Characters at each end of a message.
+_LONGEST_CONCLUSION = 300
 # How much a mention says about whether the agent will need the name again.
 _USED, _SAID, _SEEN = 1.0, 0.5, 0.25
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b\d\.)\s+|(?<=[。！？])|\n(?![ \t]*(?:[-*]|\d+\.) )")  # A list is one.
 _ANNOUNCEMENT = re.compile(
-    r"(?i)^\W*((now|next|first|then|also|so|but|actually|finally)\W+)*"
-    r"(let me|let's|i'll|i will|i need to|i should|i'm going to|we need to)\b"
+    r"(?i)^\W*((now|next|first|then|also|so|but|actually|finally|wait)\W+)*"
+    r"(let me|let's|i'll|i will|i need to|i should|i'm going to|we need to)\b( also| try| to| now)* *"
 )
 _MUSING = re.compile(r"(?i).*[?？]\s*$|\W*(actually\W+)?(wait|hmm+|interesting|great|good|perfect|ok|i see)\W*$")
 _VERDICT = re.compile(
-    r"(?i)\b(cause[sd]?|because|(issue|problem|bug|fix|solution|answer) (is|was)|found|decid\w+|confirm\w+|must)\b"
+    r"(?i)\b(cause[sd]?|because|(issue|problem|bug|fix|solution|answer) (is|was)|found|decid\w+|confirm\w+|must"
+    r"|fail\w*|pass(es|ed)?|works?|unrelated|instead|\w+n't|not|never|already|still)\b"
 )
-_EXIT_CODE = re.compile(r"(?i)(?:return_?code|exit[ _](?:code|status)|exited with(?: code)?)\W{1,4}?(-?\d+)")
-_STARTS_AS_ERROR = re.compile(r"""(?i)\s{0,3}((error|fatal|failed)\b *:|<tool_use_error>|\{\s*"error":\s*["{])""")
-_ERROR_LINE = re.compile(
-    r"(?m)^(?:E +)?(?:[\w.]*(?:Error|Exception)\b|(?i:error|fatal|panic)\b|FAIL).*"
-    r"|^.{0,200}(?:: (?i:error)\b|No such file|not found|Permission denied).*"
-)
-_MARKUP_LINE = re.compile(r"</?\w+>(-?\d+</\w+>)?|[\W_]*")
+_EXPLAINS = re.compile(r"(?i)\b(error|fail\w*|wrong|missing|needs?|because|issue|problem|not|\w+n't)\b")
+_COMMENT = re.compile(r"(?m)^[ \t]*(?:#|//) +(\w.*)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +50,15 @@ class Entry:
     id: int
     text: str
     weight: float = 1.0
+    words: frozenset[str] = frozenset()
+    """What it is about, so that one which adds nothing can be passed over."""
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    entry: Entry
+    attempt: str
+    is_open: bool = True
 
 
 @dataclass(slots=True)
@@ -113,6 +69,19 @@ class Mention:
     """The latest few messages that have it."""
 
 
+def book_of(ctx: CompressionContext) -> "Book":
+    """Cached, so that a long session is not read again from its start at each compression."""
+    originals, book = ctx.originals, ctx.context.cache.get(Book)
+    if book is None or len(book.entered) > len(originals) or not all(map(operator.is_, book.entered, originals)):
+        book = ctx.context.cache[Book] = Book()  # Some were taken back or rewritten.
+    trimmed = trimmed_through(ctx.context)
+    for message in originals[len(book.entered) :]:
+        book.enter(message)
+        if message.origin == "summary" and message.role == "user" and message.id <= trimmed:
+            book.inherited.append(message)
+    return book
+
+
 class Book:
     def __init__(self) -> None:
         self.entered: list[Message] = []
@@ -120,15 +89,23 @@ class Book:
         self.requests: list[Request] = []
         self.from_nodes: deque[Request] = deque(maxlen=_MOST_ENTRIES)
         """What the program said in the user's role."""
+        self.folds: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
         self.conclusions: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
         self.calls: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
-        self.open_errors: dict[str, Entry] = {}
+        self.changes: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
+        self.installed: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
+        self.failures: dict[str, Failure] = {}
+        """By what the error said."""
         self.read: dict[str, int] = {}
         self.changed: dict[str, int] = {}
         self.names: dict[str, Mention] = {}
         self.summary: Message | None = None
         """The latest note that another compressor wrote."""
+        self.inherited: list[Message] = []
+        """Notes that are all that is left of messages which were trimmed from the log."""
         self._asked: Message | None = None
+        self._purpose = ""
+        self._just_failed: str | None = None
 
     def enter(self, message: Message) -> None:
         self.entered.append(message)
@@ -138,7 +115,9 @@ class Book:
         if len(text) > 2 * _SCANNED:
             text = f"{text[:_SCANNED]}\n{text[-_SCANNED:]}"
         if message.origin == "summary":
-            if message.role != "tool" and not text.startswith(_FROM_THE_LOG):
+            if message.metadata and "folded" in message.metadata:
+                self.folds.append(Entry(message.id, one_line(text, 1_500)))
+            elif message.role != "tool" and not text.startswith(_FROM_THE_LOG):
                 self.summary = message
         elif message.role == "user" and message.origin != "memory":
             (self.from_nodes if message.origin == "node" else self.requests).append(quoted(message))
@@ -149,7 +128,11 @@ class Book:
             self._mention(text, _SEEN, message.id)
             for call in self._asked.tool_calls:
                 if call.id == message.tool_call_id:
-                    self._enter_call(call, self._asked.id, message, text)
+                    outcome = outcome_of(call, message, text)
+                    comment = _COMMENT.search(argument_text(call)) if outcome.change == "" else None
+                    self._enter_call(
+                        outcome, self._asked.id, message.id, self._purpose or (comment[1] if comment else "")
+                    )
 
     def ranked_names(self, count: int) -> list[str]:
         """Often used and lately used come first, and a short name before a long one that is as likely."""
@@ -167,42 +150,53 @@ class Book:
         for call in message.tool_calls:
             self._mention(argument_text(call)[: 2 * _SCANNED], _USED, message.id)
         prose = re.sub(r"(?s)```.*?(```|\Z)", " ", text)
-        sentences = [s for s in _SENTENCE_END.split(prose) if s.strip() and not _ANNOUNCEMENT.match(s)]
-        if message.tool_calls:
-            sentences = [sentence for sentence in sentences if not _MUSING.match(sentence)]
-        finding = one_line(" ".join(sentences), 320)
+        sentences = [sentence.strip() for sentence in _SENTENCE_END.split(prose) if sentence.strip()]
+        self._purpose = _ANNOUNCEMENT.sub("", sentences[-1]).rstrip(":") if sentences else ""
+        said = [s for s in sentences if not _ANNOUNCEMENT.match(s) and not (message.tool_calls and _MUSING.match(s))]
+        if self._just_failed and (why := next(filter(_EXPLAINS.search, said), None)):
+            self._restate(
+                self._just_failed, f'{self.failures[self._just_failed].entry.text}. Then: "{one_line(why, 140)}"'
+            )
+        self._just_failed = None
+        finding = _gist(said)
         # Detail, a verdict and being an answer to the user each add weight. Only the verdict needs English.
         weight = min(len(finding.encode()), 240) / 80 + min(len(names_in(finding)), 2) + 3 * (not message.tool_calls)
         weight += 3 * bool(_VERDICT.search(finding))
         if finding and weight >= 0.6:
-            self.conclusions.append(Entry(message.id, finding, weight))
+            words = frozenset(WORD.findall(finding.casefold())) - FUNCTION_WORDS
+            self.conclusions.append(Entry(message.id, finding, weight, words))
 
-    def _enter_call(self, call: ToolCall, asked_id: int, result: Message, text: str) -> None:
-        command = command_of(call)
-        action = _ends(outline_of(command) if command else f"{call.name} {call.arguments_json}", 110)
-        read, changed = ([], []) if result.origin == "memory" else files_touched(call)
-        lines = [line for line in text.splitlines() if not _MARKUP_LINE.fullmatch(line.strip())]
-        code = (_EXIT_CODE.search(text[:200]) or _EXIT_CODE.search(text[-200:])) if command else None
-        failed = result.is_error or (code[1] != "0" if code else bool(_STARTS_AS_ERROR.match(text)))
-        # A pipe or a tool can hide a command's exit code, but a file that is read may hold any words.
-        evidence = text if failed else "\n".join(lines[-3:]) if command and not read else ""
-        errors = _ERROR_LINE.findall(evidence)
-        if failed:  # What came before the failing part of a command has still happened.
-            read, changed = [], changed if command and re.search(r"&&|;", outline_of(command)) else []
-        ending = f"exit {code[1]}" if code else "failed" if failed else "returned"
-        if errors or (lines and not read):
-            ending += f": {one_line(errors[-1] if errors else lines[-1 if command else 0], 140 if errors else 70)}"
-        entry = Entry(result.id, f"`{action}` -> {ending}")
-        attempt = re.split(r"; |&& ", action)[-1] if command else action  # What a retry would repeat.
-        self.open_errors.pop(attempt, None)
-        if errors or (failed and lines):  # A search that finds nothing fails without a word.
-            _put_last(self.open_errors, attempt, entry)
-        if command or not (read or changed):
-            self.calls.append(entry)
-        for path in read:
-            _put_last(self.read, path, result.id)
-        for path in changed:
+    def _enter_call(self, outcome: Outcome, asked_id: int, result_id: int, purpose: str) -> None:
+        if outcome.error:
+            _put_last(self.failures, outcome.error, Failure(Entry(result_id, outcome.text), outcome.attempt))
+            self._just_failed = outcome.error
+        else:
+            for error, failure in self.failures.items():
+                if failure.is_open and failure.attempt == outcome.attempt:
+                    self._restate(error, f"{failure.entry.text} (it worked at m{result_id})", is_open=False)
+        if outcome.installed:
+            self.installed.append(Entry(result_id, outcome.installed))
+        if outcome.change is not None:
+            paths = ", ".join(path for path in outcome.changed if path not in outcome.change)
+            how = outcome.change or one_line(purpose, 90)
+            # A file that was looked at first is the work itself. The rest are mostly scripts to try things with.
+            is_the_work = not outcome.changed or any(map(self._was_read, outcome.changed))
+            if how:
+                weight = (3 if is_the_work else 1) * (2 if outcome.change else 1)
+                self.changes.append(Entry(asked_id, f"{paths}: {how}" if paths else how, weight))
+        if outcome.worth:
+            self.calls.append(Entry(result_id, outcome.text, outcome.worth))
+        for path in outcome.read:
+            _put_last(self.read, path, result_id)
+        for path in outcome.changed:
             _put_last(self.changed, path, asked_id)
+
+    def _was_read(self, path: str) -> bool:
+        return any(each.endswith(path) or path.endswith(each) for each in self.read)
+
+    def _restate(self, error: str, text: str, is_open: bool = True) -> None:
+        failure = self.failures[error]
+        self.failures[error] = Failure(dataclasses.replace(failure.entry, text=text), failure.attempt, is_open)
 
     def _mention(self, text: str, weight: float, message_id: int) -> None:
         for name in names_in(text):
@@ -213,14 +207,18 @@ class Book:
             self.names = {name: self.names[name] for name in self.ranked_names(_MOST_NAMES // 2)}
 
 
+def _gist(sentences: list[str]) -> str:
+    """Of a long remark, its opening and then the sentences that give a verdict."""
+    taken, length = [], 0
+    for place in sorted(range(len(sentences)), key=lambda n: bool(n) and not _VERDICT.search(sentences[n])):
+        if length < _LONGEST_CONCLUSION * 0.75:
+            taken.append(place)
+            length += len(sentences[place])
+    return one_line(" ".join(sentences[place] for place in sorted(taken)), _LONGEST_CONCLUSION)
+
+
 def _put_last(entries: dict[str, T], key: str, value: T) -> None:
     entries.pop(key, None)
     entries[key] = value
     if len(entries) > _MOST_ENTRIES:
         del entries[next(iter(entries))]
-
-
-def _ends(text: str, limit: int) -> str:
-    """One line with the start and the end, since a script often saves its point for last."""
-    line = " ".join(text.split())
-    return line if len(line) <= limit else f"{line[: limit * 2 // 3]} … {line[-limit // 3 :]}"

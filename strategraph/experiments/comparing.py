@@ -116,6 +116,7 @@ def compare(
     results = conclusions.with_standings(results, control_rows, ranked_on)
     best = conclusions.best_of(results, deciding)
     summariser = as_model(retrieval_model).name if retrieval_model else None
+    as_ledger = [row.variant for row in results if replayer.is_ledger_after_all(setups[row.variant])]
     return Comparison(
         window=max(setup.window for setup in setups.values()),
         results=results,
@@ -126,6 +127,7 @@ def compare(
         best_code=code_for(setups[best.variant].strategy, best.variant, summariser) if best else None,
         skipped=replayer.skipped,
         repairs={each.name: dict(each.repairs) for each in loaded if each.repairs},
+        notes=[f"Run as Ledger, with no real retrieval model for Briefing: {', '.join(as_ledger)}"] * bool(as_ledger),
         warnings=warnings,
         spent=purse.spent,
     )
@@ -146,6 +148,8 @@ def _setups(
 
 
 class _NoModel(Model):
+    writes_summaries = False
+
     async def prepare(self) -> None:
         raise ModelNeeded(_NEEDS_A_MODEL)
 
@@ -188,9 +192,17 @@ class _Replayer:
         rows = [scored(row_of(name, each, self._baselines[run], prices), checks[name, run]) for run, each in runs]
         return total_of(rows, sum(self._baselines.values()))
 
+    def is_ledger_after_all(self, setup: Setup) -> bool:
+        return any(
+            not getattr(node.compression_strategy, "any_model", True)
+            and not self._side_model(node.retrieval_model).writes_summaries
+            for node in compress_nodes(setup.strategy).values()
+        )
+
     async def _check_models(self, name: str, setup: Setup) -> None:
         for node in compress_nodes(setup.strategy).values():
-            if getattr(node.compression_strategy, "needs_model", False):
+            may_ask = self._model and not getattr(node.compression_strategy, "any_model", True)
+            if may_ask or getattr(node.compression_strategy, "needs_model", False):
                 try:
                     await self._side_model(node.retrieval_model).prepare()
                 except ModelNeeded:

@@ -33,6 +33,7 @@ class Comparison:
         best_code: Python that builds it.
         skipped: The reason for each variant that was not replayed.
         repairs: What was mended in each recorded run.
+        notes: Which variants ran as `Ledger`, for want of a model.
         warnings: What the figures leave out.
         spent: What this call paid for, without the replies that were kept from before.
     """
@@ -46,6 +47,7 @@ class Comparison:
     best_code: str | None
     skipped: dict[str, str]
     repairs: dict[str, dict[str, int]]
+    notes: list[str]
     warnings: list[str]
     spent: Usage
 

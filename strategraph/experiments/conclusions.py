@@ -78,7 +78,7 @@ def ranking_rule(measures: Sequence[str]) -> str:
     also = f" and does no worse on {listed(list(map(title_of, measures)))}" if measures else ""
     return (
         "On the frontier: it fits the window, falls back in at most a tenth of its compressions, and is not beaten. "
-        f"It is beaten if a control, or another such variant that differs, costs no more{also}."
+        f"It is beaten if, at its window, a control or another such variant that differs costs no more{also}."
     )
 
 
@@ -148,4 +148,6 @@ def _why(best: Row, fit: Sequence[Row], measures: Sequence[str]) -> list[str]:
     if second and (lead := difference(best, second, measure)):
         doubt = "" if lead.is_clear else f", which {counted(lead.pairs, 'run')} cannot tell from chance"
         lines.append(f"On {title_of(measure)} it is {lead} points against {second.variant}{doubt}.")
+    if len({row.window for row in fit}) > 1:
+        lines.append(f"That is at a window of {best.window:,} tokens. For another, see which are on its frontier.")
     return [*lines, "A replay cannot show what the agent would have done. Confirm the choice with a live experiment."]

@@ -47,6 +47,7 @@ class Bill:
     def __init__(self) -> None:
         self.sizes: list[int] = []
         self._cached = 0
+        self._cached_on_the_side = 0.0
         self._tools: Sequence[ToolSchema] = ()
         self._tool_tokens = 0
         self._messages: list[Message] = []
@@ -70,16 +71,27 @@ class Bill:
         self._messages, self._tools, self._tool_tokens = messages, request.tools, tokens - self._totals[-1]
         self.sizes.append(tokens)
 
+    def add_side_call(self, request: Request, reported: int) -> None:
+        """One that goes on from the agent's last request is read from the cache as far as that reaches."""
+        shared = shared_start(self._messages, list(request.messages))
+        if shared and list(request.tools) == list(self._tools):
+            tokens = self.measure(request)
+            self._cached_on_the_side += (reported or tokens) * (self._tool_tokens + self._totals[shared]) / tokens
+
     def cost(self, side_calls: Sequence[Data]) -> float:
         """In plain input tokens. The agent's own replies are left out, since every variant has the same."""
         on_the_side = sum(call["input_tokens"] + call["output_tokens"] * _OUTPUT for call in side_calls)
+        on_the_side -= self._cached_on_the_side * (1 - _CACHED)
         return self._cached * _CACHED + (sum(self.sizes) - self._cached) * _UNCACHED + on_the_side
 
     def dollars(self, prices: Prices, replies: Sequence[Data], side_calls: Sequence[Data]) -> float:
         """A summariser has its own price, if that is known."""
         spent = self._cached * prices.cached + (sum(self.sizes) - self._cached) * prices.uncached
         output = prices.output or prices.plain * _OUTPUT
-        spent += sum(c["cost"] or c["input_tokens"] * prices.plain + c["output_tokens"] * output for c in side_calls)
+        aside = sum(c["cost"] or c["input_tokens"] * prices.plain + c["output_tokens"] * output for c in side_calls)
+        if self._cached_on_the_side:  # The model stood in for the agent's own, so it has the agent's prices.
+            aside = sum(c["input_tokens"] * prices.plain + c["output_tokens"] * output for c in side_calls)
+        spent += aside - self._cached_on_the_side * (prices.plain - prices.cached)
         return float(spent + sum(call["output_tokens"] for call in replies) * prices.output)
 
 

@@ -25,6 +25,7 @@ NAMES, LINES, VALUES, WORDS = DIAGNOSTICS = "names_missed", "lines_missed", "val
 
 # The yardstick has its own notion of a name, so that it does not flatter the Ledger's.
 _WORD = re.compile(r"[\w./-]+")
+_ESCAPE = re.compile(r"\\[nt]")  # Or print("\nAfter") would use the name nAfter.
 _PATH_OR_IDENTIFIER = re.compile(r"[_./]|[a-z][A-Z]")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 _SHORTEST_LINE, _SHORTEST_SENTENCE = 20, 12
@@ -88,7 +89,9 @@ class Examiner:
         earlier: list[_Text] = []
         self._needed: list[list[tuple[str, str]]] = [[]]
         for last, turn in zip(recording.turns, later, strict=False):
-            earlier += [self._text_of(shown_text(m)) for m in (*last.messages, *filter(None, [turn.asked]))]
+            earlier += [
+                self._text_of(shown_text(m)) for m in (*last.messages, *turn.setting, *filter(None, [turn.asked]))
+            ]
             used = dict.fromkeys(_used_by(turn.reply))
             self._needed.append([each for each in used if not given.has(*each) and _shows(earlier, *each)])
         self._said = list(_sentences_by_turn(recording, given))
@@ -159,7 +162,7 @@ def title_of(measure: str) -> str:
 
 
 def names_of(text: str) -> list[str]:
-    words = dict.fromkeys(word.rstrip(".").strip("-") for word in _WORD.findall(text))
+    words = dict.fromkeys(word.rstrip(".").strip("-") for word in _WORD.findall(_ESCAPE.sub(" ", text)))
     return [w for w in words if len(w) >= 6 and _PATH_OR_IDENTIFIER.search(w) and any(map(str.isalpha, w))]
 
 

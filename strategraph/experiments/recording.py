@@ -19,6 +19,8 @@ class Round:
     results: list[tuple[ToolCall, Message]] = dataclasses.field(default_factory=list)
     interjections: list[Message] = dataclasses.field(default_factory=list)
     """What the user or the system said after the results, in the middle of a run."""
+    setting: list[Message] = dataclasses.field(default_factory=list)
+    """What the program sent beside `asked`, which no compressor should take for the user's words."""
 
     @property
     def messages(self) -> list[Message]:
@@ -39,7 +41,9 @@ class Recording:
             if message.role == "assistant":
                 calls = tuple(dataclasses.replace(call, name=tool_name(call.name)) for call in message.tool_calls)
                 reply = dataclasses.replace(message, tool_calls=calls, origin="model")
-                self.turns.append(Round(_joined(said) if said else None, reply))
+                own = [each for each in said if each.origin != "node"] if last else said
+                setting = [each for each in said if each not in own] if own else []
+                self.turns.append(Round(_joined(own or said) if said else None, reply, setting=setting))
                 said = []
             elif last is None or not last.reply.tool_calls:
                 said.append(message)

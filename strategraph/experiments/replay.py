@@ -106,8 +106,30 @@ class _PlayedTool(Tool[..., Any]):
         return [ctx, call], {}
 
 
+class _OnTheSide(Model):
+    """Notes how much of each side call the agent's cache would have held."""
+
+    def __init__(self, inner: Model, bill: Bill) -> None:
+        super().__init__(inner.name, context_window=inner.context_window)
+        self._inner, self._bill, self.settings = inner, bill, inner.settings
+
+    @property
+    def writes_summaries(self) -> bool:
+        return self._inner.writes_summaries
+
+    async def prepare(self) -> None:
+        await self._inner.prepare()
+        self.context_window = self._inner.context_window
+
+    async def complete(self, request: Request) -> Completion:
+        completion = await self._inner.complete(request)
+        self._bill.add_side_call(request, completion.usage.input_tokens)
+        return completion
+
+
 class _Recorded(StandIns):
     silent = True  # What a live run would warn of is counted in the results.
+    waits_for_background = True  # A replayed turn takes no time, so every answer would be late.
 
     def __init__(self, recording: Recording, player: _Player, side_models: SideModels) -> None:
         self._side_models = side_models
@@ -119,7 +141,9 @@ class _Recorded(StandIns):
         return tool if tool.reads_history else self.tools.get(tool.name) or _PlayedTool(self._player, tool.schema)
 
     def model(self, model: Model, on_the_side: bool) -> Model:
-        return self._side_models(None if model is self._player else model) if on_the_side else self._player
+        if not on_the_side:
+            return self._player
+        return _OnTheSide(self._side_models(None if model is self._player else model), self._player.bill)
 
 
 @dataclasses.dataclass(eq=False)
@@ -218,8 +242,9 @@ def _limits(recording: Recording) -> Limits:
 async def _play(recording: Recording, player: _Player, runner: Runner) -> None:
     with contextlib.suppress(_EndOfRecording):
         while player.played < len(recording.turns):
-            asked = recording.turns[player.played].asked
-            player.run_began_at = player.played
+            asked, player.run_began_at = recording.turns[player.played].asked, player.played
+            for message in recording.turns[player.played].setting:
+                await runner.between_runs(SESSION, functools.partial(_add, message))
             if asked:
                 result = await runner.start(asked if asked.images else asked.content, SESSION)
                 if result.question:
@@ -228,6 +253,10 @@ async def _play(recording: Recording, player: _Player, runner: Runner) -> None:
                     )
             if player.played == player.run_began_at:
                 raise _Departed(f"The strategy finished after reply {player.played}, where the recording goes on.")
+
+
+def _add(message: Message, ctx: Context, value: None) -> None:
+    ctx.add_message(message)
 
 
 def _recovers(graph: Strategy) -> bool:

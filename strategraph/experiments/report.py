@@ -49,7 +49,7 @@ def as_html(comparison: Comparison) -> str:
         # Pairs, because JavaScript reorders keys that look like numbers.
         "skipped": list(comparison.skipped.items()),
         "repairs": [(run, list(counts.items())) for run, counts in comparison.repairs.items() if any(counts.values())],
-        "warnings": comparison.warnings,
+        "warnings": [*comparison.notes, *comparison.warnings],
         "best": comparison.best,
         "best_code": comparison.best_code,
         # Each variant writes notes of its own, but they have most of their lines in common.

@@ -85,6 +85,10 @@ class CachedModel(Model):
         if type(inner) is not Model:  # Its name says nothing of what it would answer.
             self._identity += fingerprint(inner), _AS_FIRST_SEEN.setdefault(inner, fingerprint(inner, with_state=True))
 
+    @property
+    def writes_summaries(self) -> bool:
+        return self._inner.writes_summaries
+
     async def prepare(self) -> None:
         await self._inner.prepare()
         self.context_window = self._inner.context_window

@@ -112,7 +112,8 @@ def _notes(comparison: Comparison) -> list[str]:
         notes.append("? A control, shown in brackets, does as well. Such a figure is no reason to choose a variant.")
     for control in dict.fromkeys(comparison.flagged.values()):
         titles = [title_of(measure) for measure, name in comparison.flagged.items() if name == control]
-        notes.append(f"The control {control!r} does as well as every variant that fits on {listed(titles)}.")
+        which = f"The control {control!r}" if len({row.window for row in rows}) == 1 else "At each window, a control"
+        notes.append(f"{which} does as well as every variant that fits on {listed(titles)}.")
     if any(row.fallbacks for row in rows):
         notes.append("Where a variant fell back, its figures are partly the fallback's.")
     notes += [f"{row.variant} fell back: {row.fallback_reason}" for row in rows if row.fallback_reason]
@@ -122,6 +123,7 @@ def _notes(comparison: Comparison) -> list[str]:
         notes.append(f"Skipped, as {reason}: {', '.join(n for n, why in comparison.skipped.items() if why == reason)}")
     if repairs := sum(map(Counter, comparison.repairs.values()), Counter[str]()):
         notes.append(f"Repaired in the transcripts: {', '.join(f'{kind} ({n})' for kind, n in repairs.items())}")
+    notes += [*comparison.notes, *(f"Warning: {warning}" for warning in comparison.warnings)]
     return notes + [f"Spent on models: {amount(comparison.spent)}."] * bool(comparison.spent.calls)
 
 

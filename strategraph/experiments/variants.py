@@ -30,6 +30,8 @@ MODEL_FREE: dict[str, Callable[[], Any]] = {
 }
 NAMED: dict[str, Callable[[], Any]] = {
     **MODEL_FREE,
+    "Briefing": c.Briefing,
+    "Background": lambda: c.Background(c.Briefing()),
     "NoCompression": c.NoCompression,
     "Tiered": lambda: c.Tiered(c.TrimToolOutputs(), c.TruncateAssistant(), c.Ledger()),
     "HandOver": HandOver,
@@ -42,7 +44,7 @@ NAMED: dict[str, Callable[[], Any]] = {
     "single_run": single_run,
     "single_run_with_history_compression": single_run_with_history_compression,
 }
-USUALLY_WRITTEN_BY_A_MODEL = ("WholeHistory", "SummarizeMiddle", "RetrieveFactsFromHistory")
+USUALLY_WRITTEN_BY_A_MODEL = ("Briefing", "WholeHistory", "SummarizeMiddle", "RetrieveFactsFromHistory")
 
 
 def named_strategies(variants: Variants) -> dict[str, Strategy]:

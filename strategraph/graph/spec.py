@@ -47,6 +47,7 @@ class Spec:
         graphs: The graphs that it runs. Hold each in an attribute, and edits can reach into it by a path.
         types: Classes, or annotated functions, whose values it hands on and that its own annotations do not name.
         check: Called with the `Context` before a session is read or written. It refuses one by raising.
+        head_start: For a node that compresses: it is visited once the history is within this share of the trigger.
     """
 
     role: Role = "custom"
@@ -59,6 +60,7 @@ class Spec:
     graphs: Sequence["InnerGraph"] = ()
     types: Sequence[Any] = ()
     check: Callable[[Any], object] | None = None
+    head_start: float = 0.0
 
     def __post_init__(self) -> None:
         if self.role not in get_args(Role):

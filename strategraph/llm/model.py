@@ -71,6 +71,11 @@ class Model:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 
+    @property
+    def writes_summaries(self) -> bool:
+        """Whether the default compressor may ask it. A local model is too slow and too weak for that."""
+        return not self.name.startswith("local/") and all(model.writes_summaries for model in self._fallbacks)
+
     async def send(self, request: Request) -> Completion:
         """Ask the model once. Raise `ContextOverflowError` if the request is too long, and otherwise `ModelError`."""
         endpoint = await self._resolve()

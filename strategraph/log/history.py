@@ -159,6 +159,8 @@ class Conversation:
         self.before_run = 0
         """The last id at the start of the latest run."""
         self.compressed = False
+        self.compressed_through = 0
+        """The latest message that a compression removed or rewrote."""
         self.shortened = False
         """Whether a message has been shown only in part."""
         self.cache: dict[Any, Any] = {}

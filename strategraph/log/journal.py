@@ -234,6 +234,13 @@ class Journal:
         return {stored_key(history_of(self.scope.path), DRAFT_KEY): entry | {"streamed": conversation.draft_streamed}}
 
 
+class LaterJournal(Journal):
+    """For work in the background. What it has to log waits for the session's next step."""
+
+    async def write_now(self, kind: str, data: Data, scratch: Scratch | None = None) -> None:
+        self.session.unwritten.append((kind, data))
+
+
 def said_in(events: Iterable[Event]) -> list[Data]:
     """The records of their messages, without those that a new run brings for itself."""
     messages = (event.data for event in events if event.type == EventType.MESSAGE and event.data["role"] != "system")

@@ -120,7 +120,10 @@ def is_retry(step: Data) -> bool:
 
 
 # The keys of a snapshot are the format: add to them, never rename one.
-_PLAIN_IN_CONVERSATION = ("last_id", "result_cap", "run_input", "first_input", "before_run", "compressed", "shortened")
+_PLAIN_IN_CONVERSATION = (
+    *("last_id", "result_cap", "run_input", "first_input", "before_run"),
+    *("compressed", "compressed_through", "shortened"),
+)
 _PLAIN_IN_RUN = (
     *("id", "first_seq", "about", "status", "node", "step", "last_step", "ending", "asker"),
     *("overflows_in_a_row", "overflowed_window", "question", "question_id"),

@@ -45,6 +45,10 @@ class Session:
         self.scratch: dict[str, dict[str, Data]] = {}
         self.listeners: list[Listener] = []
         """Told of each event once it is written."""
+        self.background: set[asyncio.Task[Any]] = set()
+        """Compressors that work while the run goes on."""
+        self.unwritten: list[tuple[str, Data]] = []
+        """Their events. Only a step may write, as a run can end at any time, so the next one takes these along."""
         self._writing = asyncio.Lock()
 
     @property
@@ -262,6 +266,9 @@ def _show_compressed(conversation: Conversation, event: Event) -> None:
             original = conversation.originals.get(entry["id"])
             view.append(read_message(entry, original.time if original else event.time))
             conversation.keep(view[-1])
+    kept = {entry for entry in event.data["view"] if isinstance(entry, int)}
+    changed = (message.id for message in before.values() if message.id not in kept and message.origin != "summary")
+    conversation.compressed_through = max([conversation.compressed_through, *changed])
     conversation.show(view)
     conversation.result_cap, conversation.compressed = event.data.get("result_cap"), True
     conversation.meter.drop_anchor()

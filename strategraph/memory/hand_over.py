@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from strategraph._checks import check_count
 from strategraph._text import one_line
 from strategraph.compression.ledger import Ledger
-from strategraph.compression.ledger_book import HAND_OVER_TITLE, quoted
+from strategraph.compression.ledger_book import HAND_OVER_TITLE
+from strategraph.compression.quoting import quoted
 from strategraph.llm.messages import Message
 from strategraph.llm.tokens import characters_within, text_tokens
 from strategraph.log.events import Data, history_of

@@ -4,19 +4,11 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from strategraph._words import HAN, HIRAGANA, KATAKANA, SOUTHEAST_ASIAN, UNSPACED, pairs
+from strategraph._words import FUNCTION_WORDS, HAN, HIRAGANA, KATAKANA, SOUTHEAST_ASIAN, UNSPACED, pairs
 
-_ENGLISH = """
-    a about above actually additionally after again ahead all already alright also am an and another any anything are
-    as at back be because been before being below between both but by can cannot carry cool could continue did do does
-    doing done down during each either else even ever every few fine finish for from further get go going good got
-    great had has have having he hello her here hers hey hi him his how however i if in indeed instead into is it its
-    itself just keep kindly let lets like looks may maybe me might more most much must my need needs next nice no nor
-    not now of off oh ok okay on once one only onto or other our ours out over own perfect please pls proceed quite
-    rather really resume right same shall she should so some something sorry sounds still such sure than thank thanks
-    that the their theirs them then there these they this those though through thx to too try under until up upon us
-    very via want was we well were what when where whether which while who whom why will with within without would
-    yeah yep yes yet you your yours
+_GOING_ON = """
+    ahead back carry cool few fine finish good great keep looks may need needs next nice once one perfect resume right
+    same try want
 """
 _JAPANESE = "お願い 御願い 下さい 宜しく 続けて 続けよう 続き 続行 進めて 引き続き 了解 次に 更に 是非 欲しい 大丈夫"
 _CHINESE = """
@@ -25,7 +17,7 @@ _CHINESE = """
 """
 _THAI = "ครับ ค่ะ กรุณา หน่อย ด้วย ทำต่อ ต่อไป ต่อเลย ขอบคุณ ช่วย และ จาก เป็น ใช่"
 
-_FUNCTION_WORDS = frozenset(_ENGLISH.split())
+_ENGLISH = FUNCTION_WORDS.union(_GOING_ON.split())
 _FILLERS = re.compile("|".join(sorted(f"{_JAPANESE} {_CHINESE} {_THAI}".split(), key=len, reverse=True)))
 # Particles are dropped, except in the common words that are written with one.
 _CHINESE_PARTICLES = re.compile(
@@ -84,7 +76,7 @@ def _units(text: str) -> Iterator[tuple[str, ...]]:
 
 def _spaced(run: str) -> tuple[tuple[str], ...]:
     parts = (part.casefold() for part in _CAMEL_JOINT.split(run))
-    return tuple((_singular(part),) for part in parts if part not in _FUNCTION_WORDS)
+    return tuple((_singular(part),) for part in parts if part not in _ENGLISH)
 
 
 def _singular(word: str) -> str:

@@ -1,6 +1,7 @@
 """CheckHistory."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 from strategraph import Context, History, Spec, is_results
@@ -29,6 +30,15 @@ class CheckHistory:
 
     async def __call__(self, ctx: Context, value: T) -> T:
         ends_the_run = is_results(value) and any(result.is_final for result in value)
-        ctx.too_big = not ends_the_run and self.is_history_too_big(await ctx.measure(value))
+        ctx.too_big = not ends_the_run and self._is_due(await ctx.measure(value), ctx.head_start)
         ctx.trigger = self.is_history_too_big
         return value
+
+    def _is_due(self, history: History, head_start: float) -> bool:
+        """A compressor that works in the background is sent for as if the history had grown already."""
+        if (verdict := self.is_history_too_big(history)) or not head_start:
+            return verdict
+        more, messages = head_start / (1 - head_start), list(history.messages)
+        characters, tokens = (int(size * (1 + more)) for size in (history.characters, history.tokens))
+        messages[:0] = messages[: int(len(messages) * more)]
+        return self.is_history_too_big(replace(history, messages=messages, characters=characters, tokens=tokens))

@@ -4,18 +4,19 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from strategraph import Context, Model, Spec
-from strategraph.compression import Ledger, check_compressor
+from strategraph.compression import Briefing, Ledger, check_compressor
 from strategraph.compression import recall as recall_tool
 
 T = TypeVar("T")
-_LEDGER = Ledger()
+_DEFAULT, _LEDGER = Briefing(any_model=False), Ledger()
 
 
 class Compress:
     """Shortens what the model sees, keeps the request valid whatever the compressor does, and hands its value on.
 
     Args:
-        compression_strategy: A compressor, or a plain function over the exchanges.
+        compression_strategy: A compressor, or a plain function over the exchanges. By default `Briefing`, or
+            `Ledger` where the model is scripted or local.
         retrieval_model: The model that writes summaries and facts; by default, the agent's own.
         fallback: Takes over if the compressor fails or keeps too much to fit. None makes that an error.
         recall: Whether the agent gets the `recall` tool, to read back what was removed.
@@ -29,7 +30,7 @@ class Compress:
         fallback: Callable[..., Any] | None = _LEDGER,
         recall: bool = True,
     ) -> None:
-        self.compression_strategy = _LEDGER if compression_strategy is None else compression_strategy
+        self.compression_strategy = _DEFAULT if compression_strategy is None else compression_strategy
         self.retrieval_model = Model(retrieval_model) if isinstance(retrieval_model, str) else retrieval_model
         self.fallback = fallback
         self.tools = (recall_tool,) if recall else ()
@@ -45,7 +46,10 @@ class Compress:
             settings.append(("model", self.retrieval_model))
         if self.fallback != _LEDGER:
             settings.append(("fallback", self.fallback))
-        return Spec("compress", settings if self.tools else [*settings, "no recall"], self.tools, self.retrieval_model)
+        if not self.tools:
+            settings.append("no recall")
+        head_start = getattr(self.compression_strategy, "head_start", 0.0)
+        return Spec("compress", settings, self.tools, self.retrieval_model, head_start=head_start)
 
     async def __call__(self, ctx: Context, value: T) -> T:
         await ctx.compress(value, self.compression_strategy, model=self.retrieval_model, fallback=self.fallback)

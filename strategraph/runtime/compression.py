@@ -1,5 +1,6 @@
 """One compression from start to end: a compressor proposes, and this checks, falls back and commits."""
 
+import asyncio
 import contextlib
 import dataclasses
 import inspect
@@ -52,15 +53,30 @@ class CompressionContext:
         target: The tokens to aim for, over all that is returned except pinned exchanges.
         room: The most that may be returned, likewise; None if no window is known.
         kept: What stays whatever is returned: the pinned exchanges, and the one that the model has yet to see.
+        is_early: Whether the trigger has yet to fire. Only a compressor with a `head_start` is asked then.
     """
 
     def __init__(
-        self, context: "Context", layout: Layout, budget: Budget, before: History, reader: Reader, record: Data
+        self,
+        context: "Context",
+        frame: Frame,
+        model: Model | str | None,
+        layout: Layout,
+        budget: Budget,
+        before: History,
+        record: Data,
     ) -> None:
         self.context, self.kept = context, layout.kept
+        self.is_early = record["reason"] == "early"
         self.target: int = budget.target
         self.room: int | None = budget.room
-        self._layout, self._budget, self._before, self._reader, self._record = layout, budget, before, reader, record
+        self._frame, self._model, self._reader = frame, model, Reader(frame, model)
+        self._layout, self._budget, self._before, self._record = layout, budget, before, record
+
+    @property
+    def model(self) -> Model:
+        """The retrieval model, which by default is the agent's own."""
+        return self._reader.model
 
     @property
     def originals(self) -> Sequence[Message]:
@@ -80,6 +96,17 @@ class CompressionContext:
     async def ask(self, transcript: str, question: str) -> str:
         """Put one question about a transcript to that model. Raises `CompressionError` if the answer is unusable."""
         return await self._reader.ask(transcript, question)
+
+    async def ask_in_place(self, question: str, *, after: int = 0, answer_tokens: int = 2_000) -> str | None:
+        """Ask at the end of the agent's last request, which its provider has cached. No call in the reply is run.
+
+        Gives None unless the retrieval model is the agent's own, every message `after` that id is in view as it was
+        first shown, there is room for the answer, and the answer is usable. `ask` then remains.
+        """
+        if self._record["reason"] == "overflow" or self._frame.scope.conversation.compressed_through > after:
+            return None
+        seen = [m for exchange in self._layout.exchanges for m in exchange.messages if m.lifetime != "next_request"]
+        return await self._reader.ask_in_place(seen, question, answer_tokens)
 
     async def in_parts(
         self,
@@ -117,6 +144,32 @@ class CompressionContext:
             raise CompressionError(step["error"])
         return accepted
 
+    async def start(self, compressor: AnyCompressor, exchanges: list[Exchange]) -> asyncio.Task[list[Exchange]]:
+        """`attempt`, as a task beside the run, on the history as it is now. Its model calls count as the run's."""
+        frame = self._frame.detached()
+        record: Data = self._record | {"steps": [], "problems": []}
+        sizes = self._layout, self._budget, self._before
+        later = CompressionContext(type(self.context)(frame), frame, self._model, *sizes, record)
+        waits = frame.plan.stand_ins.waits_for_background
+
+        async def work() -> list[Exchange]:
+            try:
+                accepted = await later.attempt(compressor, exchanges)
+            except RUN_STOPPERS as error:
+                if waits:
+                    raise
+                raise CompressionError(str(error)) from error  # The run that collects it may be another.
+            _log_problems(frame, record)
+            return accepted
+
+        task = asyncio.create_task(work())
+        frame.session.background.add(task)
+        task.add_done_callback(frame.session.background.discard)
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())  # It may never be collected.
+        with contextlib.suppress(CompressionError):
+            await (task if waits else asyncio.sleep(0))
+        return task
+
     def is_enough(self, exchanges: list[Exchange]) -> bool:
         """Whether these meet the target, and would not set the trigger off again."""
         trigger = self.context.trigger
@@ -149,12 +202,15 @@ async def compress(
             "Give the Model its real context_window, and check that max_tokens leaves room for a request."
         ) from overflow
     before, pending = await ctx.measure(value), frame.messages_in(value)
+    reason = "overflow" if overflow else "early" if _is_early(frame, before) else "too_big"
+    if reason == "early" and not getattr(compressor, "head_start", 0):
+        return
     layout = Layout(conversation, pending, before.capacity)
     budget = Budget(frame, layout, pending, before, overflowed=overflow is not None)
     if not overflow and _too_soon(conversation, before, budget):
         return
-    record: Data = {"reason": "overflow" if overflow else "too_big", "steps": [], "problems": []}
-    job = CompressionContext(ctx, layout, budget, before, Reader(frame, model), record)
+    record: Data = {"reason": reason, "steps": [], "problems": []}
+    job = CompressionContext(ctx, frame, model, layout, budget, before, record)
 
     accepted, fell_back = await _first_that_works(job, layout.exchanges, compressor, fallback, record["steps"])
     view = layout.view(accepted)
@@ -177,7 +233,13 @@ async def compress(
         "result_cap": budget.result_cap if conversation.open_calls else None,
     }
     frame.journal.change_history(EventType.COMPRESSION, record)
-    _log(frame, record)
+    _log_problems(frame, record)
+    if frame.verbose:
+        frame.log.info("compressed", before=record["before"]["tokens"], after=record["after"]["tokens"])
+
+
+def _is_early(frame: Frame, before: History) -> bool:
+    return bool(frame.plan.head_start and frame.too_big) and frame.trigger is not None and not frame.trigger(before)
 
 
 def _too_soon(conversation: Conversation, before: History, budget: Budget) -> bool:
@@ -232,7 +294,7 @@ def _sizes(history: History) -> Data:
     return {"messages": len(history.messages), "characters": history.characters, "tokens": history.tokens}
 
 
-def _log(frame: Frame, record: Data) -> None:
+def _log_problems(frame: Frame, record: Data) -> None:
     """Kinds and counts only: an error's text can quote the conversation. The event has the rest."""
     for step in record["steps"]:
         if "error" in step:
@@ -243,8 +305,6 @@ def _log(frame: Frame, record: Data) -> None:
             )
     if record["problems"]:
         frame.log.warning("a compressor reported problems; see the compression event", count=len(record["problems"]))
-    if frame.verbose:
-        frame.log.info("compressed", before=record["before"]["tokens"], after=record["after"]["tokens"])
 
 
 def _spending(before: Usage, after: Usage) -> Data:

@@ -20,12 +20,12 @@ from strategraph.llm.model import Model
 from strategraph.llm.request import Reply, Usage
 from strategraph.log.events import Event, EventType
 from strategraph.log.history import FrozenList, History
-from strategraph.log.search import search
 from strategraph.log.store import Store
 from strategraph.runtime import compression, model_calls, subgraphs, tool_calls
 from strategraph.runtime.compression import AnyCompressor
 from strategraph.runtime.frame import Frame
 from strategraph.runtime.pauses import Pause
+from strategraph.stores import passages
 from strategraph.tools.results import ToolResult, ToolResults, as_message
 from strategraph.tools.tool import Tool
 
@@ -114,9 +114,10 @@ class Context(Generic[Deps]):
         """Every message of this history by id, whole and in order, whatever the model can still see."""
         return MappingProxyType(self._frame.scope.conversation.originals)
 
-    def search(self, query: str, among: Iterable[Message] | None = None) -> list[tuple[Message, int]]:
-        """The originals, or those of `among`, that have any of these words, the best first, each with an offset."""
-        return search(list(self.originals.values() if among is None else among), query)
+    async def search(self, query: str, *, within: Message | None = None, limit: int = 20) -> list[passages.Passage]:
+        """The passages that the model can no longer see, or those `within` one message, that best match these words."""
+        check_positive(limit=limit)
+        return await passages.search(self._frame.scope.conversation, query, within, limit)
 
     @property
     def prompt(self) -> str:
@@ -182,6 +183,11 @@ class Context(Generic[Deps]):
     @trigger.setter
     def trigger(self, test: Callable[[History], object] | None) -> None:
         self._frame.trigger = test
+
+    @property
+    def head_start(self) -> float:
+        """How far short of the trigger a node of this graph wants to be visited, as a share of it. Mostly 0."""
+        return self._frame.plan.head_start
 
     async def compress(
         self,

@@ -1,5 +1,6 @@
 """Frame: what the runtime holds for one graph while it runs. Nodes see it through a `Context`."""
 
+import copy
 import dataclasses
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +18,7 @@ from strategraph.llm.request import Reply
 from strategraph.log.events import Data, EventType
 from strategraph.log.excerpts import Shown, capped, excerpt, what_fits
 from strategraph.log.history import FrozenList, History
-from strategraph.log.journal import Journal
+from strategraph.log.journal import Journal, LaterJournal
 from strategraph.log.records import unstorable
 from strategraph.runtime.limits import LimitTracker
 from strategraph.runtime.plan import Plan
@@ -68,6 +69,14 @@ class Frame:
         self.journal.roll_back()
         self.state.take_back()
         self.begin_attempt(self.value)
+
+    def detached(self) -> "Frame":
+        """A copy for work that outlasts the step. It sees the history as it is now, and cannot change it."""
+        other, scope = copy.copy(self), copy.copy(self.scope)
+        scope.parent, scope.conversation = None, self.scope.conversation.copy()
+        scope.conversation.cache = self.scope.conversation.cache
+        other.scope, other.journal = scope, LaterJournal(self.session, scope)
+        return other
 
     @property
     def place(self) -> str:
@@ -163,10 +172,13 @@ class Frame:
     @property
     def schema_tokens(self) -> int:
         """Those of the tools that the next request may offer; where no spec tells, of those last on offer."""
+        return max((offer.tokens for offer in self.next_offers), default=self.learnt.schema_tokens)
+
+    @property
+    def next_offers(self) -> list[Offer]:
         conversation, step = self.scope.conversation, self.plan.steps.get(self.scope.node) or self.plan.steps[START]
         any_removed = conversation.compressed or conversation.shortened
-        offers = (toolbox.offer_in_session(choice, any_removed) for toolbox, choice in step.next_offers)
-        return max((offer.tokens for offer in offers), default=self.learnt.schema_tokens)
+        return [toolbox.offer_in_session(choice, any_removed) for toolbox, choice in step.next_offers]
 
     def history(self, pending: Sequence[Message] = ()) -> History:
         conversation = self.scope.conversation

@@ -133,6 +133,8 @@ def _stage_step(frame: Frame, route: Route, value: Any, caught: Exception | None
     journal, scope, session, target = frame.journal, frame.scope, frame.session, route.edge.target
     step: Data = {"node": scope.node, "next": target, "edge": route.position, "seconds": seconds}
     scratch: dict[str, Data | None] = {}
+    while session.unwritten:
+        journal.stage(*session.unwritten.pop(0))
     if caught is not None:
         step["error"] = error_record(caught)
         if route.transform:

@@ -71,10 +71,15 @@ async def converse(
 
 
 async def on_the_side(
-    frame: Frame, asked: Model | str | None, messages: Sequence[Message], params: Mapping[str, Any]
+    frame: Frame,
+    asked: Model | str | None,
+    messages: Sequence[Message],
+    params: Mapping[str, Any],
+    offer: Offer | None = None,
 ) -> Reply:
-    raw, model = total_tokens(messages), frame.plan.model_for(asked, on_the_side=True)
-    completion = await _call(frame, model, Request(messages, (), params, Meter().least_tokens(raw)), {}, raw)
+    raw = total_tokens(messages) + (offer.tokens if offer else 0)
+    model, tools = frame.plan.model_for(asked, on_the_side=True), offer.schemas if offer else ()
+    completion = await _call(frame, model, Request(messages, tools, params, Meter().least_tokens(raw)), {}, raw)
     return Reply(completion.message.content, completion.message.tool_calls, completion.finish_reason, id=None)
 
 

@@ -28,6 +28,7 @@ class StandIns:
     """What a run really calls where a node names a model or a tool. A replay overrides it."""
 
     silent = False
+    waits_for_background = False
 
     def model(self, model: Model, on_the_side: bool) -> Model:
         return model
@@ -99,6 +100,7 @@ class Plan:
         self.readers += [reader for plan in shared for reader in plan.readers]
         self.final_tools: dict[str, Tool[..., Any]] = {n: t for plan in shared for n, t in plan.final_tools.items()}
         self.final_tools |= {name: tool for name, tool in self.toolbox.tools.items() if tool.final}
+        self.head_start = max(spec.head_start for spec in specs.values())
         self.approvals = approvals_of(graph, self.toolbox.tools.values())
         nested: list[Plan] = [plan for plan in self._further_in if plan.outer is self]
         own_checks = (spec.check for spec in specs.values() if spec.check)

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
 from strategraph._threads import gather
-from strategraph.errors import CompressionError, ContextOverflowError
-from strategraph.llm.messages import Message
-from strategraph.llm.model import Model
+from strategraph.errors import CompressionError, ContextOverflowError, ModelError
+from strategraph.llm.messages import Message, total_tokens
+from strategraph.llm.model import Model, as_model
 from strategraph.llm.request import INCOMPLETE, Reply
 from strategraph.llm.tokens import characters_within, text_tokens
 from strategraph.log.exchanges import Exchange
@@ -26,6 +26,8 @@ SYSTEM_PROMPT = (
 CALLS_AT_ONCE = 8
 _ESTIMATE_MARGIN = 0.75
 _SMALLEST_PART = 100
+_SHORTEST_IN_PLACE = 12  # Or it is the agent speaking: "Done."
+_SHAPE_THE_REPLY = {"tool_choice", "response_format", "stop"}
 _THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
 _WRITTEN_CALL = re.compile(
     r"<tool_call>\s*[\[{<]|<invoke name=|<function=|\[TOOL_CALLS\]"
@@ -45,12 +47,12 @@ class Reader:
         self._learnt_window: int | None = None
 
     @functools.cached_property
-    def _model(self) -> Model:
+    def model(self) -> Model:
         return self._frame.plan.model_for(self._asked, on_the_side=True)
 
     async def capacity(self) -> int | None:
         """The estimated tokens that a transcript and its question may take together."""
-        await (model := self._model).prepare()
+        await (model := self.model).prepare()
         believed = self._frame.scope.conversation.meter.window(model.name, model.context_window)
         window = min(filter(None, (believed, self._learnt_window)), default=None)
         if window is None:
@@ -69,7 +71,7 @@ class Reader:
             capacity = await self.capacity()
             question_tokens = question_size(capacity)
             if capacity is not None and capacity - question_tokens < _SMALLEST_PART:
-                raise CompressionError(f"the window of {self._model.name} is too small to summarise anything")
+                raise CompressionError(f"the window of {self.model.name} is too small to summarise anything")
             parts = [text] if capacity is None else _split(text, capacity - question_tokens)
             try:
                 return await read(parts, capacity)
@@ -87,6 +89,28 @@ class Reader:
             Message("user", question),
         ]
         return _usable_text(await on_the_side(self._frame, self._asked, messages, {}))
+
+    async def ask_in_place(self, history: Sequence[Message], question: str, answer_tokens: int) -> str | None:
+        """With the agent's own prompt, tools and parameters, since a change to any of them forfeits the cache."""
+        frame, offers = self._frame, self._frame.next_offers
+        wanted = as_model(self._asked or frame.plan.model)
+        params = next((params for model, params in frame.readers if _is_same(model, wanted)), None)
+        if params is None or not offers or _SHAPE_THE_REPLY & {*params, *wanted.settings}:
+            return None
+        messages, (window, capacity) = [*history, Message("user", question)], frame.window()
+        size = (total_tokens(messages) + offers[0].tokens) * frame.scope.conversation.meter.scale
+        if window and capacity and size > min(capacity, window - answer_tokens):
+            return None
+        try:
+            answer = _usable_text(await on_the_side(frame, self._asked, messages, params, offers[0]))
+        except (CompressionError, ModelError):
+            return None
+        return answer if text_tokens(answer) >= _SHORTEST_IN_PLACE else None
+
+
+def _is_same(one: Model, other: Model) -> bool:
+    is_plain = type(one) is type(other) is Model
+    return one is other or (is_plain and (one.name, one.settings) == (other.name, other.settings))
 
 
 def transcript_of(exchanges: Iterable[Exchange]) -> str:

@@ -273,11 +273,15 @@ class Runner:
         status = "failed" if isinstance(error, Exception) else "cancelled"
         status = "limit" if isinstance(error, LimitExceededError) else status
         frame.journal.roll_back()
+        for task in session.background:
+            task.get_loop().call_soon_threadsafe(task.cancel)
         if frame.verbose:
             frame.log.info("run stopped", status=status, error=type(error).__name__)
         if session.run.status == "running" and not isinstance(error, GeneratorExit):
             # If this cannot be written, the log shows an interrupted run, which can be resumed too.
             with contextlib.suppress(SessionError, StoreError):
+                while session.unwritten:
+                    await frame.journal.write_now(*session.unwritten.pop(0))
                 await frame.journal.write_now(EventType.RUN_ENDED, _ending(session, status, error=error_record(error)))
         if isinstance(error, StrategraphError):
             error.result = result_of(session, status=status)

@@ -92,10 +92,11 @@ def files_touched(call: ToolCall) -> tuple[list[str], list[str]]:
     strings = list(_strings(call.arguments))
     command = command_of(call)
     read, changed = _files_in_command(command) if command else ([], [])
-    changed += [path for _, value in strings for path in _PATCHED.findall(value)]
     paths = [value for key, value in strings if _PATH_KEY.search(key) and len(value) <= _LONGEST and "\n" not in value]
     verbs = [value for key, value in strings if key in ("command", "action")] or [call.name]
     (changed if any(_CHANGING.search(snake_case(verb)) for verb in verbs) else read).extend(paths)
+    if not any(path.endswith((".patch", ".diff")) for path in changed):  # To save a patch is not to apply it.
+        changed += [path for _, value in strings for path in _PATCHED.findall(value)]
     return list(dict.fromkeys(read)), list(dict.fromkeys(changed))
 
 

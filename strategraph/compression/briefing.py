@@ -1,0 +1,189 @@
+"""Briefing: a model's notes on each span of the session, beside the exact part of a ledger."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from strategraph._checks import check_count
+from strategraph.compression.ledger import Ledger
+from strategraph.errors import CompressionError
+from strategraph.llm.messages import Message
+from strategraph.llm.tokens import text_tokens
+from strategraph.log.excerpts import capped, excerpt, what_fits
+from strategraph.log.exchanges import NOTE_HEADING, Exchange, group, note, size_of
+from strategraph.runtime.compression import CompressionContext
+from strategraph.runtime.reading import ask_all
+
+TITLE = "# Briefing"
+_OPENING = f"{TITLE}\nNotes on each stretch of the messages, by their handles. A later one overrules an earlier one."
+_WRITTEN_SHARE = 0.6  # Of the target, or 0.75 of `max_tokens`. The exact part and the latest exchanges get the rest.
+_LEAST_ROOM = 150
+_SHRINKS_BY = 11
+_SPANS_THAT_FIT = 4
+_AFTER_MERGING = 0.72  # Of the room, so that the next span fits with no merge.
+_LEEWAY = 1.3  # A model cannot count its words.
+_MOST_READ = 3  # Times the size of the view, where other compressors left a long stretch unread.
+_LONGEST_RESULT = 3_000
+_LONGEST_TASK = 400
+_HEADING = re.compile(r"\n\n## m(\d+) to m(\d+)\n")
+_NEXT = re.compile(r"(?im)^[#* ]*Next\**(?::|$)(?s:.*)")
+
+_IN_PLACE = (
+    "[This comes from the program that runs you, and not from the user. Do not go on with the conversation, and do not "
+    "call a tool.] The messages above are about to be removed to save space. "
+)
+_ONLY_NEW = "The earlier notes stay, so give only what is new since, and say where it overturns them. "
+_WHAT_TO_KEEP = """Be specific: give names, paths, values, counts, dates and error messages exactly. Cover each of \
+these that there is:
+- Findings: what was learnt about the problem, the people and the surroundings, and what each check or test showed.
+- Changes: what was changed, made or agreed, how, and which of it was undone.
+- Decisions, each with its reason.
+- Rules: requirements, wishes and conventions that still hold, each with who or which file stated it.
+- Dead ends: everything that was tried or suspected and came to nothing, each with why.
+Write terse lines under those headings, in at most {words} words, and nothing else."""
+_WRITE = (
+    "Write the notes from which a colleague could carry on, with no need to ask or try anything again. {only_new}"
+    f'{_WHAT_TO_KEEP} End with a line that begins "Next:", on where things stand and what remains.'
+)
+_MERGE = (
+    "These are notes on a session, the oldest first. Rewrite those on m{first} to m{last} as one, to save space. Any "
+    "later ones stay as they are. Say each thing once, and leave out what was overtaken and no longer matters, but "
+    f"keep every distinct fact, rule and dead end. {_WHAT_TO_KEEP}"
+)
+
+
+@dataclass(frozen=True)
+class _Span:
+    first: int
+    last: int
+    notes: str
+
+    def __str__(self) -> str:
+        return f"\n\n## m{self.first} to m{self.last}\n{self.notes}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Briefing:
+    """Keeps a model's notes, an exact record from the log, and the latest exchanges.
+
+    Each span of messages is read once, from the originals, and its notes then stay word for word until room runs out.
+
+    Args:
+        max_tokens: The cap on both notes together, apart from the user's own words.
+        any_model: False leaves the work to `Ledger` where the model is scripted or local, as the default does.
+    """
+
+    max_tokens: int = 6_000
+    any_model: bool = True
+
+    def __post_init__(self) -> None:
+        check_count(100, max_tokens=self.max_tokens)
+
+    @property
+    def needs_model(self) -> bool:
+        """Whether it cannot do without the retrieval model."""
+        return self.any_model
+
+    async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> Sequence[Exchange | str]:
+        room = int(min(ctx.target * _WRITTEN_SHARE, self.max_tokens * 0.75))
+        if room < _LEAST_ROOM or not (self.any_model or ctx.model.writes_summaries):
+            return await ctx.attempt(Ledger(max_tokens=self.max_tokens), exchanges)
+        originals = ctx.originals
+        earlier = next((m for m in reversed(originals) if _is_briefing(m)), None)
+        spans = _spans_in(earlier.content) if earlier else []
+        if unread := _unread(ctx, exchanges, originals, spans[-1].last if spans else 0):
+            latest = await _write(ctx, unread, spans, room)
+            spans = [*(_Span(s.first, s.last, _NEXT.sub("", s.notes).strip() or s.notes) for s in spans), latest]
+        if not spans:
+            return exchanges
+        if _size(spans) > room:
+            spans = await _merge(ctx, spans, room)
+        written = note(_OPENING + "".join(map(str, spans)))
+        exact = Ledger(max_tokens=max(self.max_tokens - written.tokens, 100))
+        replaced = [message.id for message in originals if _is_briefing(message)]
+        rest = [exchange for exchange in exchanges if not _is_briefing(exchange.messages[0])]
+        return [written, *await exact.within(ctx, rest, ctx.target - written.tokens, replaced, only_exact=True)]
+
+
+def _is_briefing(message: Message) -> bool:
+    return message.origin == "summary" and message.content.startswith(NOTE_HEADING + TITLE)
+
+
+def _spans_in(text: str) -> list[_Span]:
+    """The note is the only copy, so what is erased from it is gone."""
+    parts = iter(_HEADING.split(text)[1:])
+    return [_Span(int(first), int(last), notes) for first, last, notes in zip(parts, parts, parts, strict=True)]
+
+
+def _size(spans: Sequence[_Span]) -> int:
+    return text_tokens("".join(map(str, spans)))
+
+
+def _unread(ctx: CompressionContext, given: list[Exchange], originals: Sequence[Message], after: int) -> list[Exchange]:
+    """The originals that the model has seen and no span covers. A huge result is cut, as it was for the agent."""
+    shown = {message.id: message.tokens for exchange in given for message in exchange.messages}
+    unseen = [message.id for exchange in ctx.kept for message in exchange.messages if message.id not in shown]
+    end = min(unseen, default=originals[-1].id + 1)
+    messages = (
+        capped(message, max(shown.get(message.id, 0), _LONGEST_RESULT))
+        for message in originals
+        if after < message.id < end and _is_lasting(message)
+    )
+    pinned = {exchange.messages[0].id for exchange in ctx.kept}
+    unread, left = group(messages, pinned), _MOST_READ * max(ctx.context.history.tokens, 2 * ctx.target)
+    start = len(unread)
+    while start and (left := left - unread[start - 1].tokens) >= 0:
+        start -= 1
+    return unread[start:] if size_of(unread[start:]) else []
+
+
+def _is_lasting(message: Message) -> bool:
+    """What is replaced, withdrawn or shown once must not outlive itself in a note."""
+    is_passing = (
+        message.lifetime == "next_request" or message.key or (message.role, message.origin) == ("user", "memory")
+    )
+    return not is_passing and message.role != "system" and message.origin != "summary"
+
+
+async def _write(ctx: CompressionContext, unread: list[Exchange], spans: list[_Span], room: int) -> _Span:
+    tokens = max(min(size_of(unread) // _SHRINKS_BY, room // (_SPANS_THAT_FIT if spans else 3)), min(room // 2, 200))
+    only_new = _ONLY_NEW if spans else ""
+
+    def question(parts: int = 1) -> str:
+        return _WRITE.format(only_new=only_new, words=max(tokens // 2 // parts, 30))
+
+    async def read(parts: list[str], capacity: int | None) -> list[str]:
+        return await ask_all(ctx.ask(part, question(len(parts))) for part in parts)
+
+    notes = await ctx.ask_in_place(
+        _IN_PLACE + question(), after=spans[-1].last if spans else 0, answer_tokens=tokens * 2
+    )
+    if notes is None:
+        task = next((e.messages[0] for e in ctx.kept if e.role == "user" and e not in unread), None)
+        shown = task and what_fits(task, _LONGEST_TASK)
+        setting = group([excerpt(task, shown) if shown else task] if task else []) + [note(s.notes) for s in spans[-1:]]
+        *others, last = await ctx.in_parts([*setting, *unread], read, lambda _: text_tokens(question()))
+        notes = "\n".join([*(_NEXT.sub("", each).strip() for each in others), last])
+    return _Span(unread[0].messages[0].id, unread[-1].messages[-1].id, _demoted(notes))
+
+
+async def _merge(ctx: CompressionContext, spans: list[_Span], room: int) -> list[_Span]:
+    """All but the latest, unless that leaves the others too little."""
+    kept = spans[-1:] if len(spans) > 1 and _size(spans[-1:]) <= room // 2 else []
+    old = spans[: len(spans) - len(kept)]
+    words = (int(room * _AFTER_MERGING) - _size(kept)) // 2
+
+    async def read(parts: list[str], capacity: int | None) -> list[str]:
+        question = _MERGE.format(first=old[0].first, last=old[-1].last, words=max(words // len(parts), 30))
+        return await ask_all(ctx.ask(part, question) for part in parts)
+
+    answers = await ctx.in_parts([note("".join(map(str, spans)))], read, lambda _: text_tokens(_MERGE))
+    merged = [_Span(old[0].first, old[-1].last, _demoted("\n".join(answers))), *kept]
+    if _size(merged) > room * _LEEWAY:
+        raise CompressionError(f"the model's notes are far above the {room:,} tokens that there is room for")
+    return merged
+
+
+def _demoted(notes: str) -> str:
+    """So that no heading of the model's passes for that of a span."""
+    return re.sub(r"(?m)^#+ *", "### ", notes)
