@@ -45,7 +45,7 @@ def test_the_commands_shown_exist(page):
 
 def files_for(page):
     """What a page says that you already have."""
-    if page.stem in ("experiments", "transcripts"):
+    if page.stem in ("experiments", "live-experiments", "transcripts"):
         assert python(ROOT / "examples" / "compare_compressors.py").returncode == 0
         Path("runs").mkdir()
         Path("runs", "run.json").write_bytes(Path("run.json").read_bytes())

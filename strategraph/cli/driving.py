@@ -53,7 +53,8 @@ class Progress:
                 self.line(f"  {data['name']} failed, and the model is told why", "yellow")
             case EventType.COMPRESSION:
                 sizes = f"{data['before']['tokens']:,} to {data['after']['tokens']:,}"
-                self.line(f"~ compressed the history from {sizes} tokens", "magenta")
+                used = "".join(f" with {one_line(step['compressor'], 60)}" for step in data["steps"][-1:])
+                self.line(f"~ compressed the history from {sizes} tokens{used}", "magenta")
             case EventType.RETRY:
                 self.line(f"! {data['error']}; trying {data['model']} in {data['wait']:.1f} s", "yellow")
             case EventType.RUN_ENDED:

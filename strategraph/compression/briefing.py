@@ -75,14 +75,17 @@ class Briefing:
 
     max_tokens: int = 6_000
     any_model: bool = True
+    needs_model = True
 
     def __post_init__(self) -> None:
         check_count(100, max_tokens=self.max_tokens)
 
-    @property
-    def needs_model(self) -> bool:
-        """Whether it cannot do without the retrieval model."""
-        return self.any_model
+    def spell(self, brief: bool) -> str:
+        """The code that builds it; or for a picture, what it may turn out to be."""
+        settings = [f"max_tokens={self.max_tokens}"] * (self.max_tokens != Briefing.max_tokens)
+        if brief and not self.any_model:
+            return f"Briefing({''.join(settings)}) or Ledger()"
+        return f"Briefing({', '.join(settings + ['any_model=False'] * (not self.any_model))})"
 
     async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> Sequence[Exchange | str]:
         room = int(min(ctx.target * _WRITTEN_SHARE, self.max_tokens * 0.75))
@@ -158,7 +161,7 @@ async def _write(ctx: CompressionContext, unread: list[Exchange], spans: list[_S
     notes = await ctx.ask_in_place(
         _IN_PLACE + question(), after=spans[-1].last if spans else 0, answer_tokens=tokens * 2
     )
-    if notes is None:
+    if notes is None or not (_NEXT.search(notes) or text_tokens(notes) > tokens // 4):  # Or the agent said "Done."
         task = next((e.messages[0] for e in ctx.kept if e.role == "user" and e not in unread), None)
         shown = task and what_fits(task, _LONGEST_TASK)
         setting = group([excerpt(task, shown) if shown else task] if task else []) + [note(s.notes) for s in spans[-1:]]

@@ -201,8 +201,8 @@ class _Replayer:
 
     async def _check_models(self, name: str, setup: Setup) -> None:
         for node in compress_nodes(setup.strategy).values():
-            may_ask = self._model and not getattr(node.compression_strategy, "any_model", True)
-            if may_ask or getattr(node.compression_strategy, "needs_model", False):
+            can_do_without = not (self._model or getattr(node.compression_strategy, "any_model", True))
+            if getattr(node.compression_strategy, "needs_model", False) and not can_do_without:
                 try:
                     await self._side_model(node.retrieval_model).prepare()
                 except ModelNeeded:

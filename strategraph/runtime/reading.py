@@ -26,7 +26,6 @@ SYSTEM_PROMPT = (
 CALLS_AT_ONCE = 8
 _ESTIMATE_MARGIN = 0.75
 _SMALLEST_PART = 100
-_SHORTEST_IN_PLACE = 12  # Or it is the agent speaking: "Done."
 _SHAPE_THE_REPLY = {"tool_choice", "response_format", "stop"}
 _THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
 _WRITTEN_CALL = re.compile(
@@ -102,10 +101,9 @@ class Reader:
         if window and capacity and size > min(capacity, window - answer_tokens):
             return None
         try:
-            answer = _usable_text(await on_the_side(frame, self._asked, messages, params, offers[0]))
+            return _usable_text(await on_the_side(frame, self._asked, messages, params, offers[0]))
         except (CompressionError, ModelError):
             return None
-        return answer if text_tokens(answer) >= _SHORTEST_IN_PLACE else None
 
 
 def _is_same(one: Model, other: Model) -> bool:

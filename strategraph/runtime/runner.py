@@ -273,8 +273,9 @@ class Runner:
         status = "failed" if isinstance(error, Exception) else "cancelled"
         status = "limit" if isinstance(error, LimitExceededError) else status
         frame.journal.roll_back()
-        for task in session.background:
-            task.get_loop().call_soon_threadsafe(task.cancel)
+        for task in () if isinstance(error, GeneratorExit) else session.background:
+            if task.get_loop() is asyncio.get_running_loop():
+                task.cancel()
         if frame.verbose:
             frame.log.info("run stopped", status=status, error=type(error).__name__)
         if session.run.status == "running" and not isinstance(error, GeneratorExit):

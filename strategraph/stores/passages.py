@@ -16,9 +16,10 @@ from strategraph.llm.messages import Message, ToolCall
 from strategraph.log.exchanges import NOTE_HEADING
 from strategraph.log.history import Conversation
 from strategraph.stores import fts
-from strategraph.stores.search import MOST_RANKED, Term, parse_query
+from strategraph.stores.search import MOST_RANKED, Term, parse_query, tokens
 
 _LENGTH = 500
+_LONGEST_PHRASE = 120
 _BREAKS = ("\n\n", "\n", ". ", "。", ", ", " ")
 _ENDING = re.compile(r"(?<=[a-z]{3})(ations?|ings?|ied|ies|ed|es|ly|s|e|y)$")
 _ENDINGS = ("", "s", "es", "e", "ed", "ing", "ings", "y", "ies", "ied", "ly", "ation", "ations")
@@ -155,15 +156,16 @@ def _end_of_passage(text: str, start: int) -> int:
 
 
 def _terms(query: str) -> list[Term]:
-    """Those that say what it is about. A question rarely has a word in the form in which it was said."""
-    terms = []
+    """Its telling words, and itself as a phrase. A question rarely has a word in the form that was used."""
+    terms: list[Term] = []
     for term in parse_query(query).loose:
         word, *rest = term[0]
         if rest not in ([], ["s"]):
             terms.append(term)
         elif word not in FUNCTION_WORDS:
             terms.append(_forms(word))
-    return terms
+    phrase = tuple(tokens(query)) if terms and len(query) <= _LONGEST_PHRASE else ()
+    return [*terms, (phrase,)] if len(phrase) > 1 else terms
 
 
 def _forms(word: str) -> Term:

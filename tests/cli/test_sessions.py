@@ -110,11 +110,11 @@ def test_chat_compresses_when_asked_and_outlives_an_error(command, monkeypatch):
     monkeypatch.setattr(
         sys, "stdin", io.StringIO("/compress\none\ntwo\n/compress\n/what\nthree\n/resume\n/exit\nunsent\n")
     )
-    with Provider([page(1), page(2), Fail(400, "broken"), "Three."]) as provider:
+    with Provider([page(1), page(2), "Two pages.\nNext: more.", Fail(400, "broken"), "Three."]) as provider:
         done = command("chat", "--session", "s", "--model", "openai/a", *server(provider))
     assert done.out == f"{page(1)}\n{page(2)}\nThree.\n"
-    assert all(text in done.err for text in ("nothing to compress", "compressed the history", "broken"))
-    assert ("# Ledger" in provider.accepted[-1].text, page(1) in provider.accepted[-1].text) == (True, False)
+    assert all(text in done.err for text in ("nothing to compress", "tokens with Briefing", "broken"))
+    assert ("Two pages." in provider.accepted[-1].text, page(1) in provider.accepted[-1].text) == (True, False)
 
 
 @pytest.mark.slow

@@ -109,7 +109,7 @@ async def test_a_long_chat_without_tools_keeps_the_task_and_puts_the_open_reques
         await agent.run(f"Now do step {n}.", session="s")
         assert agent.model.requests[-1].messages[-1].content == f"Now do step {n}."
     assert_safe(agent.model.requests)
-    assert max(len(notes_in(request.messages)) for request in agent.model.requests) <= 1
+    assert max(len(notes_in(request.messages)) for request in agent.model.requests) <= 2  # Briefing has two.
     assert text_of(agent.model.requests[-1]).count("Here is a long answer. " * 40) < 15
 
 

@@ -5,9 +5,11 @@ import pytest
 from strategraph import Agent, Message, ModelError
 from strategraph.compression import Ledger, WholeHistory, text_tokens
 from strategraph.compression.ledger_book import Book
+from strategraph.experiments import compare
 from strategraph.testing import ScriptedModel, call
 from tests.support.agents import events_of, read
 from tests.support.compressing import TASK, compressing, notes_in
+from tests.support.recordings import exchange, long_run, said
 
 WORK = [
     call("shell", command="cd /app && cat src/billing.py"),
@@ -57,8 +59,11 @@ async def test_a_colleague_could_take_over_however_many_compressions_have_passed
         "- m14 Rounding is mended, but one test still fails.",
     ]
     assert (sections["Files changed"], sections["Files read"]) == ("src/rounding.py (m10)", "src/billing.py (m5)")
-    assert sections["Errors not seen to be fixed"] == "- m7 `pytest tests/test_tax.py` -> exit 1: E KeyError: 'vatRate'"
-    assert turns == 200 or "`make lint` -> exit 0" in sections["Latest commands and calls"]
+    assert sections["What failed"].splitlines() == [
+        "- m7 `pytest tests/test_tax.py` -> exit 1: E KeyError: 'vatRate'",
+        "- m9 `make lint` -> exit 2: lint: error: unused import (it worked at m13)",
+    ]
+    assert turns == 200 or "`make lint` -> exit 0" in sections["Other commands and calls"]
     listed = re.findall(r"(?m)^m(\d+): (.*)", note)
     assert {"amount_cents", "use_currency"} <= {name for _, names in listed for name in names.split()}
     assert all(name in str(originals[int(handle)]) for handle, names in listed for name in names.split())
@@ -128,4 +133,50 @@ def test_outcomes_are_judged_by_evidence(made, output, is_error, changed):
     book = Book()
     book.enter(Message("assistant", "", (made,), id=1))
     book.enter(Message("tool", output, tool_call_id=made.id, id=2))
-    assert (bool(book.open_errors), list(book.changed)) == (is_error, changed)
+    assert (bool(book.failures), list(book.changed)) == (is_error, changed)
+
+
+def note_on(*calls_and_results):
+    """The ledger of these calls, after enough reading to push them out of view."""
+    run = [said("user", TASK)]
+    for made, result in calls_and_results:
+        run += exchange(made.name, result, **made.arguments)
+    (row,) = compare([*run, *long_run(60)[4:]], window=6_000, variants="Ledger").runs
+    (note,) = notes_in(row.requests[-1].messages)
+    return dict(section.split("\n", 1) for section in note.split("\n## ")[1:])
+
+
+def test_it_says_what_was_installed_and_how_files_were_changed():
+    sections = note_on(
+        (call("sh", command="cd /app && pip install 'numpy<2' -q 2>&1 | tail"), "Successfully installed numpy-1.26.4"),
+        (call("sh", command="pip install nothing"), "ERROR: No matching distribution\nexit code 1"),
+        (call("edit", path="tax.py", old_string="def f():\n  rate = 19", new_string="def f():\n  rate = 7"), "saved"),
+        (call("sh", command="sed -i s/np.Inf/np.inf/ io.py"), ""),
+        (call("sh", command="cat > fix.patch <<EOF\n--- a/x.py\n+++ b/x.py\n@@ -1 +1 @@\n-a\n+b\nEOF"), ""),
+        (call("sh", command="git checkout tax.py"), "Updated 1 path"),
+    )
+    assert sections["Installed"] == "- m3 `pip install 'numpy<2' -q` -> Successfully installed numpy-1.26.4"
+    assert sections["Changes"].splitlines() == [
+        "- m6 tax.py: -`rate = 19` +`rate = 7`",
+        "- m8 `sed -i s/np.Inf/np.inf/ io.py`",
+        "- m12 `git checkout tax.py` -> returned: Updated 1 path",
+    ]
+    assert sections["Files changed"] == "tax.py (m6), io.py (m8), fix.patch (m10)"
+    assert "No matching distribution" in sections["What failed"]
+
+
+def test_outside_code_it_keeps_what_was_done_and_refused_before_what_was_only_looked_up():
+    sections = note_on(
+        (call("get_booking", id="A1"), '{"seat": "4C"}'),
+        (call("cancel_booking", id="A1"), '{"refund": 120}'),
+        (call("book_flight", flight="HAT9"), "Error: no seats left"),
+    )
+    assert sections["Changes"] == '- m4 `cancel_booking {"id": "A1"}` -> returned: {refund: 120}'
+    assert sections["What failed"] == '- m7 `book_flight {"flight": "HAT9"}` -> failed: Error: no seats left'
+
+
+@pytest.mark.slow
+def test_names_take_at_most_a_quarter_of_the_room_on_real_runs(transcripts):
+    for row in compare(transcripts / "mini-swe-agent", window=16_000, variants="Ledger").runs:
+        (note,) = notes_in(row.requests[-1].messages)
+        assert 0 < text_tokens(note.partition("## Names")[2]) < 0.3 * text_tokens(note)

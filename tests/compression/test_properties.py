@@ -9,16 +9,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from strategraph import Message, ToolCall
-from strategraph.compression import Exchange, messages_over
+from strategraph.compression import Background, Exchange, messages_over
 from strategraph.llm.messages import total_tokens
 from strategraph.llm.tokens import schema_tokens
 from strategraph.log.session import Session
-from strategraph.testing import call
-from tests.support.agents import events_of
-from tests.support.compressing import COMPRESSORS, TASK, assert_safe, compressing, summariser
+from strategraph.nodes import Fold, RecallRelevant, ShortenResults
+from strategraph.testing import ScriptedModel, call
+from tests.support.agents import assert_valid, events_of
+from tests.support.compressing import COMPRESSORS, TASK, asks_for_notes, assert_safe, compressing, summariser
 
 WINDOW = 3_000
-TEXTS = st.sampled_from(["word ", "src/app_main.py\n", "日本語の文。", "9f", "\ud800\0", "<|endoftext|>"])
+TEXTS = st.sampled_from(
+    ["word ", "src/app_main.py\n", "日本語の文。", "9f", "12:00:01 INFO ok\n", "\ud800\0", "<|endoftext|>"]
+)
 CALLS = st.lists(st.tuples(TEXTS, st.sampled_from([0, 3, 40, 150, 400, 4_000])), min_size=1, max_size=5)
 TURNS = st.lists(st.tuples(st.sampled_from([0, 1, 120]), CALLS), max_size=6)
 SESSIONS = st.lists(TURNS, min_size=1, max_size=3)
@@ -63,20 +66,36 @@ def add_feedback(strategy):
     strategy.insert(critic, after="execute_tool")
 
 
-async def check(compressor, session, by_count, summariser_window=None):
+def add_savers(strategy):
+    add_feedback(strategy)
+    strategy.insert(Fold(), after="critic")
+    strategy.insert(ShortenResults(100), after="critic")
+    strategy.insert(RecallRelevant(), before="call_llm")
+
+
+async def check(compressor, session, by_count, summariser_window=None, edit=add_feedback, own_model=False):
     script = []
     for turns in session:
         for remark, calls in turns:
             # Every reply reuses the same ids.
             made = (dataclasses.replace(call("give", text=t, times=n), id=f"id{i}") for i, (t, n) in enumerate(calls))
-            script.append(["I think so. " * remark, *made])
+            folds = [call("fold", note="So far, so good.")] * (edit is add_savers and remark == 1)
+            script.append(["I think so. " * remark, *made, *folds])
         script.append("Done.")
     trigger, retrieval = messages_over(7) if by_count else None, summariser(context_window=summariser_window)
-    agent = compressing(script, compressor, window=WINDOW, trigger=trigger, retrieval=retrieval, edit=add_feedback)
+    agent = compressing(script, compressor, window=WINDOW, trigger=trigger, retrieval=retrieval, edit=edit)
+    if own_model:
+        replies = iter(script)
+        model = ScriptedModel(
+            lambda r: "Notes.\nNext: more." if asks_for_notes(r) else next(replies), context_window=WINDOW
+        )
+        agent = compressing(model, compressor, trigger=trigger, retrieval=model, edit=edit)
     for number, turns in enumerate(session):
         task, first = f"Now do part {number}." if number else TASK, len(agent.model.requests)
         result = await agent.run(task, session="s")
-        requests = agent.model.requests[first:]
+        requests = [request for request in agent.model.requests[first:] if not asks_for_notes(request)]
+        for request in agent.model.requests[first:]:
+            assert_valid(request.messages)
         assert (result.output, len(requests)) == ("Done.", len(turns) + 1)
         assert_safe(requests)
         for turn, request in enumerate(requests):
@@ -90,6 +109,7 @@ async def check(compressor, session, by_count, summariser_window=None):
     reloaded = (await Session("s", agent.store).refreshed()).conversation
     assert reloaded.messages == result.messages
     logged = [message.content for message in reloaded.originals.values() if message.origin == "tool"]
+    logged = [text for text in logged if not text.startswith("Folded.")]
     assert logged == [Message("tool", t * n).content for turns in session for _, calls in turns for t, n in calls]
 
 
@@ -98,7 +118,8 @@ def assert_unseen_results_arrive(request, calls):
     for shown, (text, times) in zip(request.messages[last_reply + 1 :][: len(calls)], calls, strict=True):
         whole = Message("tool", text * times).content
         head, cut, rest = shown.content.partition("\n[")
-        assert shown.content == whole or (cut and head and whole.startswith(head) and shown.handle in rest)
+        is_digest = "like this]" in shown.content and shown.handle in shown.content
+        assert is_digest or shown.content == whole or (cut and head and whole.startswith(head) and shown.handle in rest)
 
 
 @pytest.mark.parametrize("name", COMPRESSORS)
@@ -108,8 +129,15 @@ def test_the_guarantees_hold(name, session, by_count):
     asyncio.run(check(COMPRESSORS[name], session, by_count, summariser_window=2_000))
 
 
+@pytest.mark.parametrize("name", ["default", "briefing", "background"])
+@settings(max_examples=25)
+@given(session=SESSIONS, by_count=st.booleans())
+def test_they_hold_with_the_agents_own_model_as_writer_and_the_nodes_that_save_room(name, session, by_count):
+    asyncio.run(check(COMPRESSORS[name], session, by_count, edit=add_savers, own_model=True))
+
+
 @settings(max_examples=100)
 @given(session=SESSIONS, by_count=st.booleans(), seed=st.integers(0, 10**6))
 @pytest.mark.slow
 def test_the_guarantees_hold_for_a_compressor_that_misbehaves(session, by_count, seed):
-    asyncio.run(check(misbehaving(seed), session, by_count))
+    asyncio.run(check(Background(misbehaving(seed)) if seed % 2 else misbehaving(seed), session, by_count))

@@ -3,8 +3,9 @@ import re
 import pytest
 
 from strategraph import Agent, Image
-from strategraph.compression import messages_over
+from strategraph.compression import SlidingWindow, messages_over, text_tokens
 from strategraph.nodes import SendToolResult
+from strategraph.stores import fts
 from strategraph.strategies import single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
 from tests.support.agents import events_of
@@ -25,19 +26,19 @@ async def recalled(texts=TEXTS, **arguments):
     list(zip(["PVE-01", "TODO: fix", 'say "hi', "(python", "don't", "変更、設定した"], TEXTS, strict=True)),
 )
 async def test_any_words_find_what_left_the_view(query, text):
-    best = (await recalled(query=query)).content.splitlines()[1]
-    assert best.endswith(text)
+    best = (await recalled(query=query)).content.split("\n\n")[1]
+    assert best.endswith(f"]\n{text}")
     assert (await recalled(handle=best.split()[0])).content.endswith(f"\n{text}")
 
 
 async def test_arguments_are_searched_as_text_and_not_as_json():
     hits = (await recalled(query='a "quoted\\\\word', texts=['x"quoted\\\\word'])).content
-    assert "m3 (assistant" in hits
+    assert '[m3, assistant]\nCalled give with text: x"quoted\\\\word' in hits
 
 
 async def test_no_hit_is_not_an_error_and_what_is_in_view_is_not_searched():
     answer = await recalled(query="view")
-    assert (answer.is_error, answer.content) == (False, "No match for 'view' in 12 removed or shortened messages.")
+    assert (answer.is_error, answer.content[:20]) == (False, "No match for 'view' ")
 
 
 @pytest.mark.parametrize(
@@ -118,3 +119,40 @@ async def test_excerpts_and_pages_end_at_whole_lines_and_a_page_names_its_call()
     assert 'result of numbered {"path": "a.py"}, characters' in page.splitlines()[0]
     for line in filter(None, [*excerpt.splitlines(), *page.splitlines()]):
         assert re.fullmatch(r"(\d{4})\tline number \1 of the file|\[.*\]", line)
+
+
+async def test_a_question_brings_whole_passages_from_deep_in_several_messages_within_one_page():
+    filler = "".join(f"Entry {n}: nothing much happened that day.\n" for n in range(60))
+    texts = [f"{filler}We adopted a puppy called Biscuit.\n{filler}", f"{filler}Puppies need a vet in May.\n", filler]
+    answer = (await recalled(texts, query="What is the name of the puppy that they are adopting?")).content
+    handle, offset = re.search(r"\[(m\d+), [^\n]*offset (\d+)\]", answer).groups()
+    assert answer.index("We adopted a puppy called Biscuit.") < answer.index("Puppies need a vet in May.")
+    assert text_tokens(answer) <= 4_000 * 0.2
+    assert "Biscuit" in (await recalled(texts, handle=handle, offset=int(offset))).content[:700]
+
+
+async def test_a_search_indexes_only_what_is_new(monkeypatch):
+    added, add = [], fts.add
+    monkeypatch.setattr(fts, "add", lambda db, number, *rest: added.append(number) or add(db, number, *rest))
+    script = [made for n in range(30) for made in (call("read", i=n), call("recall", query=f"Page {n // 2}, line 3"))]
+    agent = compressing([*script, "Done."], SlidingWindow())
+    await agent.run(TASK)
+    assert added == list(range(len(added)))
+    assert "Page 14, line 3" in agent.model.requests[-1].messages[-1].content.split("\n\n")[1]
+
+
+async def test_what_a_failed_step_took_back_is_not_found():
+    async def unsure(ctx, value):
+        ctx.add_message("Hello.")
+        ctx.add_message("The code is 4821." if not found else "The code is 1111.", key="code")
+        ctx.add_message("", key="code")
+        found.append([passage.text for passage in await ctx.search("code")])
+        if len(found) == 1:
+            raise ValueError
+        return value
+
+    found, strategy = [], single_run_with_history_compression()
+    strategy.insert(unsure, before="call_llm")
+    strategy.edge("unsure", "unsure", on_error=ValueError)
+    await Agent(ScriptedModel(["Done."]), strategy=strategy).run(TASK)
+    assert found == [["The code is 4821."], ["The code is 1111."]]

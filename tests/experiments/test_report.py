@@ -48,7 +48,7 @@ def row(variant, runs=("first", "second"), cost_ratio=0.5, text="Go.", **figures
 
 
 def comparison_of(*rows, **fields):
-    plain = Comparison(WINDOW, list(rows), [], {}, ["names_missed"], None, None, {}, {}, [], Usage())
+    plain = Comparison(WINDOW, list(rows), [], {}, ["names_missed"], None, None, {}, {}, [], [], Usage())
     return replace(plain, **fields)
 
 

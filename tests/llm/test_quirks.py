@@ -12,6 +12,7 @@ from strategraph.compression import messages_over
 from strategraph.nodes import CallLLM
 from strategraph.strategies import plan_and_execute, single_run, single_run_with_history_compression
 from tests.support.agents import chain, events_of, model_at, python, read
+from tests.support.compressing import asks_for_notes
 from tests.support.playback import Playback, Recorded
 from tests.support.provider import Fail, Provider, Say
 
@@ -51,15 +52,19 @@ async def test_on_ollama_a_long_run_is_compressed_and_never_cut_in_silence(monke
     def long_page(i: int) -> str:
         return read(i) * (1 if window else 6)
 
-    with Provider(lambda _: Say(calls=[("long_page", {"i": i})]) if (i := next(pages)) < 10 else "Done.") as provider:
+    def script(seen):
+        if asks_for_notes(seen):
+            return "Pages were read.\nNext: the others."
+        return Say(calls=[("long_page", {"i": i})]) if (i := next(pages)) < 10 else "Done."
+
+    with Provider(script) as provider:
         monkeypatch.setenv("OLLAMA_API_BASE", provider.api_base("ollama"))  # litellm looks prices up there.
         model = model_at(provider, prefix, "qwen3", context_window=window, stream=stream)
         result = await Agent(model, [long_page]).run(TASK)
     assert (result.output, provider.invalid, model.context_window) == ("Done.", [], window or 16_384)
     assert events_of(result, "compression")
-    assert all(
-        TASK in seen.text and seen.body["options"]["num_ctx"] == model.context_window for seen in provider.accepted
-    )
+    assert all(TASK in seen.text or asks_for_notes(seen) for seen in provider.accepted)
+    assert {seen.body["options"]["num_ctx"] for seen in provider.accepted} == {model.context_window}
 
 
 async def test_on_ollama_an_overflow_is_an_error_and_num_ctx_is_the_window(monkeypatch):

@@ -352,7 +352,7 @@ async def test_wherever_runs_stop_the_next_has_every_message_and_result(seed, tm
         seen.append(text_of(request))
         if asked and asked[-1] not in found:
             found.update(
-                [asked[-1]] * bool(re.search(rf"^m\d+ \(.*{asked[-1]}", results_in(request.messages)[-1], re.M))
+                [asked[-1]] * bool(re.search(rf"(?s)\n\[m\d+, .*{asked[-1]}", results_in(request.messages)[-1]))
             )
         found.update(text for text in wanted if text in seen[0])
         missing = next((text for text in wanted if text not in found and text not in asked), None)

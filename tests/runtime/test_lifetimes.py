@@ -117,11 +117,17 @@ async def test_a_short_form_does_not_give_away_what_a_later_node_redacts():
 
 
 async def test_a_node_searches_what_is_out_of_view():
-    found = []
-    await run_with(lambda ctx: found.append(ctx.search("Page 2, line 7")))
-    message, offset = found[-1][0]
-    assert message.content == page(2)
-    assert message.content[offset:].startswith("Page 2, line 7")
+    async def searching(ctx, value):
+        found[:] = await ctx.search("Page 2, line 7", limit=3)
+        return value
+
+    found, strategy = [], single_run_with_history_compression()
+    strategy.insert(searching, after="execute_tool")
+    model = ScriptedModel([*(call("read", i=n) for n in range(TURNS)), "ok"], context_window=4_000)
+    await Agent(model, [read], strategy=strategy).run("go")
+    assert (len(found), found[0].message.content, found[0].source) == (3, page(2), 'result of read {"i": 2}')
+    assert page(2)[found[0].offset :].startswith(found[0].text)
+    assert "Page 2, line 7" in found[0].text
 
 
 @pytest.mark.parametrize("name", ["test-model", "claude-opus-5-5"])

@@ -12,6 +12,7 @@ from strategraph.compression import Concept, RetrieveFactsFromHistory, WholeHist
 from strategraph.strategies import single_run, single_run_with_history_compression
 from strategraph.testing import ScriptedModel, assert_visited
 from tests.support.agents import events_of, model_at, read
+from tests.support.compressing import asks_for_notes
 from tests.support.provider import Provider, Say
 
 TASK = "Read all 40 pages, then say so."
@@ -26,6 +27,8 @@ def long_task():
     def script(seen):
         if not seen.tools:
             return '{"facts": ["Some pages were read."]}'
+        if asks_for_notes(seen):
+            return "Some pages were read.\nNext: the others."
         turn = next(turns)
         return Say(calls=[("read", {"i": turn})], thinking=f"Page {turn} now.") if turn < 40 else "All read."
 
@@ -50,7 +53,7 @@ async def test_the_compression_graph_finishes_the_same_task(protocol, compressor
     assert (result.output, provider.invalid, provider.overflows) == ("All read.", [], 0 if window else 1)
     assert_visited(result, "compress")
     assert not any(compression["fell_back"] for compression in events_of(result, "compression"))
-    requests = [seen for seen in provider.accepted if seen.tools]
+    requests = [seen for seen in provider.accepted if seen.tools and not asks_for_notes(seen)]
     for turn, seen in enumerate(requests):
         assert seen.text.startswith(f"Be brief.\n{TASK}")
         assert turn == 0 or seen.messages[-1]["content"] == read(turn - 1)

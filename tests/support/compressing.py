@@ -12,6 +12,8 @@ PROMPT = "You are careful."
 
 COMPRESSORS = {
     "default": None,
+    "briefing": c.Briefing(),
+    "background": c.Background(c.Briefing()),
     "whole": c.WholeHistory(),
     "blocks": c.WholeHistoryPerSystemMessage(),
     "last_n": c.FromLastNMessages(1),
@@ -65,3 +67,9 @@ def assert_safe(requests):
 
 def notes_in(messages):
     return [message.content for message in messages if message.origin == "summary"]
+
+
+def asks_for_notes(request):
+    """Whether a `Request`, or one that the loopback server saw, is Briefing's."""
+    last = request.messages[-1]
+    return "Write terse lines" in (last["content"] if isinstance(last, dict) else last.content)

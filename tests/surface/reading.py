@@ -24,6 +24,7 @@ HANDED_OUT = [
     "strategraph.experiments.rows.Change",
     "strategraph.experiments.rows.Row",
     "strategraph.memory.lifecycle.Tidying",
+    "strategraph.stores.passages.Passage",
 ]
 NOT_CONSTRUCTED = {"Comparison", "CompressionContext", "Compressor", "Context", "Entry", "ExperimentResults"}
 NOT_CONSTRUCTED |= {

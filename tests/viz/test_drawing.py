@@ -171,7 +171,7 @@ def test_diff_lists_and_marks_what_was_added_removed_replaced_and_reordered():
     new.edge("check_history", "compress", when=too_big.when)
     picture = diff(old, new)
     assert picture.changes[:3] == (
-        "replaced node compress: Ledger() → SlidingWindow(keep_last=4)",
+        "replaced node compress: Briefing() or Ledger(), model: the agent's → SlidingWindow(keep_last=4)",
         "added node passing: your node",
         "removed node gone: passing",
     )

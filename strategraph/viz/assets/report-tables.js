@@ -105,7 +105,7 @@ function variantsSection() {
   return section("summary", "Variants and controls",
     "The controls are compressors that nobody should use. A heading sorts, and a score leads to its misses.",
     variantsTable(),
-    el("p", { id: "rule", class: "note" }, report.rule, windows.length > 1 && " Rivals are those at the same window."),
+    el("p", { id: "rule", class: "note" }, report.rule),
     variants.some((row) => Object.keys(row.flagged).length) && el("p", { id: "flags", class: "note" },
       el("span", { class: "flag" }, "?"), "A control does as well, so the figure is no reason to choose a variant.",
       [...doubts].map(([doubt, measures]) => ` ${doubt} on ${listed(measures.map(({ title }) => title))}.`)),
