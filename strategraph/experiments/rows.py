@@ -43,7 +43,7 @@ class Row:
         peak_tokens: The largest request.
         total_tokens: All input, and a summariser's input and output.
         cost: Tokens as a cache prices them: a prefix shared with the previous request at 0.1, other input at 1.25,
-            a summariser's input at 1 and its output at 5.
+            a summariser's input at 1 unless it is cached too, and its output at 5.
         cost_ratio: `cost` against that of the same runs without compression.
         dollars: The cost in money, if prices were given.
         compressions: How often the history was compressed.

@@ -19,7 +19,7 @@ from strategraph.stores import fts
 from strategraph.stores.search import MOST_RANKED, Term, parse_query, tokens
 
 _LENGTH = 500
-_LONGEST_PHRASE = 120
+_LONGEST_PHRASE = _LONGEST_QUESTION = 120
 _BREAKS = ("\n\n", "\n", ". ", "。", ", ", " ")
 _ENDING = re.compile(r"(?<=[a-z]{3})(ations?|ings?|ied|ies|ed|es|ly|s|e|y)$")
 _ENDINGS = ("", "s", "es", "e", "ed", "ing", "ings", "y", "ies", "ied", "ly", "ation", "ations")
@@ -132,9 +132,16 @@ class _Index:
         # These only repeat other messages, or must not outlive themselves.
         if not (asks_back or message.origin in ("summary", "prompt") or message.lifetime == "next_request"):
             text, source, start = readable(message), source_of(message, call), 0
+            # A result is found by its call, and an answer such as "Biscuit." by its question.
+            asked = (
+                self._last.content[-_LONGEST_QUESTION:] if self._last and self._last.origin in ("user", "model") else ""
+            )
+            setting = source if call else asked if "?" in asked or "？" in asked else ""
             while start < len(text):
                 end = _end_of_passage(text, start)
-                fts.add(self._db, len(self._places), "", "", f"{source if call else ''} {text[start:end]}")
+                fts.add(
+                    self._db, len(self._places), "", "", f"{setting if call or not start else ''} {text[start:end]}"
+                )
                 self._places.append((message, source, start, end))
                 start = end
         self._last = message

@@ -8,7 +8,7 @@ from strategraph.nodes import SendToolResult
 from strategraph.stores import fts
 from strategraph.strategies import single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
-from tests.support.agents import events_of
+from tests.support.agents import events_of, page
 from tests.support.compressing import TASK, compressing
 
 TEXTS = ["host pve-01 is down", "# TODO: fix later", 'they say "hi there', "(python 3)", "don't stop", "設定を変更した"]
@@ -156,3 +156,16 @@ async def test_what_a_failed_step_took_back_is_not_found():
     strategy.edge("unsure", "unsure", on_error=ValueError)
     await Agent(ScriptedModel(["Done."]), strategy=strategy).run(TASK)
     assert found == [["The code is 4821."], ["The code is 1111."]]
+
+
+async def test_in_a_conversation_an_answer_is_found_by_its_question():
+    script = [
+        "And what is your dog called?",
+        *[page(1)] * 12,
+        call("recall", query="The name of the user's dog"),
+        "Ok.",
+    ]
+    agent = compressing(script, SlidingWindow())
+    for text in (TASK, "Biscuit.", *["Hm."] * 12):
+        result = await agent.run(text, session="s")
+    assert "[m4, user]\nBiscuit." in result.messages[-2].content
