@@ -16,10 +16,9 @@ from strategraph.runtime.reading import ask_all
 
 TITLE = "# Briefing"
 _OPENING = f"{TITLE}\nNotes on each stretch of the messages, by their handles. A later one overrules an earlier one."
-_WRITTEN_SHARE = 0.6  # Of the target, or 0.75 of `max_tokens`. The exact part and the latest exchanges get the rest.
+_WRITTEN_SHARE = 0.72  # Of the target, or of `max_tokens`. The exact part and the latest exchanges get the rest.
 _LEAST_ROOM = 150
-_SHRINKS_BY = 11
-_SPANS_THAT_FIT = 4
+_SHRINKS_BY = 8
 _AFTER_MERGING = 0.72  # Of the room, so that the next span fits with no merge.
 _LEEWAY = 1.3  # A model cannot count its words.
 _MOST_READ = 3  # Times the size of the view, where other compressors left a long stretch unread.
@@ -35,12 +34,14 @@ _IN_PLACE = (
 _ONLY_NEW = "The earlier notes stay, so give only what is new since, and say where it overturns them. "
 _WHAT_TO_KEEP = """Be specific: give names, paths, values, counts, dates and error messages exactly. Cover each of \
 these that there is:
-- Findings: what was learnt about the problem, the people and the surroundings, and what each check or test showed.
+- Findings: what was learnt about the problem, the people and the surroundings, what each check or test showed, and \
+the details that were read or told and would otherwise have to be looked up or asked again.
 - Changes: what was changed, made or agreed, how, and which of it was undone.
 - Decisions, each with its reason.
 - Rules: requirements, wishes and conventions that still hold, each with who or which file stated it.
 - Dead ends: everything that was tried or suspected and came to nothing, each with why.
-Write terse lines under those headings, in at most {words} words, and nothing else."""
+The opening instructions and request stay in view, so do not repeat them. Write terse lines under those headings, \
+and nothing else, in at most {words} words. Use that room if there is that much to keep."""
 _WRITE = (
     "Write the notes from which a colleague could carry on, with no need to ask or try anything again. {only_new}"
     f'{_WHAT_TO_KEEP} End with a line that begins "Next:", on where things stand and what remains.'
@@ -88,7 +89,7 @@ class Briefing:
         return f"Briefing({', '.join(settings + ['any_model=False'] * (not self.any_model))})"
 
     async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> Sequence[Exchange | str]:
-        room = int(min(ctx.target * _WRITTEN_SHARE, self.max_tokens * 0.75))
+        room = int(min(ctx.target, self.max_tokens) * _WRITTEN_SHARE)
         if room < _LEAST_ROOM or not (self.any_model or ctx.model.writes_summaries):
             return await ctx.attempt(Ledger(max_tokens=self.max_tokens), exchanges)
         originals = ctx.originals
@@ -105,7 +106,8 @@ class Briefing:
         exact = Ledger(max_tokens=max(self.max_tokens - written.tokens, 100))
         replaced = [message.id for message in originals if _is_briefing(message)]
         rest = [exchange for exchange in exchanges if not _is_briefing(exchange.messages[0])]
-        return [written, *await exact.within(ctx, rest, ctx.target - written.tokens, replaced, only_exact=True)]
+        left = max(ctx.target - written.tokens, int(ctx.target * (1 - _WRITTEN_SHARE)))
+        return [written, *await exact.within(ctx, rest, left, replaced, only_exact=True)]
 
 
 def _is_briefing(message: Message) -> bool:
@@ -149,7 +151,8 @@ def _is_lasting(message: Message) -> bool:
 
 
 async def _write(ctx: CompressionContext, unread: list[Exchange], spans: list[_Span], room: int) -> _Span:
-    tokens = max(min(size_of(unread) // _SHRINKS_BY, room // (_SPANS_THAT_FIT if spans else 3)), min(room // 2, 200))
+    share = max((room - _size(spans)) * 0.4, room * (1 - _AFTER_MERGING))
+    tokens = int(max(min(size_of(unread) / _SHRINKS_BY, share), min(room / 2, 200)))
     only_new = _ONLY_NEW if spans else ""
 
     def question(parts: int = 1) -> str:
@@ -159,7 +162,7 @@ async def _write(ctx: CompressionContext, unread: list[Exchange], spans: list[_S
         return await ask_all(ctx.ask(part, question(len(parts))) for part in parts)
 
     notes = await ctx.ask_in_place(
-        _IN_PLACE + question(), after=spans[-1].last if spans else 0, answer_tokens=tokens * 2
+        _IN_PLACE + question(), after=spans[-1].last if spans else 0, answer_tokens=int(tokens * _LEEWAY)
     )
     if notes is None or not (_NEXT.search(notes) or text_tokens(notes) > tokens // 4):  # Or the agent said "Done."
         task = next((e.messages[0] for e in ctx.kept if e.role == "user" and e not in unread), None)

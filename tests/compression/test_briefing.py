@@ -123,8 +123,8 @@ def agent_and_writer(in_place="Findings: some pages.\nNext: the others.", count=
 
 
 async def test_by_default_the_agents_model_writes_at_the_end_of_the_request_that_is_cached(protocol):
-    with Provider(agent_and_writer(), window=6_000) as provider:
-        model = model_at(provider, protocol, context_window=6_000, temperature=0.5)
+    with Provider(agent_and_writer(count=40), window=8_000) as provider:
+        model = model_at(provider, protocol, context_window=8_000, temperature=0.5)
         result = await Agent(model, [read], system_prompt=PROMPT).run(TASK)
     pairs = [pair for pair in itertools.pairwise(provider.requests) if asks_for_notes(pair[1])]
     assert len(pairs) == len(events_of(result, "compression")) > 1
@@ -185,7 +185,7 @@ def test_compare_prices_the_cached_prefix_only_for_the_agents_own_model(tmp_path
     with Provider(lambda seen: "Pages.\nNext: more.") as provider:
         model = model_at(provider)
         variants = {"own": "default", "other": Compress(Briefing(), model)}
-        comparison = compare(long_run(), window=4_000, variants=variants, retrieval_model=model, cache=tmp_path)
+        comparison = compare(long_run(50), window=8_000, variants=variants, retrieval_model=model, cache=tmp_path)
     own, other = comparison.runs
     assert (own.sizes, comparison.notes) == (other.sizes, [])
     in_place, quoted = (sum(s.tokens for s in provider.requests if bool(s.tools) == has) for has in (True, False))
