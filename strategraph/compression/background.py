@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from strategraph.compression.ledger import Ledger
 from strategraph.compression.ledger_book import TITLE
@@ -18,7 +19,7 @@ _A_MOMENT = 0.01
 
 @dataclass(frozen=True)
 class _Job:
-    task: asyncio.Task[list[Exchange]]
+    task: asyncio.Task[Any]
     exchanges: list[Exchange]
     originals: Sequence[Message]
 
@@ -68,7 +69,7 @@ class Background:
                 return exchanges
             raise CompressionError("the window filled before its answer came")
         del cache[key]
-        proposal, then = job.task.result(), {exchange.messages[0].id for exchange in job.exchanges}
+        proposal, then = ctx.collect(job.task), {exchange.messages[0].id for exchange in job.exchanges}
         joined = [each for each in proposal if each.is_note or each.messages[0].id in now]
         joined += [exchange for exchange in exchanges if exchange.messages[0].id not in then]
         if not is_late and (ctx.room is None or size_of(joined) <= ctx.room):
@@ -79,8 +80,11 @@ class Background:
 
 
 def _still_holds(job: _Job, ctx: CompressionContext) -> bool:
-    """Not if its event loop is gone, or a message that it read has been erased or taken back."""
-    is_alive = not job.task.cancelled() and (job.task.done() or job.task.get_loop() is asyncio.get_running_loop())
+    """Not if a limit stopped it, its event loop is gone, or a message that it read has been erased or taken back."""
+    task = job.task
+    is_alive = (
+        not (task.cancelled() or task.exception()) if task.done() else task.get_loop() is asyncio.get_running_loop()
+    )
     return is_alive and all(ctx.context.originals.get(message.id) is message for message in job.originals)
 
 

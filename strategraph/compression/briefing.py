@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from strategraph._checks import check_count
+from strategraph._words import pairs
 from strategraph.compression.ledger import Ledger
 from strategraph.errors import CompressionError
 from strategraph.llm.messages import Message
@@ -21,11 +22,16 @@ _LEAST_ROOM = 150
 _SHRINKS_BY = 8
 _AFTER_MERGING = 0.72  # Of the room, so that the next span fits with no merge.
 _LEEWAY = 1.3  # A model cannot count its words.
-_MOST_READ = 3  # Times the size of the view, where other compressors left a long stretch unread.
+_MOST_READ_BACK = 1.5  # Times the size of the view, of what other compressions removed unread.
 _LONGEST_RESULT = 3_000
 _LONGEST_TASK = 400
 _HEADING = re.compile(r"\n\n## m(\d+) to m(\d+)\n")
-_NEXT = re.compile(r"(?im)^[#* ]*Next\**(?::|$)(?s:.*)")
+_NEXT = re.compile(r"(?m)^[#* ]*Next\**(?::|$)")
+_TOPIC = re.compile(r"(?m)^[-#* ]*(Findings|Changes|Decisions|Rules|Dead ends)\b")
+_NO_NOTES = re.compile(
+    r"(?i)\W*(ok(ay)?|done|sure|yes|no)\W*|(i['’]m |i am )?(sorry|i can['’]?(no)?t|unable)\b.{0,200}"
+)
+_MOST_TRIES_IN_PLACE = 2
 
 _IN_PLACE = (
     "[This comes from the program that runs you, and not from the user. Do not go on with the conversation, and do not "
@@ -97,7 +103,7 @@ class Briefing:
         spans = _spans_in(earlier.content) if earlier else []
         if unread := _unread(ctx, exchanges, originals, spans[-1].last if spans else 0):
             latest = await _write(ctx, unread, spans, room)
-            spans = [*(_Span(s.first, s.last, _NEXT.sub("", s.notes).strip() or s.notes) for s in spans), latest]
+            spans = [*(_Span(s.first, s.last, _without_next(s.notes)) for s in spans), latest]
         if not spans:
             return exchanges
         if _size(spans) > room:
@@ -125,21 +131,29 @@ def _size(spans: Sequence[_Span]) -> int:
 
 
 def _unread(ctx: CompressionContext, given: list[Exchange], originals: Sequence[Message], after: int) -> list[Exchange]:
-    """The originals that the model has seen and no span covers. A huge result is cut, as it was for the agent."""
-    shown = {message.id: message.tokens for exchange in given for message in exchange.messages}
-    unseen = [message.id for exchange in ctx.kept for message in exchange.messages if message.id not in shown]
+    """What the model has seen and no span covers: as it was shown, or from the log if a compression changed that."""
+    view = {message.id: message for message in ctx.context.history.messages}
+    given_ids = {message.id for exchange in given for message in exchange.messages}
+    unseen = [message.id for exchange in ctx.kept for message in exchange.messages if message.id not in given_ids]
     end = min(unseen, default=originals[-1].id + 1)
-    messages = (
-        capped(message, max(shown.get(message.id, 0), _LONGEST_RESULT))
-        for message in originals
-        if after < message.id < end and _is_lasting(message)
-    )
-    pinned = {exchange.messages[0].id for exchange in ctx.kept}
-    unread, left = group(messages, pinned), _MOST_READ * max(ctx.context.history.tokens, 2 * ctx.target)
-    start = len(unread)
-    while start and (left := left - unread[start - 1].tokens) >= 0:
-        start -= 1
-    return unread[start:] if size_of(unread[start:]) else []
+    since = [message for message in originals if message.id > after]
+    folded = {n for m in since if m.metadata and "folded" in m.metadata for n in range(*m.metadata["folded"])}
+    wanted = [m for m in since if m.id < end and _is_lasting(m) and (m.id in view or m.id not in folded)]
+    left, unread, skipped = _MOST_READ_BACK * max(ctx.context.history.tokens, 2 * ctx.target), [], 0
+    for exchange in reversed(group(wanted, {each.messages[0].id for each in ctx.kept})):
+        shown = exchange.map(lambda message: view.get(message.id, message))
+        is_in_view = exchange.messages[0].id in view
+        if exchange.messages[0].id <= ctx.compressed_through or not is_in_view:
+            whole = exchange.map(lambda m: capped(m, max(view[m.id].tokens if m.id in view else 0, _LONGEST_RESULT)))
+            if (left := left - max(whole.tokens - is_in_view * shown.tokens, 0)) >= 0:
+                shown = whole
+            elif not is_in_view:
+                skipped += len(exchange.messages)
+                continue
+        unread.append(shown)
+    if skipped:
+        ctx.report(f"The notes leave out {skipped:,} older messages, which other compressions had removed.")
+    return unread[::-1] if size_of(unread) else []
 
 
 def _is_lasting(message: Message) -> bool:
@@ -153,41 +167,74 @@ def _is_lasting(message: Message) -> bool:
 async def _write(ctx: CompressionContext, unread: list[Exchange], spans: list[_Span], room: int) -> _Span:
     share = max((room - _size(spans)) * 0.4, room * (1 - _AFTER_MERGING))
     tokens = int(max(min(size_of(unread) / _SHRINKS_BY, share), min(room / 2, 200)))
-    only_new = _ONLY_NEW if spans else ""
+    said = spans[-1].notes if spans else " ".join(exchange.messages[0].content for exchange in unread)
+    words, only_new = _words_in(tokens, said), _ONLY_NEW if spans else ""
 
     def question(parts: int = 1) -> str:
-        return _WRITE.format(only_new=only_new, words=max(tokens // 2 // parts, 30))
+        return _WRITE.format(only_new=only_new, words=max(words // parts, 30))
 
     async def read(parts: list[str], capacity: int | None) -> list[str]:
         return await ask_all(ctx.ask(part, question(len(parts))) for part in parts)
 
-    notes = await ctx.ask_in_place(
-        _IN_PLACE + question(), after=spans[-1].last if spans else 0, answer_tokens=int(tokens * _LEEWAY)
-    )
-    if notes is None or not (_NEXT.search(notes) or text_tokens(notes) > tokens // 4):  # Or the agent said "Done."
-        task = next((e.messages[0] for e in ctx.kept if e.role == "user" and e not in unread), None)
+    if (notes := await _in_place(ctx, question(), spans[-1].last if spans else 0, int(tokens * _LEEWAY))) is None:
+        task = next((e.messages[0] for e in ctx.kept if e.messages[0].origin == "user" and e not in unread), None)
         shown = task and what_fits(task, _LONGEST_TASK)
         setting = group([excerpt(task, shown) if shown else task] if task else []) + [note(s.notes) for s in spans[-1:]]
         *others, last = await ctx.in_parts([*setting, *unread], read, lambda _: text_tokens(question()))
-        notes = "\n".join([*(_NEXT.sub("", each).strip() for each in others), last])
+        notes = "\n".join(map(_checked, [*map(_without_next, others), last]))
     return _Span(unread[0].messages[0].id, unread[-1].messages[-1].id, _demoted(notes))
+
+
+async def _in_place(ctx: CompressionContext, question: str, after: int, tokens: int) -> str | None:
+    """Only the form of the answer tells notes from the agent going on. One that keeps doing so is left alone."""
+    cache, calls = ctx.context.cache, ctx.context.usage.calls
+    if cache.get(_in_place, 0) >= _MOST_TRIES_IN_PLACE:
+        return None
+    answer = await ctx.ask_in_place(_IN_PLACE + question, after=after, answer_tokens=tokens)
+    if answer and (_NEXT.search(answer) or _TOPIC.search(answer)):
+        cache[_in_place] = 0
+        return answer
+    cache[_in_place] = cache.get(_in_place, 0) + (ctx.context.usage.calls > calls)
+    return None
 
 
 async def _merge(ctx: CompressionContext, spans: list[_Span], room: int) -> list[_Span]:
     """All but the latest, unless that leaves the others too little."""
     kept = spans[-1:] if len(spans) > 1 and _size(spans[-1:]) <= room // 2 else []
-    old = spans[: len(spans) - len(kept)]
-    words = (int(room * _AFTER_MERGING) - _size(kept)) // 2
+    old, tokens = spans[: len(spans) - len(kept)], int(room * _AFTER_MERGING) - _size(kept)
+    words = _words_in(tokens, spans[-1].notes)
 
     async def read(parts: list[str], capacity: int | None) -> list[str]:
         question = _MERGE.format(first=old[0].first, last=old[-1].last, words=max(words // len(parts), 30))
         return await ask_all(ctx.ask(part, question) for part in parts)
 
-    answers = await ctx.in_parts([note("".join(map(str, spans)))], read, lambda _: text_tokens(_MERGE))
-    merged = [_Span(old[0].first, old[-1].last, _demoted("\n".join(answers))), *kept]
-    if _size(merged) > room * _LEEWAY:
-        raise CompressionError(f"the model's notes are far above the {room:,} tokens that there is room for")
-    return merged
+    for _ in range(2):
+        answers = await ctx.in_parts([note("".join(map(str, spans)))], read, lambda _: text_tokens(_MERGE))
+        merged = _Span(old[0].first, old[-1].last, _demoted("\n".join(map(_checked, answers))))
+        if _size([merged, *kept]) <= room * _LEEWAY:
+            return [merged, *kept]
+        words = words * tokens // _size([merged])
+    raise CompressionError(f"the model's notes are far above the {room:,} tokens that there is room for")
+
+
+def _words_in(tokens: int, sample: str) -> int:
+    """Terse notes take two tokens a word, and more in most other scripts."""
+    if len(sample.encode(errors="replace")) < 1.3 * len(sample):
+        return tokens // 2
+    words = len(sample.split()) + len(pairs(sample)) / 2
+    return int(tokens / max(text_tokens(sample) / max(words, 1), 2))
+
+
+def _checked(notes: str) -> str:
+    if _NO_NOTES.fullmatch(notes):
+        raise CompressionError("the model's answer is no notes")
+    return notes
+
+
+def _without_next(notes: str) -> str:
+    """What was next is stale once more has happened. It goes only if it is the closing part."""
+    start = max((found.start() for found in _NEXT.finditer(notes)), default=0)
+    return notes[:start].strip() if start and not _TOPIC.search(notes, start) else notes
 
 
 def _demoted(notes: str) -> str:

@@ -116,7 +116,7 @@ class Book:
             text = f"{text[:_SCANNED]}\n{text[-_SCANNED:]}"
         if message.origin == "summary":
             if message.metadata and "folded" in message.metadata:
-                self.folds.append(Entry(message.id, one_line(text, 1_500)))
+                self.folds.append(Entry(message.id, one_line(text, 2 * _SCANNED)))
             elif message.role != "tool" and not text.startswith(_FROM_THE_LOG):
                 self.summary = message
         elif message.role == "user" and message.origin != "memory":

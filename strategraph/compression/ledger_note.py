@@ -100,7 +100,7 @@ def _draft(contents: Contents, tokens: int, shown_text: str) -> tuple[list[str],
     has_names = bool(book.names) and not contents.only_exact
     room = tokens - text_tokens("\n".join([*opening, *rest, *[_NAMES] * has_names]))
     for_names = int(room * _LEAST_FOR_NAMES) * has_names
-    sections, left = _sections(contents), room - for_names
+    sections, left = _sections(contents, room), room - for_names
     for section in sections:
         left -= section.take(min(section.share * room, left), first_may_cost=left)
     for _ in range(2):  # What is left goes to those that have more, by their shares.
@@ -116,7 +116,7 @@ def _draft(contents: Contents, tokens: int, shown_text: str) -> tuple[list[str],
     return opening, rest
 
 
-def _sections(contents: Contents) -> list[_Section]:
+def _sections(contents: Contents, room: int) -> list[_Section]:
     book = contents.book
 
     def ranked(entries: Iterable[Entry], decay: float = 0.3) -> list[Entry]:
@@ -131,7 +131,11 @@ def _sections(contents: Contents) -> list[_Section]:
 
     failures = (Entry(each.entry.id, each.entry.text, 1 + each.is_open) for each in book.failures.values())
     exact = [
-        _Section("## Sub-tasks that the agent closed", 0.3, ranked(book.folds)),
+        _Section(
+            "## Sub-tasks that the agent closed",
+            0.3,
+            [Entry(e.id, _start(e.text, room // 2)) for e in ranked(book.folds)],
+        ),
         _Section("## Installed", 0.06, ranked(book.installed)),
         _Section("## Changes", 0.16, ranked(book.changes, 0.5)),
         _Section("## Files changed", 0.05, files(book.changed), inline=True),

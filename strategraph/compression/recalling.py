@@ -31,6 +31,8 @@ async def recall(ctx: Context, handle: str = "", query: str = "", offset: int = 
     message = ctx.originals.get(int(number[1])) if number else None
     if message is None and number and 0 < int(number[1]) <= trimmed_through(ctx):
         raise ToolError(f"m{number[1]} has expired: the session's older events were deleted.")
+    if message and (message.key or message.lifetime == "next_request") and _has_lapsed(message, ctx):
+        raise ToolError(f"{message.handle} no longer holds: it was withdrawn, replaced or meant for one request.")
     if message is None:
         raise ToolError(f"No message has the handle {handle[:40]!r}. Handles look like 'm12'; or search with query.")
     if query.strip() and not offset:
@@ -43,6 +45,12 @@ def trimmed_through(ctx: Context) -> int:
     """The id of the last message that was deleted from the log, or 0."""
     first = ctx.events[0]
     return int(first.data["conversation"]["last_id"]) if first.type == "snapshot" else 0
+
+
+def _has_lapsed(message: Message, ctx: Context) -> bool:
+    if message.lifetime == "next_request":
+        return all(each.id != message.id for each in ctx.history.messages)
+    return any(each.key == message.key and each.id > message.id for each in ctx.originals.values())
 
 
 def _source(message: Message, ctx: Context) -> str:
@@ -65,7 +73,7 @@ def _page(message: Message, source: str, offset: int, tokens: int) -> str:
 async def _search(ctx: Context, within: Message | None, query: str, tokens: int) -> str:
     if not query.strip():
         raise ToolError("Give a handle such as 'm12' to read a message, or a query to search for one.")
-    if not (found := await ctx.search(query, within=within, limit=_MOST_PASSAGES)):
+    if not (found := await ctx.search(query, within=within, limit=_MOST_PASSAGES, loose=True)):
         where = within.handle if within else "the messages that were removed or shortened"
         return f"No match for {query[:200]!r} in {where}. Try other words."
     heading = "The passages that match best, the best first. To read on in one: recall(handle, offset)."

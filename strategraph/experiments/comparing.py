@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from strategraph._text import counted
 from strategraph._threads import run_blocking
 from strategraph.errors import ConfigurationError
 from strategraph.experiments import conclusions
@@ -15,7 +16,7 @@ from strategraph.experiments.measures import DIAGNOSTICS, Check, Examiner, Metri
 from strategraph.experiments.pasting import code_for
 from strategraph.experiments.probes.judging import judge_probes
 from strategraph.experiments.probes.probe import Probes, placed, read_probes
-from strategraph.experiments.progress import progress_bar
+from strategraph.experiments.progress import progress_bar, tell
 from strategraph.experiments.recording import Recording
 from strategraph.experiments.replay import ModelNeeded, Replayed, replay
 from strategraph.experiments.rows import Row, row_of, scored, total_of
@@ -30,6 +31,7 @@ from strategraph.experiments.variants import (
     compress_nodes,
     named_strategies,
 )
+from strategraph.llm.messages import total_tokens
 from strategraph.llm.model import Model, as_model
 
 _NEEDS_A_MODEL = "it needs a retrieval model"
@@ -114,7 +116,7 @@ def compare(
     deciding = conclusions.deciding(results, flagged)
     ranked_on = deciding or [measure for measure in conclusions.measures_of(results) if measure in DIAGNOSTICS]
     results = conclusions.with_standings(results, control_rows, ranked_on)
-    best = conclusions.best_of(results, deciding)
+    best = conclusions.best_of(results, control_rows, deciding)
     summariser = as_model(retrieval_model).name if retrieval_model else None
     as_ledger = [row.variant for row in results if replayer.is_ledger_after_all(setups[row.variant])]
     return Comparison(
@@ -128,7 +130,7 @@ def compare(
         skipped=replayer.skipped,
         repairs={each.name: dict(each.repairs) for each in loaded if each.repairs},
         notes=[f"Run as Ledger, with no real retrieval model for Briefing: {', '.join(as_ledger)}"] * bool(as_ledger),
-        warnings=warnings,
+        warnings=[*warnings, *purse.warnings],
         spent=purse.spent,
     )
 
@@ -177,6 +179,7 @@ class _Replayer:
         work = [(name, recording) for recording in self.recordings for name in self.replays]
         plain = Setup(UNCOMPRESSED, next(iter(setups.values())).window)
         self._baselines = {each.name: (await self._replay(plain, each)).cost for each in self.recordings}
+        self._announce(setups.values())
         with progress_bar("Replaying", 0 if on_progress else len(work)) as advance:
             for done, (name, recording) in enumerate(work, 1):
                 try:
@@ -191,6 +194,14 @@ class _Replayer:
         runs = self.replays[name].items()
         rows = [scored(row_of(name, each, self._baselines[run], prices), checks[name, run]) for run, each in runs]
         return total_of(rows, sum(self._baselines.values()))
+
+    def _announce(self, setups: Iterable[Setup]) -> None:
+        """A summariser reads every message about once, and what it wrote before."""
+        nodes = [node for setup in setups for node in compress_nodes(setup.strategy).values()]
+        asking = [node for node in nodes if getattr(node.compression_strategy, "needs_model", False)]
+        if count := sum(self._side_model(node.retrieval_model).writes_summaries for node in asking):
+            read = count * sum(total_tokens(each.transcript.messages) for each in self.recordings)
+            tell(f"Summaries for {counted(count, 'variant')}: expect up to about {2 * read:,} tokens, less any cached.")
 
     def is_ledger_after_all(self, setup: Setup) -> bool:
         return any(

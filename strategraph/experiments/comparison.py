@@ -74,7 +74,7 @@ class Comparison:
     @property
     def conclusion(self) -> list[str]:
         """Sentences on why `best` is recommended, or why none is and what to run next."""
-        return conclusions.verdict(self.results, self.flagged, self.best)
+        return conclusions.verdict(self.results, self.controls, self.flagged, self.best)
 
     @property
     def differences(self) -> list[Difference]:

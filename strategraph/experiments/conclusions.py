@@ -10,6 +10,7 @@ from strategraph.experiments.rows import Row
 
 AS_GOOD = 0.01
 """A difference in a score that is not worth paying for."""
+_LARGE_LEAD = 0.2
 _TIE = 1e-9
 
 
@@ -30,8 +31,7 @@ def flaw_of(row: Row) -> str | None:
 def with_flags(row: Row, controls: Sequence[Row]) -> Row:
     flagged = {}
     for measure in measures_of([row]):
-        rivals = [each for each in controls if each.window == row.window and measure in each.scores and not each.error]
-        strongest = max(rivals, key=lambda each: each.kept(measure), default=None)
+        strongest = _strongest(row, controls, measure)
         if strongest and strongest.kept(measure) >= row.kept(measure) - AS_GOOD:
             flagged[measure] = strongest.variant
     return dataclasses.replace(row, flagged=flagged)
@@ -49,6 +49,8 @@ def flagged_for_all(rows: Sequence[Row]) -> dict[str, str]:
 
 def deciding(rows: Sequence[Row], flagged: dict[str, str]) -> list[str]:
     """The measures on which a variant may be recommended. Recall is a second chance, which an agent may not take."""
+    if PROBES in flagged:  # A fact or a metric must not make up for knowing no more than a control.
+        return []
     return [measure for measure in measures_of(rows) if measure not in (*DIAGNOSTICS, WITH_RECALL, *flagged)]
 
 
@@ -82,12 +84,32 @@ def ranking_rule(measures: Sequence[str]) -> str:
     )
 
 
-def best_of(rows: Sequence[Row], measures: Sequence[str]) -> Row | None:
-    """Of those that do better than the controls: the best on each measure in turn, and then the cheapest."""
-    left = [row for row in rows if row.on_frontier and measures and measures[0] in row.scores.keys() - row.flagged]
+def best_of(rows: Sequence[Row], controls: Sequence[Row], measures: Sequence[str]) -> Row | None:
+    """Of those that clearly do better than the controls: the best on each measure in turn, and then the cheapest.
+
+    A larger window would always win, so a sweep is judged at its smallest.
+    """
+    window = min((row.window for row in rows), default=0)
+    left = [row for row in rows if row.on_frontier and row.window == window and measures]
+    left = [row for row in left if measures[0] not in row.flagged and _is_ahead(lead_of(row, controls, measures[0]))]
     for measure in measures:
         left = [row for row in left if row.kept(measure) >= max(other.kept(measure) for other in left) - AS_GOOD]
     return min(left, key=lambda row: (row.cost, row.fallbacks), default=None)
+
+
+def lead_of(row: Row, controls: Sequence[Row], measure: str) -> Difference | None:
+    strongest = _strongest(row, controls, measure)
+    return difference(row, strongest, measure) if strongest else None
+
+
+def _strongest(row: Row, controls: Sequence[Row], measure: str) -> Row | None:
+    rivals = [each for each in controls if each.window == row.window and measure in each.scores and not each.error]
+    return max(rivals, key=lambda each: each.kept(measure), default=None)
+
+
+def _is_ahead(lead: Difference | None) -> bool:
+    """Few runs give a wide interval or none, so a lead that is large counts too."""
+    return lead is not None and (lead.value >= _LARGE_LEAD or (lead.value > 0 and lead.is_clear))
 
 
 def difference(row: Row, against: Row, measure: str) -> Difference | None:
@@ -108,22 +130,28 @@ def difference(row: Row, against: Row, measure: str) -> Difference | None:
 
 def reference_of(rows: Sequence[Row], best: str | None) -> Row | None:
     """The variant that the others are set against: the best, or else the first that compressed."""
-    return min(rows, key=lambda row: (row.variant != best, bool(row.error), not row.compressions), default=None)
+    return min(
+        rows, key=lambda row: (row.variant != best, row.window, bool(row.error), not row.compressions), default=None
+    )
 
 
-def verdict(rows: Sequence[Row], flagged: dict[str, str], best: str | None) -> list[str]:
+def verdict(rows: Sequence[Row], controls: Sequence[Row], flagged: dict[str, str], best: str | None) -> list[str]:
     """In sentences: why the best is that, or why there is none and what to run next."""
+    if len(windows := {row.window for row in rows}) > 1:
+        smallest = [row for row in rows if row.window == min(windows)]
+        opening = f"This is for the smallest window, of {min(windows):,} tokens. Each other has a frontier of its own."
+        return [opening, *verdict(smallest, controls, flagged_for_all(smallest), best)]
     measures, fit = deciding(rows, flagged), [row for row in rows if not flaw_of(row)]
     if chosen := next((row for row in rows if row.variant == best), None):
-        return _why(chosen, fit, measures)
+        return _why(chosen, fit, controls, measures or deciding(rows, {}))
     if rows and not any(row.compressions or row.overflows or row.error for row in rows):
         return ["No variant is recommended, as nothing was compressed at this window. Try a smaller one."]
     if not fit:
         return ["No variant is recommended, as none fitted the window and ran to the end without falling back."]
     if doubted := [title_of(measure) for measure in deciding(rows, {})]:
         return [
-            f"No variant is recommended, as none that can be used does better than a control on {listed(doubted)}.",
-            "Next, ask about what happens earlier in the runs, or replay them at a smaller window.",
+            f"No variant is recommended, as none that can be used does clearly better than a control on {doubted[0]}.",
+            "Next, add runs, ask about what happens earlier in them, or replay them at a smaller window.",
         ]
     lines = ["No variant is recommended on diagnostics, which match text and cannot tell what a model would know."]
     for measure in measures_of(fit):
@@ -140,14 +168,12 @@ def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 
-def _why(best: Row, fit: Sequence[Row], measures: Sequence[str]) -> list[str]:
+def _why(best: Row, fit: Sequence[Row], controls: Sequence[Row], measures: Sequence[str]) -> list[str]:
     measure = measures[0]
     lines = [f"{best.variant} is the cheapest of those that do best on {listed(list(map(title_of, measures)))}."]
     others = [row for row in fit if (row.cost, row.scores) != (best.cost, best.scores) and measure in row.scores]
     second = max(others, key=lambda row: row.kept(measure), default=None)
-    if second and (lead := difference(best, second, measure)):
+    for lead in filter(None, (difference(best, second, measure) if second else None, lead_of(best, controls, measure))):
         doubt = "" if lead.is_clear else f", which {counted(lead.pairs, 'run')} cannot tell from chance"
-        lines.append(f"On {title_of(measure)} it is {lead} points against {second.variant}{doubt}.")
-    if len({row.window for row in fit}) > 1:
-        lines.append(f"That is at a window of {best.window:,} tokens. For another, see which are on its frontier.")
+        lines.append(f"On {title_of(measure)} it is {lead} points against {lead.against}{doubt}.")
     return [*lines, "A replay cannot show what the agent would have done. Confirm the choice with a live experiment."]

@@ -3,6 +3,7 @@
 It tells when a kept reply or trial belongs to something that has since been edited.
 """
 
+import argparse
 import dataclasses
 import dis
 import enum
@@ -64,7 +65,15 @@ class _Walk:
             return [secrets.token_hex()] if self._with_state else []
         if isinstance(value, Agent):
             own = runner_of(value)
-            return value.model, own.plan.system_prompt, own.plan.toolbox.tools, value.strategy, own.limits.settings
+            deps = None if _can_grow(own.deps) else own.deps
+            return (
+                value.model,
+                own.plan.system_prompt,
+                own.plan.toolbox.tools,
+                value.strategy,
+                own.limits.settings,
+                deps,
+            )
         if isinstance(value, Strategy):
             return dict(value.nodes), list(value.edges), value.instructions, dict(value.policies)
         if isinstance(value, Tool):
@@ -73,6 +82,12 @@ class _Walk:
             return value.func, value.args, value.keywords
         if isinstance(value, types.MethodType):
             return value.__func__, value.__self__
+        if isinstance(value, argparse.Namespace | types.SimpleNamespace):
+            return [vars(value)]
+        if isinstance(value, property):
+            return [value.fget]
+        if isinstance(value, staticmethod | classmethod) or hasattr(type(value), "cache_info"):
+            return [value.__wrapped__]
         if isinstance(value, types.CodeType):
             return value.co_code, value.co_consts, value.co_names
         if isinstance(value, types.FunctionType):
@@ -95,6 +110,10 @@ class _Walk:
             named = named if function.__module__.startswith("strategraph.") else {}
         else:
             named |= {n: function.__globals__[n] for n in _names(code, "LOAD_GLOBAL") if n in function.__globals__}
+        attributes = _names(code, "LOAD_ATTR", "LOAD_METHOD") if is_users else set()
+        for module in [each for each in named.values() if isinstance(each, types.ModuleType)]:
+            held = vars(module).items() if _is_users(module.__name__) else ()
+            named |= {f"{module.__name__}.{name}": each for name, each in held if name in attributes}
         assigned = _names(code, "STORE_GLOBAL", "STORE_DEREF")
         if not self._with_state:
             named = {name: each for name, each in named.items() if name not in assigned and not _can_grow(each)}
@@ -155,8 +174,10 @@ def _is_users(module: str | None) -> bool:
 
 
 def _is_part_of_class(name: str, member: Any) -> bool:
-    return isinstance(member, types.FunctionType) or (not name.startswith("_") and not _can_grow(member))
+    return isinstance(member, types.FunctionType) or not (name.startswith(("__", "_abc_")) or _can_grow(member))
 
 
 def _can_grow(value: Any) -> bool:
-    return isinstance(value, list | dict | set)
+    """A list of functions is settings, such as tools. Any other may well be a log that fills as it runs."""
+    is_of_functions = isinstance(value, list) and bool(value) and all(map(callable, value))
+    return isinstance(value, list | dict | set) and not is_of_functions

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 _LEVEL = 0.95
+_FEWEST_ALIKE = 6  # Fewer pairs that all have the same gap do so by chance more than once in twenty.
 _Z = NormalDist().inv_cdf((1 + _LEVEL) / 2)
 
 
@@ -15,7 +16,7 @@ class Difference:
     """One variant's figure minus another's, on the runs or tasks that both finished.
 
     Attributes:
-        interval: Paired over those; None if there is only one.
+        interval: Paired over those; None if there is only one, or a few that show no spread.
         pairs: How many there are.
     """
 
@@ -47,6 +48,8 @@ def paired(gaps: Sequence[tuple[float, float]]) -> tuple[float, tuple[float, flo
     if count < 2:
         return value, None
     error = math.sqrt(count / (count - 1) * sum((gap - value * size) ** 2 for gap, size in gaps)) / weight
+    if value and error < 1e-12 and count < _FEWEST_ALIKE:
+        return value, None
     reach = _student(count - 1) * error
     return value, (value - reach, value + reach)
 

@@ -9,7 +9,7 @@ import json
 import os
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 
 from strategraph._checks import check_positive
@@ -19,7 +19,7 @@ from strategraph.errors import ContextOverflowError, LimitExceededError, StoreEr
 from strategraph.experiments.fingerprints import fingerprint
 from strategraph.llm.messages import total_tokens
 from strategraph.llm.model import Model, as_model
-from strategraph.llm.request import Completion, Request, Usage
+from strategraph.llm.request import INCOMPLETE, Completion, Request, Usage
 from strategraph.log.records import message_record, read_message
 from strategraph.tools.plain_data import plain_data
 
@@ -42,6 +42,10 @@ class Purse:
         """Without the replies that were kept from before."""
         self._max_cost, self._max_tokens = max_cost, max_tokens
         self._under_way: list[Usage] = []
+        self._call_ended = asyncio.Event()
+        self._price_seen: float | None = None
+        """The most that a token has cost, for models whose price only their replies tell."""
+        self.unpriced: set[str] = set()
         self._models: dict[Model | str, CachedModel] = {}
 
     def model(self, asked: Model | str) -> "CachedModel":
@@ -51,7 +55,9 @@ class Purse:
 
     def check(self, more: Usage) -> None:
         """Raise unless this can be spent too."""
-        total = sum(self._under_way, self.spent + more)
+        if more.cost is None and self._price_seen:
+            more = dataclasses.replace(more, cost=more.total_tokens * self._price_seen)
+        total = self.spent + more
         limit, cap = "max_tokens", self._max_tokens
         if self._max_cost and (total.cost or 0) > self._max_cost:
             limit, cap = "max_cost", self._max_cost  # type: ignore[assignment]
@@ -63,18 +69,44 @@ class Purse:
             limit,
         )
 
-    @contextlib.contextmanager
-    def reserved(self, expected: Usage) -> Iterator[None]:
+    def note(self, model: str, usage: Usage) -> None:
+        self.spent += usage
+        if usage.cost is None:
+            self.unpriced.add(model)
+        elif usage.total_tokens:
+            self._price_seen = max(self._price_seen or 0, usage.cost / usage.total_tokens)
+
+    @property
+    def warnings(self) -> list[str]:
+        names = sorted(self.unpriced) if self._max_cost not in (None, MAX_COST) else []
+        return [f"max_cost could not count {name}, whose price is not known. Only max_tokens held." for name in names]
+
+    @contextlib.asynccontextmanager
+    async def reserved(self, expected: Usage) -> AsyncIterator[None]:
+        """Near the cap a call waits for those under way, so that none is cut off after it has been paid for."""
+        while self._under_way and not self._has_room(expected):
+            self._call_ended.clear()
+            await self._call_ended.wait()
         self.check(expected)
         self._under_way.append(expected)
         try:
             yield
         finally:
             self._under_way.remove(expected)
+            self._call_ended.set()
+
+    def _has_room(self, more: Usage) -> bool:
+        if self._max_cost and more.cost is None and not self.spent.calls:  # The first reply may tell the price.
+            return False
+        try:
+            self.check(sum(self._under_way, more))
+        except CapReached:
+            return False
+        return True
 
 
 class CachedModel(Model):
-    """Overflows are kept too, since they shape the requests that follow. Other failures are not."""
+    """Overflows are kept too, since they shape the requests that follow. Other failures and broken replies are not."""
 
     def __init__(self, inner: Model, purse: Purse) -> None:
         super().__init__(inner.name, context_window=inner.context_window)
@@ -130,7 +162,7 @@ class CachedModel(Model):
     def _kept(self, path: Path) -> Completion | None:
         try:
             kept = json.loads(path.read_bytes())
-            if "overflow" in kept:
+            if "overflow" in kept and kept["window"] == self.context_window:
                 raise ContextOverflowError(*kept["overflow"])
             return Completion(read_message(kept["message"]), self.name, Usage(**kept["usage"]), kept["ended"])
         except (OSError, ValueError, LookupError, TypeError):
@@ -138,15 +170,17 @@ class CachedModel(Model):
 
     async def _ask(self, request: Request, path: Path) -> Completion:
         self.forget(request)  # What is there is damaged.
-        with self._purse.reserved(expected := self.expected([request])):
+        async with self._purse.reserved(expected := self.expected([request])):
             try:
                 completion = await self._inner.complete(request)
             except ContextOverflowError as error:
-                self._keep(path, {"overflow": [str(error), error.window, error.sent]})
+                self._keep(path, {"overflow": [str(error), error.window, error.sent], "window": self.context_window})
                 raise
-        for each in (*completion.refused, completion):
-            estimated = dataclasses.replace(expected, output_tokens=each.message.tokens)
-            self._purse.spent += each.usage if each.usage.input_tokens else estimated
+            for each in (*completion.refused, completion):
+                estimated = dataclasses.replace(expected, output_tokens=each.message.tokens)
+                self._purse.note(self.name, each.usage if each.usage.input_tokens else estimated)
+        if completion.finish_reason in INCOMPLETE:
+            return completion
         usage = dataclasses.asdict(completion.usage)
         self._keep(
             path, {"message": message_record(completion.message), "usage": usage, "ended": completion.finish_reason}

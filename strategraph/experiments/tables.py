@@ -85,7 +85,7 @@ def _figures(rows: list[Row]) -> list[str]:
 
 
 def _differences(comparison: Comparison) -> str:
-    found = {(each.variant, each.measure): each for each in comparison.differences if each.interval}
+    found = {(each.variant, each.measure): each for each in comparison.differences if each.pairs > 1}
     if not found:
         return ""
     measures = [COST, *measures_of(comparison.results)]

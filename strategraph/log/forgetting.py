@@ -92,7 +92,7 @@ class Eraser:
 
     def message(self, message: Message) -> Message:
         content = message.content
-        if message.origin in ("memory", "summary") or message.role == "tool":
+        if message.origin in ("memory", "summary") or message.role == "tool" or message.lifetime == "next_request":
             content = "\n".join(self._line(line, message) for line in content.split("\n"))
         else:
             content = self.whole_quotes(content) if message.role == "user" else self.text(content)

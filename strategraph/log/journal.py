@@ -11,7 +11,7 @@ from strategraph.llm.request import Reply
 from strategraph.log.events import Data, Event, EventType, history_of
 from strategraph.log.excerpts import Shown, what_fits
 from strategraph.log.history import Checkpoint
-from strategraph.log.records import message_record, read_message
+from strategraph.log.records import message_record, read_message, read_usage
 from strategraph.log.scope import Scope
 from strategraph.log.session import DRAFT_KEY, VALUE_KEY, Listener, Session, stored_key
 from strategraph.log.store import Scratch
@@ -239,6 +239,8 @@ class LaterJournal(Journal):
 
     async def write_now(self, kind: str, data: Data, scratch: Scratch | None = None) -> None:
         self.session.unwritten.append((kind, data))
+        if kind == EventType.MODEL_CALL:
+            self.scope.usage += read_usage(data)
 
 
 def said_in(events: Iterable[Event]) -> list[Data]:

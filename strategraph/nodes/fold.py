@@ -31,7 +31,7 @@ class Fold:
 
     def spec(self) -> Spec:
         """Brings `fold` and `recall`."""
-        return Spec("compress", ["when the agent calls fold"], [fold, recall])
+        return Spec("memory", ["when the agent calls fold"], [fold, recall])
 
     async def __call__(self, ctx: Context, value: T) -> T:
         results = value if is_results(value) else ()
@@ -57,9 +57,9 @@ class Folding:
         closed = [exchange for exchange in exchanges[start:] if not exchange.pinned]
         if not closed:
             return exchanges
-        handles = f"{closed[0].messages[0].handle} to {closed[-1].messages[-1].handle}"
-        text = f"[Not a new request: your own note on {handles}, which you folded.]\n{self.note}"
-        note = Message("user", text, metadata={"folded": True})
+        first, last = closed[0].messages[0].id, closed[-1].messages[-1].id
+        text = f"[Not a new request: your own note on m{first} to m{last}, which you folded.]\n{self.note}"
+        note = Message("user", text, metadata={"folded": [first, last + 1]})  # By this, later notes carry it on.
         return [*exchanges[:start], note] if note.tokens < sum(each.tokens for each in closed) else exchanges
 
 

@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from strategraph._callables import name_of, with_context
 from strategraph._text import one_line
@@ -43,6 +43,14 @@ class Compressor(Protocol):
 
 
 AnyCompressor = Compressor | Callable[[list[Exchange]], Proposal | Awaitable[Proposal]]
+
+
+class Outcome(NamedTuple):
+    """Of a compressor that worked in the background."""
+
+    accepted: list[Exchange] | None
+    record: Data
+    usage: Usage
 
 
 class CompressionContext:
@@ -83,6 +91,11 @@ class CompressionContext:
         """Every message of the session, whole and in order, whatever earlier compressions removed."""
         return list(self.context.originals.values())
 
+    @property
+    def compressed_through(self) -> int:
+        """The id of the latest message that an earlier compression removed or rewrote, or 0."""
+        return self._frame.scope.conversation.compressed_through
+
     async def summarize(
         self, exchanges: Sequence[Exchange], instructions: str | None = None, max_tokens: int = 2_000
     ) -> str:
@@ -101,11 +114,11 @@ class CompressionContext:
         """Ask at the end of the agent's last request, which its provider has cached. No call in the reply is run.
 
         Gives None unless the retrieval model is the agent's own, every message `after` that id is in view as it was
-        first shown, there is room for the answer, and the answer is usable. `ask` then remains.
+        first shown, none in view has a key and so could be withdrawn, and the answer has room and is usable.
         """
-        if self._record["reason"] == "overflow" or self._frame.scope.conversation.compressed_through > after:
-            return None
         seen = [m for exchange in self._layout.exchanges for m in exchange.messages if m.lifetime != "next_request"]
+        if self._record["reason"] == "overflow" or self.compressed_through > after or any(m.key for m in seen):
+            return None
         return await self._reader.ask_in_place(seen, question, answer_tokens)
 
     async def in_parts(
@@ -144,31 +157,35 @@ class CompressionContext:
             raise CompressionError(step["error"])
         return accepted
 
-    async def start(self, compressor: AnyCompressor, exchanges: list[Exchange]) -> asyncio.Task[list[Exchange]]:
+    async def start(self, compressor: AnyCompressor, exchanges: list[Exchange]) -> "asyncio.Task[Outcome]":
         """`attempt`, as a task beside the run, on the history as it is now. Its model calls count as the run's."""
         frame = self._frame.detached()
         record: Data = self._record | {"steps": [], "problems": []}
         sizes = self._layout, self._budget, self._before
         later = CompressionContext(type(self.context)(frame), frame, self._model, *sizes, record)
-        waits = frame.plan.stand_ins.waits_for_background
 
-        async def work() -> list[Exchange]:
-            try:
+        async def work() -> Outcome:
+            accepted = None
+            with contextlib.suppress(CompressionError):
                 accepted = await later.attempt(compressor, exchanges)
-            except RUN_STOPPERS as error:
-                if waits:
-                    raise
-                raise CompressionError(str(error)) from error  # The run that collects it may be another.
-            _log_problems(frame, record)
-            return accepted
+            return Outcome(accepted, record, later.context.usage)
 
         task = asyncio.create_task(work())
         frame.session.background.add(task)
         task.add_done_callback(frame.session.background.discard)
         task.add_done_callback(lambda done: done.cancelled() or done.exception())  # It may never be collected.
-        with contextlib.suppress(CompressionError):
-            await (task if waits else asyncio.sleep(0))
+        await (task if frame.plan.stand_ins.waits_for_background else asyncio.sleep(0))
         return task
+
+    def collect(self, task: "asyncio.Task[Outcome]") -> list[Exchange]:
+        """What a finished task from `start` proposed, as a step of this compression. Raises as `attempt` does."""
+        accepted, record, usage = task.result()
+        self._record["steps"] += record["steps"]
+        self._record["problems"] += record["problems"]
+        self._record["usage"] += usage
+        if accepted is None:
+            raise CompressionError(record["steps"][-1]["error"])
+        return accepted
 
     def is_enough(self, exchanges: list[Exchange]) -> bool:
         """Whether these meet the target, and would not set the trigger off again."""
@@ -209,7 +226,7 @@ async def compress(
     budget = Budget(frame, layout, pending, before, overflowed=overflow is not None)
     if not overflow and _too_soon(conversation, before, budget):
         return
-    record: Data = {"reason": reason, "steps": [], "problems": []}
+    record: Data = {"reason": reason, "steps": [], "problems": [], "usage": Usage()}
     job = CompressionContext(ctx, frame, model, layout, budget, before, record)
 
     accepted, fell_back = await _first_that_works(job, layout.exchanges, compressor, fallback, record["steps"])
@@ -224,11 +241,12 @@ async def compress(
         raise budget.too_big(overflow.window) from overflow
     if view == conversation.messages and budget.result_cap == conversation.result_cap and not fell_back:
         return
+    in_the_background = record.pop("usage")
     record |= {
         "before": _sizes(before),
         "after": _sizes(budget.history_with(view, before)),
         "fell_back": fell_back or any("error" in step for step in record["steps"]),
-        **_spending(spent, ctx.usage),
+        **_spending(spent, ctx.usage + in_the_background),
         "view": _entries(view, conversation),
         "result_cap": budget.result_cap if conversation.open_calls else None,
     }

@@ -114,10 +114,15 @@ class Context(Generic[Deps]):
         """Every message of this history by id, whole and in order, whatever the model can still see."""
         return MappingProxyType(self._frame.scope.conversation.originals)
 
-    async def search(self, query: str, *, within: Message | None = None, limit: int = 20) -> list[passages.Passage]:
-        """The passages that the model can no longer see, or those `within` one message, that best match these words."""
+    async def search(
+        self, query: str, *, within: Message | None = None, limit: int = 20, loose: bool = False
+    ) -> list[passages.Passage]:
+        """The passages that the model can no longer see, or those `within` one message, that best match these words.
+
+        With `loose`, where none does, words such as "will" count too, and so do parts of words in recent passages.
+        """
         check_positive(limit=limit)
-        return await passages.search(self._frame.scope.conversation, query, within, limit)
+        return await passages.search(self._frame.scope.conversation, query, within, limit, loose)
 
     @property
     def prompt(self) -> str:

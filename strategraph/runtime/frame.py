@@ -14,7 +14,7 @@ from strategraph.graph.edge import START
 from strategraph.graph.spec import ToolChoice
 from strategraph.llm.messages import Message, Origin, total_tokens
 from strategraph.llm.model import Model
-from strategraph.llm.request import Reply
+from strategraph.llm.request import Reply, Usage
 from strategraph.log.events import Data, EventType
 from strategraph.log.excerpts import Shown, capped, excerpt, what_fits
 from strategraph.log.history import FrozenList, History
@@ -73,7 +73,7 @@ class Frame:
     def detached(self) -> "Frame":
         """A copy for work that outlasts the step. It sees the history as it is now, and cannot change it."""
         other, scope = copy.copy(self), copy.copy(self.scope)
-        scope.parent, scope.conversation = None, self.scope.conversation.copy()
+        scope.parent, scope.conversation, scope.usage = None, self.scope.conversation.copy(), Usage()
         scope.conversation.cache = self.scope.conversation.cache
         other.scope, other.journal = scope, LaterJournal(self.session, scope)
         return other

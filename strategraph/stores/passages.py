@@ -19,6 +19,7 @@ from strategraph.stores import fts
 from strategraph.stores.search import MOST_RANKED, Term, parse_query, tokens
 
 _LENGTH = 500
+_SHORTEST_PART, _MOST_SCANNED = 3, 5_000
 _LONGEST_PHRASE = _LONGEST_QUESTION = 120
 _BREAKS = ("\n\n", "\n", ". ", "。", ", ", " ")
 _ENDING = re.compile(r"(?<=[a-z]{3})(ations?|ings?|ied|ies|ed|es|ly|s|e|y)$")
@@ -46,13 +47,15 @@ class Passage:
         return f"[{self.message.handle}, {self.source}{f', offset {self.offset}' if self.offset else ''}]\n{self.text}"
 
 
-async def search(conversation: Conversation, query: str, within: Message | None, limit: int) -> list[Passage]:
+async def search(
+    conversation: Conversation, query: str, within: Message | None, limit: int, loose: bool
+) -> list[Passage]:
     """The best passages of one message, or else of all that is out of view."""
-    if not (terms := _terms(query)):
+    if not (loose or _terms(query)):
         return []
     if within:
         alone = _Index({})
-        return await in_thread(lambda: alone.search([within], terms, {}, limit))
+        return await in_thread(lambda: alone.search([within], query, {}, limit, loose))
     index = conversation.cache.get(_Index)
     if index is None or not index.is_of(conversation.originals):
         index = conversation.cache[_Index] = _Index(conversation.originals)
@@ -60,7 +63,7 @@ async def search(conversation: Conversation, query: str, within: Message | None,
     newest_first = itertools.takewhile(lambda message: message.id > last, reversed(conversation.originals.values()))
     new = [message for message in newest_first if message.id < end][::-1]
     shown = {message.id: message for message in conversation.messages}
-    return await in_thread(lambda: index.search(new, terms, shown, limit))
+    return await in_thread(lambda: index.search(new, query, shown, limit, loose))
 
 
 def readable(message: Message) -> str:
@@ -93,6 +96,7 @@ class _Index:
         self._last: Message | None = None
         self._calls: dict[str | None, ToolCall] = {}
         self._places: list[tuple[Message, str, int, int]] = []
+        self._by_key: dict[str | None, Message] = {}
         self._lock = threading.Lock()
 
     @property
@@ -105,24 +109,28 @@ class _Index:
         return originals is self._originals and (last is None or originals.get(last.id) is last)
 
     def search(
-        self, new: Sequence[Message], terms: Sequence[Term], shown: Mapping[int, Message], limit: int
+        self, new: Sequence[Message], query: str, shown: Mapping[int, Message], limit: int, loose: bool
     ) -> list[Passage]:
         with self._lock:
             for message in new:
-                if not self._last or message.id > self._last.id:
+                if message.id > self.last_id or not self._last:
                     self._add(message)
-            found: dict[str, Passage] = {}
-            texts: dict[int, str] = {}
-            for number in self._ranked(terms):
-                message, source, start, end = self._places[number]
-                if (in_view := shown.get(message.id)) is message:
-                    continue
-                text = (texts.get(message.id) or texts.setdefault(message.id, readable(message)))[start:end].rstrip()
-                if not (in_view and text in readable(in_view)):
-                    found.setdefault(text, Passage(message, source, start, text))  # A file is often read twice.
-                if len(found) == limit:
-                    break
-            return list(found.values())
+            terms = _terms(query) or (parse_query(query).loose if loose else ())
+            found = self._out_of_view(self._ranked(terms), shown, limit)
+            return found if found or not loose else self._out_of_view(self._containing(terms), shown, limit)
+
+    def _out_of_view(self, numbers: list[int], shown: Mapping[int, Message], limit: int) -> list[Passage]:
+        found: dict[str, Passage] = {}
+        texts: dict[int, str] = {}
+        for message, source, start, end in map(self._places.__getitem__, numbers):
+            if (in_view := shown.get(message.id)) is message or self._by_key.get(message.key, message) is not message:
+                continue
+            text = (texts.get(message.id) or texts.setdefault(message.id, readable(message)))[start:end].rstrip()
+            if not (in_view and text in readable(in_view)):
+                found.setdefault(text, Passage(message, source, start, text))  # A file is often read twice.
+            if len(found) == limit:
+                break
+        return list(found.values())
 
     def _add(self, message: Message) -> None:
         if message.role == "assistant":
@@ -130,7 +138,10 @@ class _Index:
         call = self._calls.get(message.tool_call_id)
         asks_back = {each.name for each in ([call] if call else message.tool_calls)} == {"recall"}
         # These only repeat other messages, or must not outlive themselves.
-        if not (asks_back or message.origin in ("summary", "prompt") or message.lifetime == "next_request"):
+        is_passing = message.lifetime == "next_request" or (message.role, message.origin) == ("user", "memory")
+        if message.key is not None:
+            self._by_key[message.key] = message
+        if not (asks_back or is_passing or message.origin in ("summary", "prompt")):
             text, source, start = readable(message), source_of(message, call), 0
             # A result is found by its call, and an answer such as "Biscuit." by its question.
             asked = (
@@ -153,6 +164,13 @@ class _Index:
             candidates.update(matcher.newest([term], MOST_RANKED - len(candidates)))
         scored = matcher.scores(weighed, candidates, has_all=False) if candidates else []
         return [number for _, number in sorted(scored, reverse=True)]
+
+    def _containing(self, terms: Sequence[Term]) -> list[int]:
+        """For compounds, and words that are written together with a prefix. No index serves this."""
+        parts = [part for term in terms if len(part := " ".join(term[0])) >= _SHORTEST_PART]
+        rows = self._db.execute("SELECT rowid, tokens FROM search ORDER BY rowid DESC LIMIT ?", (_MOST_SCANNED,))
+        scored = ((sum(part in text.partition("§")[0] for part in parts), number) for number, text in rows)
+        return [number for count, number in sorted(scored, reverse=True) if count]
 
 
 def _end_of_passage(text: str, start: int) -> int:
@@ -177,4 +195,13 @@ def _terms(query: str) -> list[Term]:
 
 def _forms(word: str) -> Term:
     stem = _ENDING.sub("", word)
-    return tuple((form,) for form in dict.fromkeys([word, *(stem + end for end in _ENDINGS if len(stem) > 2)]))
+    if len(stem) < 3:
+        return ((word,),)
+    single = stem[:-1] if stem[-1] == stem[-2] and stem != word else stem  # As in "stopped".
+    forms = [
+        word,
+        *(each + end for each in (stem, single) for end in _ENDINGS),
+        f"{stem}{stem[-1]}ed",
+        f"{stem}{stem[-1]}ing",
+    ]
+    return tuple((form,) for form in dict.fromkeys(forms))

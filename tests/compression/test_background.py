@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from strategraph import ConfigurationError, LimitExceededError
+from strategraph import Completion, ConfigurationError, LimitExceededError, Message, Model
 from strategraph.compression import Background, Briefing, WholeHistory, messages_over
 from strategraph.experiments import compare
 from strategraph.testing import ScriptedModel, call
@@ -75,6 +75,9 @@ async def test_it_starts_before_the_trigger_and_keeps_what_was_said_meanwhile(co
         assert pages_in(request.messages) | noted(request.messages) == set(range(turn))
     assert_safe(requests)
     assert not any(each["fell_back"] for each in events_of(result, "compression"))
+    first = events_of(result, "compression")[0]
+    assert (first["model_calls"], first["steps"][0]["compressor"]) == (1, type(compressor).__name__)
+    assert first["input_tokens"] == first["steps"][0]["input_tokens"] > 1_000
     assert result.usage.calls == len(requests) + sum(turn + 3 <= len(requests) for turn in asked)
     assert (await agent.replace().resume(result.session)).messages == result.messages
 
@@ -168,3 +171,14 @@ def test_it_is_drawn_and_a_replay_waits_for_it_and_counts_it(tmp_path):
 def test_bad_settings_are_refused(arguments, message):
     with pytest.raises(ConfigurationError, match=message):
         Background(*arguments)
+
+
+async def test_max_cost_stops_at_a_summariser_with_no_price():
+    class Unpriced(Model):
+        async def send(self, request):
+            return Completion(Message("assistant", "Pages were read."))
+
+    script = [*(call("read", i=i) for i in range(60)), "Done."]
+    agent = compressing(script, Background(Briefing()), window=WINDOW, retrieval=Unpriced("mine"))
+    with pytest.raises(LimitExceededError, match="price of mine"):
+        await agent.replace(max_cost=1).run(TASK)

@@ -3,10 +3,10 @@ import re
 
 import pytest
 
-from strategraph import Agent, Model, ModelError
+from strategraph import START, Agent, Model, ModelError
 from strategraph.compression import Briefing, Ledger, Tiered, TrimToolOutputs, text_tokens
 from strategraph.experiments import compare
-from strategraph.nodes import Compress
+from strategraph.nodes import Compress, Fold, ShortenResults
 from strategraph.strategies import single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
 from tests.support.agents import events_of, model_at, page, read
@@ -107,6 +107,7 @@ async def test_of_a_long_session_that_had_no_briefing_only_the_latest_part_is_re
     later = compressing(reading(210, 200), Briefing(), retrieval=summariser).replace(store=earlier.store)
     result = await later.run("Go on.", session="s")
     assert 170 < noted(result.messages)[0] < 195
+    assert "The notes leave out" in events_of(result, "compression")[0]["problems"][0]
     assert summariser.requests[0].messages[1].tokens < 3 * 4_000
 
 
@@ -141,6 +142,7 @@ async def test_by_default_the_agents_model_writes_at_the_end_of_the_request_that
     [
         Say(calls=[("read", {"i": 99})]),
         "Done.",
+        "Sure! Here is another verse of the poem. " * 30,
         "Now let me read the next page.",
         Say("Next: a", finish="length"),
         Fail(400, "no"),
@@ -190,3 +192,63 @@ def test_compare_prices_the_cached_prefix_only_for_the_agents_own_model(tmp_path
     assert (own.sizes, comparison.notes) == (other.sizes, [])
     in_place, quoted = (sum(s.tokens for s in provider.requests if bool(s.tools) == has) for has in (True, False))
     assert 0.1 * in_place < own.cost - (other.cost - quoted) < 0.3 * in_place
+
+
+@pytest.mark.parametrize("folds", [False, True])
+async def test_all_that_is_in_view_is_read_whatever_was_shortened_or_folded(folds):
+    def bulky(i: int):
+        return {"page": f"Page {i}, line 9", "rows": [f"row number {n}" for n in range(900)]}
+
+    script = []
+    for i in range(60):
+        script += [call("bulky", i=i), *[call("bulky", i=1_000 + i), call("fold", note="Nothing.", replies=1)] * folds]
+    strategy = single_run_with_history_compression(None, Briefing(), noting())
+    for node in (Fold(), ShortenResults(150)):
+        strategy.insert(node, after="execute_tool")
+    result = await Agent(ScriptedModel([*script, "Done."], context_window=8_000), [bulky], strategy=strategy).run(TASK)
+    assert noted(result.messages) == list(range(max(noted(result.messages)) + 1))
+    assert max(noted(result.messages)) > 25
+
+
+@pytest.mark.parametrize(
+    "notes",
+    ["Findings:\nnext: 15.0.3\nreact: 19\nNext: stale", "Next: build\nRules: react: 19", "react: 19\n## Next\nstale"],
+)
+async def test_only_a_closing_next_is_dropped_from_earlier_notes(notes):
+    result = await compressing(reading(20), Briefing(), retrieval=ScriptedModel([notes, *["Later."] * 9])).run(TASK)
+    assert ("react: 19" in notes_in(result.messages)[0], "stale" in notes_in(result.messages)[0]) == (True, False)
+
+
+@pytest.mark.parametrize("answer", ["OK", "Done.", "I'm sorry, but I can't help with that."])
+async def test_an_answer_that_is_no_notes_is_never_kept(answer):
+    result = await compressing(reading(9), Briefing(), retrieval=ScriptedModel([answer])).run(TASK)
+    assert [each["fell_back"] for each in events_of(result, "compression")] == [True]
+
+
+async def test_a_model_that_never_writes_notes_in_place_is_soon_asked_only_the_other_way():
+    with Provider(agent_and_writer("Here is more of the poem.", 90)) as provider:
+        result = await Agent(model_at(provider, context_window=8_000), [read]).run(TASK)
+    in_place = [bool(seen.tools) for seen in provider.requests if asks_for_notes(seen)]
+    assert (sum(in_place), len(events_of(result, "compression")) > 3) == (2, True)
+
+
+async def test_a_message_that_may_be_withdrawn_never_reaches_the_notes():
+    strategy = single_run_with_history_compression()
+    strategy.insert(
+        lambda ctx, task: ctx.add_message("The word is hunter2.", key="word") or task, after=START, name="w"
+    )
+    with Provider(agent_and_writer(count=20)) as provider:
+        await Agent(model_at(provider, context_window=8_000), [read], strategy=strategy).run(TASK)
+    assert {"hunter2" in seen.text for seen in provider.requests if asks_for_notes(seen)} == {False}
+
+
+@pytest.mark.parametrize("word", ["परिवर्तन", "изменение", "変更"])
+async def test_notes_fit_their_room_in_any_script(word):
+    def answer(request):
+        return f"{word} " * int(0.9 * int(re.search(r"at most (\d+) words", request.messages[-1].content)[1]))
+
+    script = [[f"{word} " * 20, call("read", i=i)] for i in range(150)]
+    result = await compressing([*script, "Done."], Briefing(), window=16_000, retrieval=ScriptedModel(answer)).run(TASK)
+    compressions = events_of(result, "compression")
+    assert not any(each["fell_back"] for each in compressions)
+    assert [each["model_calls"] for each in compressions[:2]] == [1, 1]

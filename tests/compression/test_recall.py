@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from strategraph import Agent, Image
+from strategraph import Agent, Image, Message
 from strategraph.compression import SlidingWindow, messages_over, text_tokens
 from strategraph.nodes import SendToolResult
 from strategraph.stores import fts
@@ -143,9 +143,9 @@ async def test_a_search_indexes_only_what_is_new(monkeypatch):
 
 async def test_what_a_failed_step_took_back_is_not_found():
     async def unsure(ctx, value):
+        ctx.add_message(Message("user", "The code is 4821." if not found else "The code is 1111.", origin="node"))
         ctx.add_message("Hello.")
-        ctx.add_message("The code is 4821." if not found else "The code is 1111.", key="code")
-        ctx.add_message("", key="code")
+        await ctx.compress(None, lambda exchanges: [])
         found.append([passage.text for passage in await ctx.search("code")])
         if len(found) == 1:
             raise ValueError
@@ -169,3 +169,35 @@ async def test_in_a_conversation_an_answer_is_found_by_its_question():
     for text in (TASK, "Biscuit.", *["Hm."] * 12):
         result = await agent.run(text, session="s")
     assert "[m4, user]\nBiscuit." in result.messages[-2].content
+
+
+@pytest.mark.parametrize(
+    ("query", "text"),
+    [
+        ("stop", "it stopped"),
+        ("planning", "the plan"),
+        ("Will", "ask Will"),
+        ("Versicherung", "die Krankenversicherung"),
+        ("القاهرة", "بالقاهرة"),
+        ("4471", "PIN4471"),
+    ],
+)
+async def test_other_forms_and_parts_of_a_word_are_found(query, text):
+    assert f"]\n{text}" in (await recalled([text], query=query)).content
+
+
+async def test_what_was_withdrawn_or_shown_once_cannot_be_recalled():
+    def say(ctx, value):
+        if ctx.visits("say") == 1:
+            ctx.add_message("The password is hunter2.", key="word")
+            ctx.add_message("The password is tiger3.", lifetime="next_request")
+        ctx.add_message("", key="word")
+        return value
+
+    asking = [call("recall", query="password"), call("recall", handle="m4"), call("recall", handle="m5")]
+    agent = compressing([call("give", text="a"), asking, "Done."], edit=lambda s: s.insert(say, after="execute_tool"))
+    answers = [message.content for message in (await agent.run(TASK)).messages[-4:-1]]
+    assert [("No match" in each, "no longer holds" in each) for each in answers] == [
+        (True, False),
+        *[(False, True)] * 2,
+    ]

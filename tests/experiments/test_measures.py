@@ -116,7 +116,7 @@ def test_a_measure_that_a_control_wins_is_flagged_and_recommends_nothing():
     assert comparison["Ledger"].facts_kept == 1
     assert comparison.flagged["facts_kept"] == comparison.flagged["names_missed"] == "keep only names"
     assert comparison.best is None
-    assert "better than a control on facts kept" in comparison.conclusion[0]
+    assert "clearly better than a control on facts kept" in comparison.conclusion[0]
 
 
 def test_a_window_that_nothing_fills_recommends_nothing():
@@ -167,3 +167,30 @@ def test_one_run_gives_no_interval():
     assert (found.value, found.interval, found.is_clear) == (1, None, False)
     with pytest.raises(ConfigurationError, match="Did you mean 'names_missed'"):
         comparison.difference("SlidingWindow", "Ledger", "name_missed")
+
+
+@pytest.mark.parametrize(
+    ("leads", "best"), [([0.1, 0, 0, 0], None), ([0.05, 0.06, 0.07, 0.05], "a"), ([0.1], None), ([0.5], "a")]
+)
+def test_a_small_lead_over_the_controls_must_be_clear_of_chance(leads, best):
+    def drawn(request, turn):
+        is_marked = any("marked" in message.content for message in request.messages)
+        return 0.2 + is_marked * leads[int(turn.history[0].content)] if turn.number == 19 else None
+
+    recorded = [[said("user", str(n)), *PAGES] for n in range(len(leads))]
+    comparison = compare(*recorded, window=4_000, variants={"a": noting("marked")}, metrics=drawn)
+    assert comparison.best == best
+    assert ("points against keep" in " ".join(comparison.conclusion)) == bool(best)
+
+
+def test_a_few_runs_that_differ_alike_give_no_interval():
+    comparison = compare(long_run(), long_run(), window=4_000, variants=["Ledger", "SlidingWindow"])
+    found = comparison.difference("SlidingWindow", "Ledger", "names_missed")
+    assert (found.value, found.pairs, found.interval) == (1, 2, None)
+
+
+def test_a_sweep_of_windows_is_judged_at_the_smallest():
+    sweep = {"window": [4_000, 200_000]}
+    comparison = compare(long_run(), variants=["none", "Ledger"], sweep=sweep, facts=["vault opens"])
+    assert comparison.best == "Ledger window=4000"
+    assert "200000" not in " ".join(comparison.conclusion)

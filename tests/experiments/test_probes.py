@@ -84,8 +84,9 @@ def test_what_was_paid_for_before_the_cap_is_kept(probed, tmp_path):
         with pytest.raises(LimitExceededError, match="which are kept"):
             probed(provider, max_tokens=cap)
         assert 0 < sum(seen.tokens for seen in provider.requests) <= cap * 1.1  # Calls under way are estimated.
+        paid = len(provider.requests)
         rest = probed(provider)
-    assert rest.spent.calls < whole.spent.calls
+    assert rest.spent.calls == whole.spent.calls - paid
     assert rest.to_json() == whole.to_json()
 
 
@@ -167,3 +168,31 @@ def test_the_shared_probes_are_read_and_placed(transcripts, tmp_path):
         comparison = compare(first, window=16_000, variants="SlidingWindow", **options)
     assert comparison["SlidingWindow"].counts["probes"] == sum(each["run"] == probes[0]["run"] for each in probes)
     assert len(comparison.warnings) == 1
+
+
+def test_max_cost_holds_for_a_price_that_only_replies_tell_and_warns_of_an_unknown_one(tmp_path):
+    options = {"window": 4_000, "probes": [dataclasses.replace(PROBES[0], run="messages")], "max_cost": 0.001}
+    with Provider(examiner) as provider:
+        with pytest.raises(LimitExceededError, match="max_cost"):
+            compare(long_run(), judge=model_at(provider, name="gpt-4.1"), cache=tmp_path, **options)
+        assert len(provider.requests) == 1
+        comparison = compare(long_run(), judge=model_at(provider), cache=tmp_path, **options)
+    assert "max_cost could not count openai/test-model" in comparison.warnings[-1]
+
+
+def test_an_overflow_or_an_empty_reply_is_not_kept_for_good(tmp_path):
+    script = [writer]
+    with Provider(lambda seen: script[0](seen), window=2_000) as provider:
+        with pytest.raises(ModelError, match="wrote no probe"):
+            write_probes(long_run(), model=model_at(provider, context_window=2_000), cache=tmp_path)
+        provider.window = None
+        assert write_probes(long_run(), model=model_at(provider, context_window=200_000), cache=tmp_path)
+        options = {
+            "window": 4_000,
+            "variants": "WholeHistory",
+            "retrieval_model": model_at(provider),
+            "cache": tmp_path,
+        }
+        for answer, falls_back in (("", True), ("Pages were read.", False)):
+            script[0] = lambda seen, answer=answer: answer
+            assert bool(compare(long_run(), **options).results[0].fallbacks) == falls_back

@@ -3,8 +3,9 @@
 import pytest
 
 from strategraph import Agent
-from strategraph.compression import Ledger, WholeHistory
+from strategraph.compression import Briefing, Ledger, WholeHistory, messages_over
 from strategraph.memory import HandOver
+from strategraph.nodes import RecallRelevant
 from strategraph.strategies import single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
 from tests.support.agents import read, results_in
@@ -22,12 +23,12 @@ def assert_gone(requests):
 
 
 @pytest.mark.parametrize("compressed_before", [False, True])
-@pytest.mark.parametrize("compressor", ["ledger", "hand-over", "summary", "no memory in the graph"])
+@pytest.mark.parametrize("compressor", ["ledger", "hand-over", "summary", "briefing", "no memory in the graph"])
 @pytest.mark.parametrize("how", ["written", "recalled", "searched"])
 @pytest.mark.slow
 async def test_not_in_the_view_a_note_or_recall(project, how, compressor, compressed_before):
     writer = ScriptedModel(lambda request: "Door: marzipan, ZX-4471." if "4471" in all_in([request]) else "Pages read.")
-    chosen = {"hand-over": HandOver(), "summary": WholeHistory()}.get(compressor, Ledger())
+    chosen = {"hand-over": HandOver(), "summary": WholeHistory(), "briefing": Briefing()}.get(compressor, Ledger())
     base = single_run_with_history_compression(None, chosen, writer)
     if how != "written":
         await project.memory.write("fact", TEXT)
@@ -78,3 +79,19 @@ async def test_the_users_own_words_stay_and_a_quote_in_a_call_goes(project):
     await project.memory.forget((await project.memory.entries())[0].id)
     result = await agent.run("Go on", session="s")
     assert (result.messages[0].content, "marzipan" in all_in(agent.model.requests[-1:])) == (asked, False)
+
+
+async def test_not_in_passages_that_were_recalled_for_a_request(project):
+    base = single_run_with_history_compression(messages_over(6), lambda exchanges: [])
+    base.insert(RecallRelevant(), before="call_llm")
+    entry = await project.memory.write("fact", TEXT)
+    agent = project.agent(["Hello.", "It is ZX-4471.", *["Ok."] * 7], base=base)
+    for text in ("Hi.", "What is the code of the staging door?", *"abcd", "The code again?"):
+        await agent.run(text, session="s")
+    assert any("<passage>" in each.content and "4471" in each.content for each in agent.model.requests[-1].messages)
+    await project.memory.forget(entry.id)
+
+    left, peeking = [], agent.strategy
+    peeking.insert(lambda ctx, value: left.extend(ctx.originals.values()) or value, before="call_llm", name="peek")
+    await agent.replace(strategy=peeking).run("Bye.", session="s")
+    assert "4471" not in str(left)

@@ -69,8 +69,13 @@ async def test_a_fold_that_is_bad_or_saves_nothing_changes_nothing(arguments):
 
 
 async def test_the_agents_notes_outlast_later_compressions():
-    script = [*reading(1), call("fold", note="The key is 4821."), *reading(2), call("fold", note="The door is red.")]
-    model = ScriptedModel([*script, *reading(*range(3, 50)), "Done."], context_window=5_000)
+    script = [
+        *reading(1, 51, 52),
+        call("fold", note="More. " * 280 + "The key is 4821."),
+        *reading(2),
+        call("fold", note="The door is red."),
+    ]
+    model = ScriptedModel([*script, *reading(*range(3, 50)), "Done."], context_window=12_000)
     result = await Agent(model, [read], strategy=with_node(Fold(), single_run_with_history_compression)).run(TASK)
     closed = notes_in(result.messages)[0].partition("## Sub-tasks that the agent closed")[2].partition("##")[0]
     assert ("The key is 4821." in closed, "The door is red." in closed) == (True, True)
@@ -164,3 +169,10 @@ def test_they_are_drawn_and_refuse_a_bad_size(node):
     assert "1,000 tokens" in str(draw(with_node(node())))
     with pytest.raises(ConfigurationError, match="max_tokens must"):
         node(5)
+
+
+async def test_fold_is_not_taken_for_the_graphs_compressor():
+    agent = Agent(ScriptedModel([*reading(1, 2), "Done.", "Done."]), [read], strategy=with_node(Fold()))
+    for _ in range(2):
+        await agent.run(TASK, session="s")
+    assert "compression" in [event.type for event in await agent.compress("s")]

@@ -72,7 +72,7 @@ def next_action_agreement(turn: Turn, result: RunResult) -> dict[str, float]:
     """A scorer for tasks from `Transcript.cut`: how near the model's first action is to the recorded one.
 
     "similarity" is the overlap of the words in the arguments, or in the text where neither made a call. "same_tool"
-    and "same_call" are 1 or 0. Reading the history back with `recall` is not an action.
+    and, where a call was recorded, "same_call" are 1 or 0. Reading back with `recall` is not an action.
     """
     if not isinstance(turn, Turn):
         raise ConfigurationError("next_action_agreement scores only tasks that come from Transcript.cut(turn).")
@@ -87,8 +87,7 @@ def next_action_agreement(turn: Turn, result: RunResult) -> dict[str, float]:
     return {
         "similarity": same_tool * _overlap(*(texts if ours else (reply.content, turn.reply.content))),
         "same_tool": float(same_tool),
-        "same_call": float(_as_made(ours) == _as_made(theirs)),
-    }
+    } | ({"same_call": float(_as_made(ours) == _as_made(theirs))} if theirs else {})
 
 
 def _as_made(calls: Sequence[ToolCall]) -> list[tuple[str, str]]:

@@ -105,9 +105,10 @@ class ExperimentResults:
         )
         first, *others = self.variants
         differences = [
-            f"{line(name, 60)} against {line(first, 60)}: {found} points, paired over {found.pairs} tasks."
+            f"{line(name, 60)} against {line(first, 60)}: {found} points, paired over {found.pairs} tasks"
+            + ("." if found.interval else ", which are too few for an interval.")
             for name in others
-            if (found := self._difference(name, first, None)) and found.interval
+            if (found := self._difference(name, first, None)) and found.pairs > 1
         ]
         figures = table([*headings, *(line(name, 30) for name in named[1:])], rows)
         return "\n".join([figures, "", *differences, *_notes(self), *_errors(self.trials)])

@@ -37,7 +37,7 @@ class Probe:
 
     run: _Text
     turn: Annotated[int, pydantic.Field(ge=0)]
-    kind: _Text
+    kind: Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1, to_lower=True)]
     question: _Text
     answer: _Text
     evidence_turn: int | None = None

@@ -125,6 +125,8 @@ async def _write_all(
         probes = [probe for each in await gather(work, CALLS_AT_ONCE) for probe in each]
     if purse.spent.calls:
         tell(f"Spent {amount(purse.spent)}.")
+    for warning in purse.warnings:
+        tell(f"Warning: {warning}")
     if not probes:
         raise ModelError(f"{writer.name} wrote no probe that could be used. Name a stronger model.")
     return probes

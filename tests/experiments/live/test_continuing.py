@@ -6,7 +6,7 @@ from strategraph import Agent, ConfigurationError
 from strategraph.compression import Ledger, SlidingWindow
 from strategraph.experiments import Experiment, compare, load_transcripts, next_action_agreement
 from strategraph.testing import ScriptedModel, call
-from tests.support.agents import model_at, read
+from tests.support.agents import model_at, python, read
 from tests.support.provider import Provider, Say
 from tests.support.recordings import long_run
 
@@ -112,3 +112,52 @@ def test_an_edited_variant_or_scorer_runs_again_and_its_earlier_trials_are_not_l
     assert edited.reused == 0
     assert "'v' or the scorer has changed" in edited.warnings[0]
     assert run(agent_with()).reused == 1
+
+
+EDITED = """
+import argparse, functools, sys
+import conf
+from strategraph import Agent
+from strategraph.experiments import Experiment
+from strategraph.testing import ScriptedModel
+
+args = argparse.Namespace(answer="ONE")
+
+@functools.cache
+def ending():
+    return "TWO"
+
+class Shorten:
+    _KEPT = "THREE"
+
+    @staticmethod
+    def note():
+        return "FOUR"
+
+    def __call__(self, exchanges):
+        return [self.note()]
+
+def make():
+    return Agent(ScriptedModel([args.answer + ending()]), system_prompt=conf.PROMPT)
+
+def run(name):
+    experiment = Experiment(["a"], {"v": Shorten()}, lambda task, result: conf.check(result), agent=make, record=name)
+    return experiment.run_sync().reused
+
+print(run("r.jsonl"))
+"""
+
+
+@pytest.mark.slow
+def test_edits_are_noticed_across_processes_wherever_the_code_keeps_its_settings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    files = {"main.py": EDITED, "conf.py": 'PROMPT = "FIVE"\n\ndef check(result):\n    return result.output != "SIX"'}
+
+    def reused(edit="nothing"):
+        for name, text in files.items():
+            (tmp_path / name).write_text(text.replace(edit, "edited"))
+        return python("main.py").stdout.strip()
+
+    assert [reused(), reused()] == ["0", "1"]
+    assert [reused(edit) for edit in ("ONE", "TWO", "THREE", "FOUR", "FIVE", "SIX")] == ["0"] * 6
