@@ -7,9 +7,9 @@ from strategraph.experiments.live.experiment import Experiment
 from strategraph.experiments.live.results import ExperimentResults
 from strategraph.experiments.probes.probe import Probe
 from strategraph.experiments.probes.writing import write_probes
-from strategraph.experiments.transcripts.parsing import TranscriptError
-from strategraph.experiments.transcripts.sources import load_transcripts
-from strategraph.experiments.transcripts.transcript import Transcript, Turn
+from strategraph.transcripts.parsing import TranscriptError
+from strategraph.transcripts.sources import load_transcripts
+from strategraph.transcripts.transcript import Transcript, Turn
 
 __all__ = [
     "Comparison",

@@ -22,7 +22,6 @@ from strategraph.experiments.replay import ModelNeeded, Replayed, replay
 from strategraph.experiments.rows import Row, row_of, scored, total_of
 from strategraph.experiments.spending import MAX_COST, MAX_TOKENS, Purse
 from strategraph.experiments.sweeps import WINDOW, Setup, swept
-from strategraph.experiments.transcripts.sources import load_transcripts
 from strategraph.experiments.variants import (
     MODEL_FREE,
     UNCOMPRESSED,
@@ -33,6 +32,7 @@ from strategraph.experiments.variants import (
 )
 from strategraph.llm.messages import total_tokens
 from strategraph.llm.model import Model, as_model
+from strategraph.transcripts.sources import load_transcripts
 
 _NEEDS_A_MODEL = "it needs a retrieval model"
 

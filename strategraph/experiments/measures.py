@@ -11,10 +11,10 @@ from strategraph._text import one_line
 from strategraph.errors import ConfigurationError
 from strategraph.experiments.costs import shared_start
 from strategraph.experiments.recording import Recording, shown_text
-from strategraph.experiments.transcripts.transcript import Turn
 from strategraph.llm.messages import Message
 from strategraph.llm.request import Request
 from strategraph.tools.references import argument_text
+from strategraph.transcripts.transcript import Turn
 
 Metric = Callable[[Request, Turn], float | bool | None]
 Metrics = Mapping[str, Metric] | Iterable[Metric] | Metric

@@ -4,10 +4,10 @@ import dataclasses
 import re
 from dataclasses import dataclass
 
-from strategraph.experiments.transcripts.transcript import Transcript
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.request import ToolSchema
 from strategraph.tools.references import argument_text
+from strategraph.transcripts.transcript import Transcript
 
 
 @dataclass

@@ -11,7 +11,6 @@ from strategraph.errors import ConfigurationError, LimitExceededError
 from strategraph.experiments.measures import values_of
 from strategraph.experiments.recording import Recording, tool_name
 from strategraph.experiments.replay import SESSION, replay_until
-from strategraph.experiments.transcripts.transcript import Turn
 from strategraph.llm.messages import ToolCall
 from strategraph.llm.request import Reply, ToolSchema, Usage
 from strategraph.log.events import EventType
@@ -20,6 +19,7 @@ from strategraph.runtime.plan import Plan
 from strategraph.runtime.result import RunResult
 from strategraph.runtime.runner import Runner
 from strategraph.tools.tool import Tool
+from strategraph.transcripts.transcript import Turn
 
 _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object"}
 

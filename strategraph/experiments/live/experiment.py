@@ -19,7 +19,7 @@ from strategraph.experiments.live.record import Cap, Record, Task, read_tasks
 from strategraph.experiments.live.results import ExperimentResults, Trial, summarize
 from strategraph.experiments.live.trial import Scorer, Variant, read_variants, run_trial
 from strategraph.experiments.progress import progress_bar
-from strategraph.experiments.transcripts.transcript import Turn
+from strategraph.transcripts.transcript import Turn
 
 _Slot = tuple[Task, str, int]
 

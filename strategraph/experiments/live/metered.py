@@ -9,12 +9,12 @@ from strategraph.errors import LimitExceededError
 from strategraph.experiments.live.continuing import continue_from
 from strategraph.experiments.live.record import Cap
 from strategraph.experiments.replay import PLAYER
-from strategraph.experiments.transcripts.transcript import Turn
 from strategraph.log.events import Event, EventType
 from strategraph.log.store import Scratch
 from strategraph.runtime.result import RunResult
 from strategraph.runtime.runner import Runner
 from strategraph.stores.memory import MemoryStore
+from strategraph.transcripts.transcript import Turn
 
 
 class MeteredRun(MemoryStore):

@@ -28,11 +28,11 @@ from strategraph._locks import FileLock
 from strategraph._text import counted
 from strategraph.errors import ConfigurationError, StoreError
 from strategraph.experiments.live.results import Trial
-from strategraph.experiments.transcripts.transcript import Transcript, Turn, chat_message
 from strategraph.llm.messages import Message
 from strategraph.llm.request import Usage
 from strategraph.log.events import Data
 from strategraph.log.records import unstorable
+from strategraph.transcripts.transcript import Transcript, Turn, chat_message
 
 Key = tuple[str, int]
 """A task's id and a repeat."""

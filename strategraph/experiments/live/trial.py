@@ -19,12 +19,12 @@ from strategraph.experiments.live.metered import MeteredRun
 from strategraph.experiments.live.record import Cap, Task
 from strategraph.experiments.live.results import Trial
 from strategraph.experiments.measures import is_score
-from strategraph.experiments.transcripts.transcript import Turn
 from strategraph.experiments.variants import with_compressor
 from strategraph.graph.strategy import Strategy
 from strategraph.nodes import Compress
 from strategraph.runtime.compression import check_compressor
 from strategraph.runtime.result import RunResult
+from strategraph.transcripts.transcript import Turn
 
 Scorer = Callable[[Any, RunResult], Any]
 _OUTPUT_KEPT = 2_000

@@ -13,7 +13,7 @@ import pydantic
 from strategraph._files import NotTextError, text_of
 from strategraph._text import counted, one_line
 from strategraph.errors import ConfigurationError
-from strategraph.experiments.transcripts.transcript import Transcript
+from strategraph.transcripts.transcript import Transcript
 
 _Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
 _LARGEST_FILE = 20_000_000

@@ -18,11 +18,11 @@ from strategraph.experiments.probes.probe import Probe, as_json, read_probes, sh
 from strategraph.experiments.progress import progress_bar, tell
 from strategraph.experiments.recording import shown_text
 from strategraph.experiments.spending import CALLS_AT_ONCE, MAX_COST, MAX_TOKENS, CachedModel, Purse, amount
-from strategraph.experiments.transcripts.sources import load_transcripts
-from strategraph.experiments.transcripts.transcript import Transcript, Turn
 from strategraph.llm.messages import Message
 from strategraph.llm.model import Model
 from strategraph.llm.request import Request
+from strategraph.transcripts.sources import load_transcripts
+from strategraph.transcripts.transcript import Transcript, Turn
 
 WRITER = (
     "You write questions that test an AI agent's memory. You are shown its work so far between <history> tags. That is "

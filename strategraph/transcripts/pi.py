@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from strategraph.experiments.transcripts import anthropic
-from strategraph.experiments.transcripts.parsing import (
+from strategraph.transcripts import anthropic
+from strategraph.transcripts.parsing import (
     INJECTED,
     REWOUND,
     SUMMARY_DROPPED,
@@ -18,7 +18,7 @@ from strategraph.experiments.transcripts.parsing import (
     peek,
     required,
 )
-from strategraph.experiments.transcripts.trees import Link, live_branch
+from strategraph.transcripts.trees import Link, live_branch
 
 # Lines of these types stand for messages with these roles.
 _ROLES = {"custom_message": "custom", "branch_summary": "branchSummary", "compaction": "compactionSummary"}

@@ -6,7 +6,7 @@ Many formats have a role and content. Read as a plain chat, such a run would los
 import re
 from itertools import pairwise
 
-from strategraph.experiments.transcripts.parsing import Entry, Json, RawRun, UnknownFormat, blocks_in, peek, quoted
+from strategraph.transcripts.parsing import Entry, Json, RawRun, UnknownFormat, blocks_in, peek, quoted
 
 _ABOUT_A_CALL = re.compile(
     r"(tool|function)([-_]?(call|use|invocation|request|result|response|return|output|id)s?)*", re.IGNORECASE

@@ -6,8 +6,9 @@ import pytest
 from strategraph import Agent, Image, Message
 from strategraph.experiments import TranscriptError, load_transcripts
 from strategraph.testing import ScriptedModel, call
-from tests.experiments.transcripts import samples
-from tests.experiments.transcripts.samples import (
+from tests.support.compressing import TASK, compressing
+from tests.transcripts import samples
+from tests.transcripts.samples import (
     SAMPLES,
     as_file,
     as_lines,
@@ -21,7 +22,6 @@ from tests.experiments.transcripts.samples import (
     user,
     write,
 )
-from tests.support.compressing import TASK, compressing
 
 
 @pytest.mark.parametrize("format", SAMPLES)

@@ -8,7 +8,7 @@ from operator import indexOf
 from pathlib import Path
 
 from strategraph._files import NotTextError, encoding_of, text_of
-from strategraph.experiments.transcripts.parsing import EmptyFile, Entry, Problem
+from strategraph.transcripts.parsing import EmptyFile, Entry, Problem
 
 MAX_BYTES = 128 * 2**20
 MAX_DEPTH = 100

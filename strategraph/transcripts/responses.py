@@ -4,8 +4,9 @@ from collections import Counter
 from itertools import groupby
 from typing import Any
 
-from strategraph.experiments.transcripts import foreign, openai_chat
-from strategraph.experiments.transcripts.parsing import (
+from strategraph.llm.messages import Message, ToolCall
+from strategraph.transcripts import foreign, openai_chat
+from strategraph.transcripts.parsing import (
     Entry,
     Json,
     RawRun,
@@ -22,7 +23,6 @@ from strategraph.experiments.transcripts.parsing import (
     required,
     with_reasoning,
 )
-from strategraph.llm.messages import Message, ToolCall
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "shell_call", "computer_call", "apply_patch_call")
 _OUTPUTS = tuple(f"{call}_output" for call in _CALLS)

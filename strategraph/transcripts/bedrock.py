@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from strategraph.experiments.transcripts import anthropic, openai_chat
-from strategraph.experiments.transcripts.parsing import Entry, Json, RawRun, as_text, at, blocks_in, expect, peek
+from strategraph.transcripts import anthropic, openai_chat
+from strategraph.transcripts.parsing import Entry, Json, RawRun, as_text, at, blocks_in, expect, peek
 
 _KINDS = ("text", "image", "document", "toolUse", "toolResult", "reasoningContent", "guardContent", "citationsContent")
 

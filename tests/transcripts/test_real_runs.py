@@ -1,7 +1,7 @@
 import pytest
 
 from strategraph.experiments import compare, load_transcripts
-from tests.experiments.transcripts.samples import assert_valid, calls_of, load_one
+from tests.transcripts.samples import assert_valid, calls_of, load_one
 
 # Counted in the raw JSON without the loader, in the order of the files' names.
 EXPECTED = {

@@ -11,21 +11,21 @@ from typing import Any
 from pydantic import BaseModel
 
 from strategraph._threads import run_blocking
-from strategraph.experiments.transcripts import reading, sessions
-from strategraph.experiments.transcripts.files import finished, load_file
-from strategraph.experiments.transcripts.folders import load_folder
-from strategraph.experiments.transcripts.formats import find_runs
-from strategraph.experiments.transcripts.parsing import (
+from strategraph.llm.messages import Message
+from strategraph.log.events import Event, EventType, history_of, standing
+from strategraph.runtime.result import RunResult
+from strategraph.stores.opening import is_database, open_store
+from strategraph.transcripts import reading, sessions
+from strategraph.transcripts.files import finished, load_file
+from strategraph.transcripts.folders import load_folder
+from strategraph.transcripts.formats import find_runs
+from strategraph.transcripts.parsing import (
     Problem,
     TranscriptError,
     described,
     reported,
 )
-from strategraph.experiments.transcripts.transcript import Transcript, chat_message
-from strategraph.llm.messages import Message
-from strategraph.log.events import Event, EventType, history_of, standing
-from strategraph.runtime.result import RunResult
-from strategraph.stores.opening import is_database, open_store
+from strategraph.transcripts.transcript import Transcript, chat_message
 
 Source = str | os.PathLike[str] | Transcript | RunResult | Sequence[Any]
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from strategraph.experiments.transcripts import anthropic
-from strategraph.experiments.transcripts.parsing import (
+from strategraph.llm.messages import Message
+from strategraph.transcripts import anthropic
+from strategraph.transcripts.parsing import (
     INJECTED,
     REWOUND,
     SUMMARY_DROPPED,
@@ -22,8 +23,7 @@ from strategraph.experiments.transcripts.parsing import (
     peek,
     required,
 )
-from strategraph.experiments.transcripts.trees import Link, live_branch
-from strategraph.llm.messages import Message
+from strategraph.transcripts.trees import Link, live_branch
 
 _SPEAKERS = ("user", "assistant")
 _BOOKKEEPING = (

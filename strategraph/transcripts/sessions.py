@@ -4,7 +4,10 @@ import bisect
 from dataclasses import replace
 from typing import Any, get_args
 
-from strategraph.experiments.transcripts.parsing import (
+from strategraph.llm.messages import Message, Origin, Role
+from strategraph.log.events import FORMAT_VERSION, EventType, history_of
+from strategraph.log.records import read_message
+from strategraph.transcripts.parsing import (
     REASONING_KEYS,
     Entry,
     Json,
@@ -17,9 +20,6 @@ from strategraph.experiments.transcripts.parsing import (
     quoted,
     required,
 )
-from strategraph.llm.messages import Message, Origin, Role
-from strategraph.log.events import FORMAT_VERSION, EventType, history_of
-from strategraph.log.records import read_message
 
 
 def is_event(value: Any) -> bool:

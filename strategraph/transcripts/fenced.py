@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from strategraph.experiments.transcripts import openai_chat
-from strategraph.experiments.transcripts.parsing import Entry, Json, RawRun, as_text, at, expect, optional
 from strategraph.llm.messages import Message, ToolCall
+from strategraph.transcripts import openai_chat
+from strategraph.transcripts.parsing import Entry, Json, RawRun, as_text, at, expect, optional
 
 _SHELLS = ("bash", "sh", "shell", "mswea_bash_command")
 _FENCE_LINE = re.compile(r"(?<!`)(`{3,}+)([\w+#-]*+)[ \t\r]*+$", re.MULTILINE)

@@ -4,8 +4,9 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any, get_args
 
-from strategraph.experiments.transcripts import foreign
-from strategraph.experiments.transcripts.parsing import (
+from strategraph.llm.messages import Message, Origin, Role, ToolCall
+from strategraph.transcripts import foreign
+from strategraph.transcripts.parsing import (
     REASONING_KEYS,
     RECORDED,
     Entry,
@@ -25,7 +26,6 @@ from strategraph.experiments.transcripts.parsing import (
     required,
     with_reasoning,
 )
-from strategraph.llm.messages import Message, Origin, Role, ToolCall
 
 _ROLES: dict[str, Role] = {
     "system": "system",

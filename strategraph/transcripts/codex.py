@@ -6,8 +6,9 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from strategraph.experiments.transcripts import responses
-from strategraph.experiments.transcripts.parsing import (
+from strategraph.llm.messages import Message
+from strategraph.transcripts import responses
+from strategraph.transcripts.parsing import (
     INJECTED,
     REWOUND,
     SUMMARY_DROPPED,
@@ -23,7 +24,6 @@ from strategraph.experiments.transcripts.parsing import (
     quoted,
     required,
 )
-from strategraph.llm.messages import Message
 
 _INJECTED_TEXT = re.compile(
     r"\s*(# AGENTS\.md instructions"

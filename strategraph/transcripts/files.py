@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from strategraph._text import counted, well_formed
-from strategraph.experiments.transcripts import pictures, reading
-from strategraph.experiments.transcripts.formats import Found, find_runs
-from strategraph.experiments.transcripts.parsing import NoReply, Problem, at, described
-from strategraph.experiments.transcripts.repair import repaired
-from strategraph.experiments.transcripts.transcript import Transcript
+from strategraph.transcripts import pictures, reading
+from strategraph.transcripts.formats import Found, find_runs
+from strategraph.transcripts.parsing import NoReply, Problem, at, described
+from strategraph.transcripts.repair import repaired
+from strategraph.transcripts.transcript import Transcript
 
 
 def load_file(path: Path, in_folder: bool = False) -> list[Transcript]:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from strategraph.experiments.transcripts.parsing import RawRun
 from strategraph.llm.messages import Image
+from strategraph.transcripts.parsing import RawRun
 
 MAX_BYTES = 20 * 2**20
 _SIGNATURE = re.compile(

@@ -9,9 +9,9 @@ from typing import Any
 from strategraph._files import write_bytes
 from strategraph._text import printable
 from strategraph.errors import ConfigurationError
-from strategraph.experiments.transcripts.parsing import RECORDED, Json, TranscriptError
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.request import ToolSchema
+from strategraph.transcripts.parsing import RECORDED, Json, TranscriptError
 
 EXPORT_MARK = "exported_by"
 

@@ -3,8 +3,8 @@
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 
-from strategraph.experiments.transcripts.parsing import NoReply, joined
 from strategraph.llm.messages import Message
+from strategraph.transcripts.parsing import NoReply, joined
 
 NO_RESULT = "(no result was recorded)"
 NO_TASK = "(no task was recorded)"

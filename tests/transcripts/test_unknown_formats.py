@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.experiments.transcripts.samples import (
+from tests.transcripts.samples import (
     GEMINI_HEADER,
     codex,
     codex_said,

@@ -4,8 +4,8 @@ from itertools import accumulate
 from operator import itemgetter
 from typing import Any
 
-from strategraph.experiments.transcripts import anthropic, openai_chat, reading
-from strategraph.experiments.transcripts.parsing import (
+from strategraph.transcripts import anthropic, openai_chat, reading
+from strategraph.transcripts.parsing import (
     Entry,
     Json,
     RawRun,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from strategraph.experiments.transcripts import (
+from strategraph.transcripts import (
     anthropic,
     atif,
     bedrock,
@@ -19,7 +19,7 @@ from strategraph.experiments.transcripts import (
     responses,
     sessions,
 )
-from strategraph.experiments.transcripts.parsing import (
+from strategraph.transcripts.parsing import (
     Entry,
     Json,
     NoReply,
@@ -31,7 +31,7 @@ from strategraph.experiments.transcripts.parsing import (
     numbered,
     peek,
 )
-from strategraph.experiments.transcripts.transcript import EXPORT_MARK
+from strategraph.transcripts.transcript import EXPORT_MARK
 
 Found = list[tuple[str, RawRun]]
 """Runs, each with its place in the file."""

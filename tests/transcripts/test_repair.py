@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.experiments.transcripts.samples import calls_of, load_one, reply, result, roles, user
+from tests.transcripts.samples import calls_of, load_one, reply, result, roles, user
 
 SYSTEM = {"role": "system", "content": "Be brief."}
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from strategraph.experiments import TranscriptError, load_transcripts
-from tests.experiments.transcripts.samples import (
+from tests.transcripts.samples import (
     SAMPLES,
     as_file,
     as_lines,

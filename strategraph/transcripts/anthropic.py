@@ -6,8 +6,9 @@ The readers of other formats that are made of blocks put theirs into these, with
 from collections import Counter
 from dataclasses import replace
 
-from strategraph.experiments.transcripts import openai_chat
-from strategraph.experiments.transcripts.parsing import (
+from strategraph.llm.messages import Message, ToolCall
+from strategraph.transcripts import openai_chat
+from strategraph.transcripts.parsing import (
     STRUCTURAL_BLOCKS,
     Entry,
     Json,
@@ -22,7 +23,6 @@ from strategraph.experiments.transcripts.parsing import (
     required,
     with_reasoning,
 )
-from strategraph.llm.messages import Message, ToolCall
 
 
 def has_blocks(value: object) -> bool:

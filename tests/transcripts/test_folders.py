@@ -5,7 +5,7 @@ import pytest
 
 from strategraph.cli import main
 from strategraph.experiments import compare, load_transcripts
-from tests.experiments.transcripts.samples import (
+from tests.transcripts.samples import (
     SAMPLES,
     as_file,
     as_lines,

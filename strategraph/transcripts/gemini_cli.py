@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from typing import Any
 
-from strategraph.experiments.transcripts import anthropic
-from strategraph.experiments.transcripts.parsing import (
+from strategraph.transcripts import anthropic
+from strategraph.transcripts.parsing import (
     INJECTED,
     REWOUND,
     SUMMARY_DROPPED,

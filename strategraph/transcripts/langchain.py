@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from strategraph.experiments.transcripts import anthropic, openai_chat
-from strategraph.experiments.transcripts.parsing import (
+from strategraph.transcripts import anthropic, openai_chat
+from strategraph.transcripts.parsing import (
     INJECTED,
     SUMMARY_DROPPED,
     Entry,

@@ -6,8 +6,8 @@ import pytest
 
 from strategraph import Image
 from strategraph.experiments import load_transcripts
-from tests.experiments.transcripts import samples
-from tests.experiments.transcripts.samples import (
+from tests.transcripts import samples
+from tests.transcripts.samples import (
     GEMINI_HEADER,
     TASK,
     calls_of,

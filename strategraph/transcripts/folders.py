@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from strategraph._text import counted, one_line
-from strategraph.experiments.transcripts import reading
-from strategraph.experiments.transcripts.files import load_file, with_warnings
-from strategraph.experiments.transcripts.formats import KNOWN
-from strategraph.experiments.transcripts.parsing import EmptyFile, NoReply, Problem, UnknownFormat, described
-from strategraph.experiments.transcripts.transcript import Transcript
+from strategraph.transcripts import reading
+from strategraph.transcripts.files import load_file, with_warnings
+from strategraph.transcripts.formats import KNOWN
+from strategraph.transcripts.parsing import EmptyFile, NoReply, Problem, UnknownFormat, described
+from strategraph.transcripts.transcript import Transcript
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
 _NEVER_A_LOG = re.compile(r"^(readme|licen[cs]e|copying|notice|changelog)\b|\.(png|jpe?g|gif|webp)$", re.IGNORECASE)

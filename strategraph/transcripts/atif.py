@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from strategraph.experiments.transcripts.parsing import (
+from strategraph.llm.messages import Message, Role, ToolCall
+from strategraph.transcripts.parsing import (
     Entry,
     Json,
     Problem,
@@ -21,7 +22,6 @@ from strategraph.experiments.transcripts.parsing import (
     required,
     with_reasoning,
 )
-from strategraph.llm.messages import Message, Role, ToolCall
 
 _ROLES: dict[str, Role] = {"system": "system", "user": "user", "agent": "assistant"}
 
