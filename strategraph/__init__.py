@@ -22,6 +22,7 @@ from strategraph.llm.model import Model
 from strategraph.llm.request import Completion, Reply, Request, Usage
 from strategraph.log.events import Event, Question
 from strategraph.log.history import History
+from strategraph.log.records import Failed
 from strategraph.log.rewinding import Rollback
 from strategraph.log.store import IndexedStore, Store
 from strategraph.runtime.context import Context
@@ -44,6 +45,7 @@ __all__ = [
     "ContextOverflowError",
     "Edge",
     "Event",
+    "Failed",
     "GraphError",
     "History",
     "Image",

@@ -10,22 +10,27 @@ from strategraph._callables import AnyCallable, is_async, name_of
 from strategraph._threads import run_blocking
 from strategraph.errors import ConfigurationError, ContextOverflowError
 from strategraph.graph.edge import FINISH
-from strategraph.graph.strategy import Strategy
+from strategraph.graph.prompts import OfTheRun, gives_tools, parts_of
+from strategraph.graph.strategy import GraphNode, Node, Strategy
+from strategraph.llm.messages import Message
 from strategraph.llm.model import Model, as_model
 from strategraph.llm.request import Reply
 from strategraph.log.events import Event, Question
 from strategraph.log.rewinding import Rollback, fork
+from strategraph.log.session import Session, check_name, must_exist
 from strategraph.log.store import Store
 from strategraph.nodes import Compress, StructuredOutput
+from strategraph.runtime import steering
 from strategraph.runtime.context import Context
 from strategraph.runtime.limits import Limits
 from strategraph.runtime.pauses import NO_ANSWER
-from strategraph.runtime.plan import Plan, SubAgent
-from strategraph.runtime.result import Output, RunResult, RunStream
+from strategraph.runtime.plan import AgentGraph, Plan, SubAgent
+from strategraph.runtime.result import Output, RunResult, RunStream, conversation_of
 from strategraph.runtime.runner import Runner
 from strategraph.stores.opening import open_store
 from strategraph.strategies.single_run_with_history_compression import single_run_with_history_compression
 from strategraph.tools.tool import Tool
+from strategraph.transcripts.rows import Rows, history_from
 
 
 class Agent(Generic[Output]):
@@ -33,8 +38,8 @@ class Agent(Generic[Output]):
 
     Args:
         model: A `Model`, or a litellm name.
-        tools: Plain typed functions, sync or async.
-        system_prompt: Sent first in every request.
+        tools: Plain typed functions, sync or async; or a function of the context that gives them.
+        system_prompt: Sent first in every request. It may be a function of the context, sync or async.
         strategy: The loop; by default `single_run_with_history_compression()`. It is validated and
             copied now, so later edits do not reach this agent.
         store: Where sessions are kept: a path, "sqlite:///agent.db", "postgresql://..." or another
@@ -51,9 +56,9 @@ class Agent(Generic[Output]):
     def __init__(
         self,
         model: Model | str,
-        tools: Iterable[AnyCallable] = (),
+        tools: Iterable[AnyCallable] | OfTheRun = (),
         *,
-        system_prompt: str | None = None,
+        system_prompt: str | OfTheRun | None = None,
         strategy: Strategy | None = None,
         store: Store | str | os.PathLike[str] | None = None,
         output: "type[Output] | UnionType | _SpecialForm | None" = None,
@@ -68,18 +73,17 @@ class Agent(Generic[Output]):
         if not isinstance(strategy, Strategy):
             hint = f" Call it: {name_of(strategy)}()." if callable(strategy) else ""
             raise ConfigurationError(f"strategy= takes a Strategy, not {strategy!r}.{hint}")
-        if not isinstance(tools, Iterable) or isinstance(tools, str):
-            raise ConfigurationError(f"tools= takes a list of functions, not {tools!r}.")
-        if not isinstance(system_prompt, str | None):
-            raise ConfigurationError(f"system_prompt= takes text, not {type(system_prompt).__name__}.")
+        if not gives_tools(tools) and (not isinstance(tools, Iterable) or isinstance(tools, str)):
+            raise ConfigurationError(f"tools= takes a list of functions, or a function of (ctx), not {tools!r}.")
         observers = list(on_event) if isinstance(on_event, Iterable) else [on_event]
         if not all(callable(observer) and not is_async(observer) for observer in observers):
             raise ConfigurationError("on_event= takes plain functions of an Event. For async code, use stream().")
         self._strategy = strategy.copy() if output is None else _ending_in(strategy, output)
         self._system_prompt = system_prompt
-        self.tools = tuple(tools)
+        self.tools: Any = tuple(tools) if isinstance(tools, Iterable) else tools
         """The tools that it was given, without those that its nodes bring."""
-        plan = Plan(self._strategy, as_model(model), self.tools, system_prompt or "")
+        listed, tools_for = ((), [self.tools]) if callable(self.tools) else (self.tools, [])
+        plan = Plan(self._strategy, as_model(model), listed, parts_of(system_prompt), tools_for=tools_for)
         limits = Limits(max_steps, max_tokens, max_cost, max_seconds)
         self._runner = Runner(plan, open_store(store), limits, observers, deps)
 
@@ -98,17 +102,39 @@ class Agent(Generic[Output]):
         """Where this agent's sessions are kept."""
         return self._runner.store
 
-    async def run(self, task: Any = None, *, session: str | None = None, deps: Any = None) -> RunResult[Output]:
-        """Run the strategy on `task`. The same `session` again continues the conversation."""
-        return await self._runner.start(task, session, None, deps)
+    async def run(
+        self, task: Any = None, *, session: str | None = None, deps: Any = None, history: Rows | None = None
+    ) -> RunResult[Output]:
+        """Run the strategy on `task`. The same `session` again continues the conversation.
 
-    def run_sync(self, task: Any = None, *, session: str | None = None, deps: Any = None) -> RunResult[Output]:
+        A new session can start from a `history` of Messages or OpenAI-style dicts, which is repaired if need be.
+        """
+        return await self._runner.start(task, session, None, deps, history_from(history))
+
+    def run_sync(
+        self, task: Any = None, *, session: str | None = None, deps: Any = None, history: Rows | None = None
+    ) -> RunResult[Output]:
         """`run` for code that is not async. It also works in a notebook."""
-        return run_blocking(self.run(task, session=session, deps=deps))
+        return run_blocking(self.run(task, session=session, deps=deps, history=history))
 
-    def stream(self, task: Any = None, *, session: str | None = None, deps: Any = None) -> RunStream[Output]:
+    def stream(
+        self, task: Any = None, *, session: str | None = None, deps: Any = None, history: Rows | None = None
+    ) -> RunStream[Output]:
         """`run`, giving each event as it happens and the model's text piece by piece."""
-        return RunStream(lambda listener: self._runner.start(task, session, listener, deps))
+        earlier = history_from(history)
+        return RunStream(lambda listener: self._runner.start(task, session, listener, deps, earlier))
+
+    async def send(self, session: str, message: str | Message) -> None:
+        """Give a message to a run that is busy or paused, in any process. It is taken once, at the next exchange.
+
+        Raises `SessionError` if the run has ended. The message is then yours to give to `run`.
+        """
+        await steering.send(self.store, session, message)
+
+    async def messages(self, session: str) -> list[Message]:
+        """The conversation as it happened: whole, whatever was compressed, and with no prompt or note."""
+        check_name(session)
+        return conversation_of(must_exist(await Session(session, self.store).refreshed()))
 
     async def resume(
         self,
@@ -182,6 +208,13 @@ class Agent(Generic[Output]):
         own = self._runner
         return Tool.from_graph(SubAgent(own.plan, own.limits, own.deps), name=name, description=description)
 
+    def as_node(self) -> Node:
+        """This agent as a node on the outer history, with its own prompt, model, tools and limits. `add` calls this."""
+        own = self._runner
+        graph = {"strategy": self._strategy, "model": self.model, "tools": self.tools}
+        prompt = parts_of(self._system_prompt)
+        return GraphNode(AgentGraph(**graph, system_prompt=prompt, limits=own.limits, deps=own.deps), "agent")
+
     def replace(self, **changes: Any) -> "Agent":
         """An agent like this one, on the same store, but for the arguments that are given."""
         own = self._runner
@@ -205,7 +238,8 @@ def _ending_in(strategy: Strategy, kind: Any) -> Strategy:
 
     ending, node = strategy.copy(), StructuredOutput(kind, from_text=True)
     told = f"Give your final answer as JSON alone, in this schema: {json.dumps(node.schema, ensure_ascii=False)}"
-    ending.instructions = f"{ending.instructions}\n\n{told}".strip()
+    own = ending.instructions
+    ending.instructions = f"{own}\n\n{told}".strip() if isinstance(own, str) else (*parts_of(own), told)
     ending.insert(node, before=FINISH, name="output")
     for path in strategy.find("compress")[:1]:
         compress = ending.add(strategy.node(path), "compress_for_output")

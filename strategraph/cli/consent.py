@@ -10,6 +10,7 @@ from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import ToolCall
 from strategraph.llm.request import Reply
 from strategraph.nodes import Approve
+from strategraph.runtime.context import Context
 from strategraph.tools.tool import Tool
 
 _NOBODY = (
@@ -32,8 +33,8 @@ class Consent(Approve):
             "approval", ["allows all: --yes" if self._yes else "asks about the tools of --mcp"], guards=self.guards
         )
 
-    def needs_approval(self, reply: Reply, call: ToolCall, called: Tool[..., Any]) -> bool:
-        if self._yes or not (called.name in self._mcp_tools or super().needs_approval(reply, call, called)):
+    def needs_approval(self, ctx: Context, reply: Reply, call: ToolCall, called: Tool[..., Any]) -> bool:
+        if self._yes or not (called.name in self._mcp_tools or super().needs_approval(ctx, reply, call, called)):
             return False
         if not at_a_terminal():
             reply.deny(call, _NOBODY)

@@ -1,7 +1,9 @@
 """Following a run from the terminal: showing its events, and putting its questions to whoever is there."""
 
+import contextlib
 import json
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from strategraph._text import counted, one_line
@@ -26,11 +28,13 @@ class Progress:
         self.has_progressed = False
         self.last_text = ""
         """The latest reply, if it was shown as it streamed."""
+        self.listening: Callable[[], contextlib.AbstractAsyncContextManager[Any]] = contextlib.nullcontext
+        """Entered while a run goes on."""
         self._token_style = token_style
         self._mid_line = False
 
     async def follow(self, stream: RunStream) -> RunResult:
-        async with stream:
+        async with stream, self.listening():
             async for event in stream:
                 self.show(event)
         return stream.result
@@ -51,6 +55,8 @@ class Progress:
                     self.line(f"{indent}> {one_line(call['name'], 60)} {one_line(call['arguments'], 120)}", "cyan")
             case EventType.TOOL_FINISHED if data["is_error"]:
                 self.line(f"  {data['name']} failed, and the model is told why", "yellow")
+            case EventType.TOOL_PROGRESS if data["text"]:
+                self.line(f"{indent}  {one_line(data['text'], 120)}", "dim")
             case EventType.COMPRESSION:
                 sizes = f"{data['before']['tokens']:,} to {data['after']['tokens']:,}"
                 used = "".join(f" with {one_line(step['compressor'], 60)}" for step in data["steps"][-1:])

@@ -28,7 +28,7 @@ def built_in_graphs(tiny_model: bool, load: Callable[[str], Strategy]) -> Iterat
     """Each as it is, and as memory is added to it."""
     yield default_strategy(tiny_model), default_strategy(tiny_model, for_memory=True)
     for name in strategies.__all__:
-        if name != "with_memory":
+        if name not in ("with_memory", "handoffs"):
             strategy = load(name)
             yield strategy, strategy
 

@@ -144,7 +144,15 @@ class Setup:
         self._check_secrets_reach(self.strategy == "coding_agent", our_readers=False)
         graph = remembering(graph, self.user) if self.memory else graph
         graph = self._adjusted(graph, self.strategy in strategies.__all__, model, served)
-        return own.replace(model=model, tools=[*own.tools, *served], strategy=graph, store=store, **self._limits)
+        if served and callable(own.tools):
+            raise ConfigurationError("--mcp cannot add to tools that a function gives. Have that function give them.")
+        return own.replace(
+            model=model,
+            tools=[*own.tools, *served] if served else own.tools,
+            strategy=graph,
+            store=store,
+            **self._limits,
+        )
 
     def _agent(self, session: str | None, served: list[AnyCallable], resuming: bool) -> Agent:
         """A stored session supplies its model and its prebuilt. It never names a file, a command or a URL."""

@@ -13,7 +13,7 @@ from strategraph.distributed.shared import claimed_when_free, is_outage, patient
 from strategraph.errors import ConfigurationError, SessionError
 from strategraph.log.events import Data, Event, EventType
 from strategraph.log.journal import Journal
-from strategraph.log.records import error_record
+from strategraph.log.records import error_record, read_message
 from strategraph.log.scope import Scope
 from strategraph.log.session import REQUEST_KEY, Session
 from strategraph.log.store import Scratch, Store, overtaken
@@ -43,6 +43,10 @@ class HeldSession(Session):
         takes = EventType.RUN_STARTED in types or EventType.RUN_RESUMED in types
         await super().write(events, {**(scratch or {}), REQUEST_KEY: None} if takes else scratch)
         self.taken |= takes
+
+    async def take_in_sent(self) -> bool:
+        self.lost = not await patiently()(super().take_in_sent)
+        return not self.lost
 
     async def append(self, last: int, events: list[Event], scratch: Scratch | None) -> None:
         if self.lost:
@@ -118,9 +122,10 @@ class Attempt(Runner):
             self._counted_from = run.about["counted_from"]
             await self.resume(session.name)
             return
-        asked, value = request.data, self.plan.codec.decode(session.scratch_at("")[REQUEST_KEY]["value"])
+        entry = session.scratch_at("")[REQUEST_KEY]
+        asked, value = request.data, self.plan.codec.decode(entry["value"])
         if asked["kind"] == "task":
-            await self.start(value, session.name)
+            await self.start(value, session.name, history=list(map(read_message, entry.get("history", ()))))
             return
         if run.status != "cut":  # A fork goes on as a new run.
             agents = {scope.path: totals_of(scope) for scope in run.descendants() if scope.agent is scope}

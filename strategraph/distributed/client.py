@@ -18,11 +18,14 @@ from strategraph.errors import (
     SessionError,
     StrategraphError,
 )
+from strategraph.llm.messages import Message
 from strategraph.log.events import Data, Event, Question
-from strategraph.log.records import Codec, unstorable
+from strategraph.log.records import Codec, message_record, unstorable
 from strategraph.log.session import Session, check_name, must_exist
 from strategraph.log.store import Store
+from strategraph.runtime import steering
 from strategraph.runtime.result import Output, RunResult, result_of
+from strategraph.transcripts.rows import Rows, history_from
 
 if TYPE_CHECKING:
     import temporalio.client
@@ -63,15 +66,17 @@ class Client:
     def __repr__(self) -> str:
         return f"Client(task_queue={self._queue!r})"
 
-    async def submit(self, task: Any = None, *, session: str | None = None, key: str | None = None) -> str:
+    async def submit(
+        self, task: Any = None, *, session: str | None = None, key: str | None = None, history: Rows | None = None
+    ) -> str:
         """Queue a run, and return its session's name at once.
 
         A task is the session's next turn, even if it says what an earlier one did. While a run is queued, running
         or paused, a repeat of its task changes nothing, and any other task raises `SessionError`.
-        With a `key`, a repeat changes nothing even after the run has ended.
+        With a `key`, a repeat changes nothing even after the run has ended. A `history` starts a new session.
         """
         name = secrets.token_hex(6) if session is None else session
-        stored = _encode(task, "The run's input")
+        stored, earlier = _encode(task, "The run's input"), list(map(message_record, history_from(history)))
         content = requests.digest(name, stored)
         identity = content if key is None else requests.digest(name, {"$": "key", "value": str(key)})
 
@@ -85,12 +90,18 @@ class Client:
                     f"The session {name!r} has an unfinished run of another task. Wait for its result, answer it or "
                     "cancel it, or submit to another session."
                 )
+            elif earlier and state.conversation.originals:
+                raise SessionError(f"history= starts a session, and {name!r} has messages already. Leave it out.")
             else:
                 about = {"kind": "task", "queue": self._queue, "key": identity, "digest": content}
-                await requests.add(state, about, stored)
+                await requests.add(state, about, stored, earlier)
 
         await self._wake(await self._change(name, change))
         return name
+
+    async def send(self, session: str, message: str | Message) -> None:
+        """As `Agent.send`, for a run that is queued, running or paused."""
+        await steering.send(self.store, session, message)
 
     async def answer(
         self, session: str, answer: Any, *, question: Question | int, allow_changed_graph: bool = False

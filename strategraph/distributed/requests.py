@@ -88,8 +88,9 @@ def just_dropped(session: Session) -> Event | None:
     return next((event for event in events[max(end - 2, 0) : end] if event.type == EventType.REQUEST_DROPPED), None)
 
 
-async def add(session: Session, about: Data, value: Any = None) -> None:
-    await Journal(session).write_now(EventType.REQUESTED, about, {REQUEST_KEY: {"value": value}})
+async def add(session: Session, about: Data, value: Any = None, history: list[Data] | None = None) -> None:
+    entry = {"value": value, **({"history": history} if history else {})}
+    await Journal(session).write_now(EventType.REQUESTED, about, {REQUEST_KEY: entry})
 
 
 async def refuse(session: Session, error: Data) -> None:

@@ -68,7 +68,8 @@ class _Walk:
             deps = None if _can_grow(own.deps) else own.deps
             return (
                 value.model,
-                own.plan.system_prompt,
+                own.plan.prompt,
+                own.plan.tools_for,
                 own.plan.toolbox.tools,
                 value.strategy,
                 own.limits.settings,
@@ -77,7 +78,7 @@ class _Walk:
         if isinstance(value, Strategy):
             return dict(value.nodes), list(value.edges), value.instructions, dict(value.policies)
         if isinstance(value, Tool):
-            return value.function, value.schema, value.final, value.graph
+            return value.function, value.schema, value.final, value.graph, value.when
         if isinstance(value, functools.partial):
             return value.func, value.args, value.keywords
         if isinstance(value, types.MethodType):

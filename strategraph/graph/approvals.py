@@ -12,11 +12,15 @@ if TYPE_CHECKING:
 
 def approvals_of(graph: "Strategy", tools: Iterable[object] = ()) -> tuple["Node", ...]:
     """Those that cover this graph and all inside it: its own, and any further in that names its tools."""
-    further_in = [each for inner in inner_graphs(graph) for each in approvals_of(inner.strategy)]
+    further_in = [each for inner in inner_graphs(graph) for each in approvals_of(inner.strategy, _listed(inner.tools))]
     for agent in sub_agents(graph, tools):
-        further_in += approvals_of(agent.graph.strategy, agent.graph.tools)
+        further_in += approvals_of(agent.graph.strategy, _listed(agent.graph.tools))
     own = (graph.nodes[name] for name in with_role(graph, "approval"))
     return (*own, *(approval for approval in further_in if spec_of(approval).guards is not None))
+
+
+def _listed(tools: Any) -> Iterable[object]:
+    return () if tools is None or callable(tools) else tools
 
 
 def sub_agents(graph: "Strategy", tools: Iterable[object]) -> list[Any]:

@@ -3,13 +3,14 @@
 import dataclasses
 import inspect
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from strategraph._callables import name_of, readable_name, snake_case, spell
 from strategraph._text import well_formed
 from strategraph.graph.approvals import approvals_of, routed_to, sub_agents
 from strategraph.graph.edge import FINISH, START, Condition, Edge, default_label
+from strategraph.graph.prompts import joined, parts_of
 from strategraph.graph.spec import ASKS_THE_MODEL, Spec, names_of, spec_of
 from strategraph.graph.strategy import Node, Strategy
 from strategraph.llm.model import Model
@@ -18,11 +19,9 @@ _KINDS = {"send": "model", "approval": "guard"}
 _SECRET = re.compile(r"(?i)key|secret|password|credential|auth|token$|url|base$|dsn")
 
 
-def describe(
-    graph: Strategy, model: str | None, tools: Iterable[object] = (), approvals: Sequence[Node] = ()
-) -> dict[str, Any]:
+def describe(graph: Strategy, model: str | None, tools: Any = (), approvals: Sequence[Node] = ()) -> dict[str, Any]:
     """`model` and `tools` are the agent's, if there is one, and `approvals` those of the graphs around this one."""
-    edges, tools = graph.edges, list(tools)
+    edges, tools = graph.edges, [] if callable(tools) else list(tools)
     approvals, agents = (*approvals, *approvals_of(graph, tools)), [tool.name for tool in sub_agents(graph, tools)]
     described: list[dict[str, Any]] = [{"name": START, "kind": "end", "settings": []}]
     for name, node in graph.nodes.items():
@@ -38,6 +37,8 @@ def describe(
         elif agents and spec.role == "approval":
             settings.append(f"also inside {', '.join(agents)}")
         entry = {"name": name, "kind": _KINDS.get(spec.role, spec.role), "settings": list(map(well_formed, settings))}
+        prompts = (part for inner in spec.graphs for part in parts_of(inner.system_prompt) if callable(part))
+        entry["settings"] = [*entry["settings"], *(_line(("prompt", part), model) for part in prompts)]
         parts = [describe(g.strategy, g.model.name if g.model else model, (), approvals) for g in spec.graphs]
         described.append(entry | {"parts": parts} if parts else entry)
     described.append({"name": FINISH, "kind": "end", "settings": []})
@@ -51,7 +52,8 @@ def describe(
         links.append(
             {"source": edge.source, "target": edge.target, "label": label, "order": order, "error": bool(edge.on_error)}
         )
-    return {"name": str(graph.name), "instructions": graph.instructions, "nodes": described, "edges": links}
+    instructions = joined(p if isinstance(p, str) else f"{name_of(p)}(ctx)" for p in parts_of(graph.instructions))
+    return {"name": str(graph.name), "instructions": instructions, "nodes": described, "edges": links}
 
 
 def _made_from(name: str, node: Node) -> list[str]:
@@ -64,6 +66,7 @@ def _settings(node: Node, spec: Spec, model: str | None) -> list[str]:
     if spec.role in ASKS_THE_MODEL:
         settings += [("model", spec.model)] if spec.model or model else []
         settings += [] if spec.offers is None else [f"tools: {', '.join(names_of(spec.offers)) or 'none'}"]
+        settings += [("tools", spec.offers_for)] if spec.offers_for else []
         settings += spec.params.items()
     elif dataclasses.is_dataclass(node) and not hasattr(node, "spec"):
         # No text from inside a user's node is shown: one that redacts a secret may well spell it out.

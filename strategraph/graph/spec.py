@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from strategraph._callables import AnyCallable, name_of
 from strategraph.errors import ConfigurationError, GraphError
+from strategraph.graph.prompts import gives_tools
 from strategraph.llm.model import Model, check_params
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Spec:
         tools: The tools that it brings to its graph.
         model: For a node that sends the history: the model, if not the agent's. The history must fit its window.
         offers: For the same: the tools on offer, as names or functions, if not all.
+        offers_for: A function of the context that gives those. One that is given as `offers` ends up here.
         params: For the same: its parameters, of which `max_tokens` counts toward the window.
         guards: For an approval: the tools that it names. It then covers those anywhere in the run.
         graphs: The graphs that it runs. Hold each in an attribute, and edits can reach into it by a path.
@@ -61,12 +63,15 @@ class Spec:
     types: Sequence[Any] = ()
     check: Callable[[Any], object] | None = None
     head_start: float = 0.0
+    offers_for: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
         if self.role not in get_args(Role):
             raise ConfigurationError(f"A node's role is one of {', '.join(get_args(Role))}; not {self.role!r}.")
         if not isinstance(self.model, Model | None):
             raise ConfigurationError(f"A model is a Model, such as Model('openai/gpt-4.1-mini'), not {self.model!r}.")
+        if gives_tools(self.offers):
+            vars(self).update(offers=None, offers_for=self.offers)
         for name in ("tools", "offers", "guards"):
             object.__setattr__(self, name, as_choice(getattr(self, name)))
         check_params(self.params)
@@ -92,7 +97,7 @@ def inner_graphs(graph: "Strategy") -> list["InnerGraph"]:
 
 def as_choice(tools: Iterable[AnyCallable | str] | None) -> ToolChoice | None:
     if isinstance(tools, str) or not isinstance(tools, Iterable | None):
-        raise ConfigurationError(f"tools= takes a list: write [{tools!r}].")
+        raise ConfigurationError(f"tools= takes a list: write [{name_of(tools) if callable(tools) else repr(tools)}].")
     return None if tools is None else tuple(tools)
 
 

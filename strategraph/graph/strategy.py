@@ -4,7 +4,7 @@ import copy
 import dataclasses
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import networkx as nx
 
@@ -20,7 +20,8 @@ from strategraph._checks import check_count, check_positive
 from strategraph._text import did_you_mean
 from strategraph.errors import ConfigurationError, GraphError
 from strategraph.graph.edge import FINISH, START, Edge, ErrorTypes, default_label
-from strategraph.graph.spec import Role, Spec, ToolChoice, as_choice, spec_of
+from strategraph.graph.prompts import OfTheRun, Prompt, gives_tools, parts_of
+from strategraph.graph.spec import Role, Spec, ToolChoice, as_choice, names_of, spec_of
 from strategraph.graph.validation import find_problems
 from strategraph.llm.model import Model, as_model
 
@@ -45,10 +46,12 @@ class Strategy:
 
     Args:
         name: What pictures and logs call it.
-        instructions: What the model must know to play its part in this graph. It follows the system prompt.
+        instructions: What the model must know to play its part in this graph. It follows the system prompt,
+            and may be a function of the context.
     """
 
-    def __init__(self, name: str = "strategy", *, instructions: str = "") -> None:
+    def __init__(self, name: str = "strategy", *, instructions: Prompt = "") -> None:
+        parts_of(instructions, "instructions=")
         self.name = name
         self.instructions = instructions
         self.policies: dict[str, Policy] = {}
@@ -88,10 +91,11 @@ class Strategy:
         self._check_name(name)
         return self._only_graph(name).strategy.node(rest) if rest else self._nodes[name]
 
-    def add(self, node: "Node | Strategy", name: str | None = None) -> str:
+    def add(self, node: "Addable", name: str | None = None) -> str:
         """Add a node and return its name: by default, that of its function or class in snake case.
 
-        A Strategy becomes a subgraph, as it is now, on the same history, model and tools.
+        A Strategy becomes a subgraph, as it is now, on the same history, model and tools. An Agent becomes one
+        on the same history, with its own prompt, model, tools and limits.
         """
         node = _as_node(node)
         name = snake_case(name_of(node)) if name is None else name
@@ -141,7 +145,7 @@ class Strategy:
 
     def insert(
         self,
-        node: "Node | Strategy",
+        node: "Addable",
         *,
         before: str | None = None,
         after: str | None = None,
@@ -182,7 +186,7 @@ class Strategy:
         self._move(taken, target=name)
         self._edges.append(Edge(name, target))
 
-    def replace(self, name: str, node: "Node | Strategy") -> None:
+    def replace(self, name: str, node: "Addable") -> None:
         """Put another node in this one's place, keeping the name and the edges."""
         if inner := self._inside(name):
             return inner[0].replace(inner[1], node)
@@ -314,6 +318,13 @@ class Strategy:
             raise GraphError(f"The strategy {self.name!r} has no node {name!r}. {hint}")
 
 
+class _MakesANode(Protocol):
+    def as_node(self) -> Node: ...
+
+
+Addable = Node | Strategy | _MakesANode
+
+
 @dataclasses.dataclass(frozen=True, eq=False, init=False)
 class InnerGraph:
     """A graph to run inside a node, with `ctx.run_graph`. What it does not name is as in the graph around it.
@@ -322,53 +333,61 @@ class InnerGraph:
         strategy: It is copied now. A single node will do.
         history: "shared" reads and adds to the outer history, "copy" keeps what it adds, and "fresh" starts empty.
         model: A `Model`, or a litellm name.
-        tools: Names of the outer graph's tools, or functions.
-        system_prompt: For a fresh history.
+        tools: Names of the outer graph's tools, or functions; or a function of the context that gives functions.
+        system_prompt: In force while it runs, in place of the outer one. It may be a function of the context.
+        inherits: Whether the outer prompt and tools stay, beside those two.
     """
 
     strategy: Strategy
     history: Literal["shared", "copy", "fresh"]
     model: Model | None
-    tools: ToolChoice | None
-    system_prompt: str | None
+    tools: ToolChoice | OfTheRun | None
+    system_prompt: Prompt | None
+    inherits: bool
 
     def __init__(
         self,
-        strategy: Strategy | Node,
+        strategy: Addable,
         history: Literal["shared", "copy", "fresh"] = "shared",
         model: Model | str | None = None,
-        tools: ToolChoice | None = None,
-        system_prompt: str | None = None,
+        tools: ToolChoice | OfTheRun | None = None,
+        system_prompt: Prompt | None = None,
+        inherits: bool = False,
     ) -> None:
         if history not in ("shared", "copy", "fresh"):
             raise ConfigurationError(f'history= is "shared", "copy" or "fresh", not {history!r}.')
-        if system_prompt is not None and history != "fresh":
-            raise ConfigurationError('A shared history has one system prompt. Add history="fresh" to give another.')
+        parts_of(system_prompt)
+        tools = tools if gives_tools(tools) else as_choice(tools)  # type: ignore[arg-type]
         graph = strategy.copy() if isinstance(strategy, Strategy) else Strategy()
         if not isinstance(strategy, Strategy):
             graph.name = graph.add(strategy)
             graph.edge(START, graph.name)
             graph.edge(graph.name, FINISH)
-        vars(self).update(strategy=graph, history=history, tools=as_choice(tools), system_prompt=system_prompt)
-        vars(self).update(model=None if model is None else as_model(model))
+        vars(self).update(strategy=graph, history=history, tools=tools, system_prompt=system_prompt)
+        vars(self).update(model=None if model is None else as_model(model), inherits=inherits)
 
     @classmethod
-    def branch(cls, given: Strategy | Node) -> "InnerGraph":
-        """One that can run beside others. A subgraph keeps its settings."""
+    def branch(cls, given: Addable) -> "InnerGraph":
+        """One that can run beside others. A subgraph or an agent keeps its settings."""
+        given = given.as_node() if hasattr(given, "as_node") else given
         spec = spec_of(given)
         inner = spec.graphs[0] if spec.role == "subgraph" and len(spec.graphs) == 1 else cls(given)
         return dataclasses.replace(inner, history="copy") if inner.history == "shared" else inner
 
 
-class _Subgraph:
-    """A Strategy that was added as a node."""
+class GraphNode:
+    """A Strategy or an Agent that was added as a node."""
 
-    def __init__(self, graph: InnerGraph) -> None:
+    def __init__(self, graph: InnerGraph, name: str | None = None) -> None:
         self.graph = graph
-        self.__name__ = graph.strategy.name
+        self.__name__ = name or graph.strategy.name
 
     def spec(self) -> Spec:
-        return Spec("subgraph", graphs=[self.graph])
+        tools = self.graph.tools
+        settings = (
+            [] if tools is None else [("tools", tools if callable(tools) else ", ".join(names_of(tools)) or "none")]
+        )
+        return Spec("subgraph", settings, graphs=[self.graph])
 
     async def __call__(self, ctx: Any, value: Any) -> Any:
         return await ctx.run_graph(self.graph, value)
@@ -400,11 +419,13 @@ def _error_types(given: type[Exception] | ErrorTypes, setting: str) -> ErrorType
     return errors
 
 
-def _as_node(node: Node | Strategy) -> Node:
+def _as_node(node: Addable) -> Node:
     if isinstance(node, Strategy):
-        return _Subgraph(InnerGraph(node))
+        return GraphNode(InnerGraph(node))
     if isinstance(node, type):
         raise GraphError(f"A node is an instance, not a class: write {node.__name__}().")
+    if hasattr(node, "as_node"):
+        return node.as_node()
     if callable(node) and ".Exchange]" in str(annotations_of(node).get("exchanges")):
         raise GraphError(f"{name_of(node)} is a compressor, not a node. Wrap it in Compress(...).")
     if not callable(node) or not accepts(node, 2):

@@ -38,6 +38,8 @@ class Journal:
         self.staged: list[Event] = []
         self.reply: Reply | None = None
         """The draft as the running node holds it, which may be changed in place."""
+        self.cleared: dict[str, Data | None] = {}
+        """The scratch entries that go when the step commits."""
         self._logs_draft = False
         self._sent: list[Data] | None = None
         self._checkpoint: tuple[Checkpoint, tuple[int, int]] | None = None
@@ -62,7 +64,7 @@ class Journal:
         if self._logs_draft and DRAFT_KEY in self.session.scratch_at(history := history_of(self.scope.path)):
             scratch = {stored_key(history, DRAFT_KEY): None, **(scratch or {})}
         try:
-            await self.session.write(events, scratch)
+            await self.session.write(events, {**self.cleared, **(scratch or {})} if self.cleared else scratch)
         except asyncio.CancelledError:
             if events and self.session.events[-1:] == events[-1:]:  # What is stored must not be taken back.
                 self._begin_anew()
@@ -81,6 +83,7 @@ class Journal:
 
     def _begin_anew(self) -> None:
         self.staged, self._checkpoint, self._sent, self._logs_draft = [], None, None, False
+        self.cleared = {}
 
     def _before_history_changes(self) -> None:
         if self._checkpoint is None:
@@ -244,8 +247,9 @@ class LaterJournal(Journal):
 
 
 def said_in(events: Iterable[Event]) -> list[Data]:
-    """The records of their messages, without those that a new run brings for itself."""
+    """The records of their messages, without those that a new run brings for itself, or still finds in the inbox."""
     messages = (event.data for event in events if event.type == EventType.MESSAGE and event.data["role"] != "system")
+    messages = (m for m in messages if "sent" not in m.get("metadata", ()))
     return [
         m for m in messages if (m["role"], m["origin"]) != ("user", "memory") and m.get("lifetime") != "next_request"
     ]

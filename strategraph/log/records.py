@@ -171,6 +171,24 @@ _PLAIN = frozenset({str, int, bool, type(None)})
 _Coder = Callable[[Any], Any]
 
 
+@dataclasses.dataclass(frozen=True)
+class Failed:
+    """Stands in a list of outputs for a branch that failed. It is false, so `filter(None, outputs)` drops it.
+
+    Attributes:
+        position: That of its item, counted from 0.
+        error: The name of the error's class.
+        message: The error's text.
+    """
+
+    position: int
+    error: str
+    message: str
+
+    def __bool__(self) -> bool:
+        return False
+
+
 class Codec:
     """Values as tagged JSON: common standard types, our own, and the classes that `annotations` name."""
 
@@ -192,7 +210,7 @@ class Codec:
         for spelled in (float, decimal.Decimal, uuid.UUID):
             add(spelled, spelled.__name__.lower(), str, spelled)
         add(type(pathlib.Path()), "path", str, pathlib.Path)
-        for ours in (Usage, Question):  # Their tags leave "class Usage" to a user's class of that name.
+        for ours in (Usage, Question, Failed):  # Their tags leave "class Usage" to a user's class of that name.
             add(ours, ours.__name__.lower(), functools.partial(to_json, ours), functools.partial(from_json, ours))
         self.learn(annotations)
 

@@ -14,7 +14,7 @@ from strategraph._threads import in_thread
 from strategraph.errors import SessionError
 from strategraph.llm.messages import ToolCall
 from strategraph.log import undo_records
-from strategraph.log.events import Event, EventType, history_of, standing
+from strategraph.log.events import Data, Event, EventType, history_of, standing
 from strategraph.log.journal import Journal
 from strategraph.log.records import read_call
 from strategraph.log.session import DRAFT_KEY, Session, check_name, must_exist
@@ -27,11 +27,12 @@ async def fork(store: Store, name: str, at: str | int | None, new_name: str | No
     new_name = secrets.token_hex(6) if new_name is None else new_name
     check_name(name)
     check_name(new_name)
-    events = copied(split_at(must_exist(await Session(name, store).refreshed()), at)[0], new_name)
+    kept, dropped = split_at(must_exist(await Session(name, store).refreshed()), at)
+    events = copied(kept, new_name)
     async with store.claim(new_name):
         if await store.read(new_name, limit=1):
             raise SessionError(f"There is already a session {new_name!r}. Choose another name for the fork.")
-        last, about = events[-1], {"from": name, "at": events[-1].data["id"]}
+        last, about = events[-1], {"from": name, "at": events[-1].data["id"], **_state_at(kept, dropped)}
         events.append(Event(new_name, 0, last.run, "", last.step, EventType.FORKED, time.time(), about))
         await store.append(new_name, 0, [dataclasses.replace(e, seq=seq) for seq, e in enumerate(events, 1)])
     return new_name
@@ -69,18 +70,19 @@ async def roll_back(session: Session, to: str | int, known: Sequence[Tool[..., A
         async with undo_records.held(session.store, run) as recorded:
             states = logged | recorded
             for ran in calls:
-                tool, state = tools.get(ran.call.name), states.get(undo_records.call_key(ran.start))
-                if reason := _obstacle(ran, tool, state):
+                tool, undone = tools.get(ran.call.name), states.get(undo_records.call_key(ran.start))
+                if reason := _obstacle(ran, tool, undone):
                     report.not_undone.append((ran.call, reason))
                     continue
-                if tool and state != "done":
+                if tool and undone != "done":
                     await _undo(journal, tool, ran)
                 report.undone.append(ran.call)
+    state = _state_at(kept, dropped)
     if not kept[-1].seq:  # It is a draft.
         journal.change_history(EventType.MESSAGE, kept[-1].data)
         kept = [*journal.staged]
         await journal.commit({DRAFT_KEY: None})
-    about = {"to_seq": kept[-1].seq, "to": kept[-1].data["id"]}
+    about = {"to_seq": kept[-1].seq, "to": kept[-1].data["id"], **state}
     await journal.write_now(EventType.ROLLED_BACK, about, session.clearing(session.run))
     return report
 
@@ -187,6 +189,20 @@ def split_at(session: Session, handle: str | int | None) -> tuple[list[Event], l
             "message in a finished exchange; `strategraph sessions show` lists them."
         )
     return events[:end], events[end:]
+
+
+def _state_at(kept: list[Event], dropped: list[Event]) -> Data:
+    """The session's objects at a cut. After a run's last message, what its last nodes did to them counts too."""
+    rest_of_run = list(itertools.takewhile(lambda event: event.type != EventType.RUN_STARTED, dropped))
+    said = (e for e in rest_of_run if e.type == EventType.MESSAGE and not history_of(e.scope))
+    is_last = all(event.data["origin"] == "prompt" for event in said) and kept[-1].data["role"] == "assistant"
+    state: Data = {}
+    for event in (*kept, *(rest_of_run if is_last else ())):
+        if event.type == EventType.STATE:
+            state = state | event.data["objects"]
+        elif event.type in (EventType.SNAPSHOT, EventType.FORKED, EventType.ROLLED_BACK):
+            state = event.data.get("state", {})
+    return {"state": state} if state else {}
 
 
 def copied(events: Sequence[Event], session: str) -> list[Event]:

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from typing import Any
 
 from strategraph.errors import ConfigurationError, SessionError, StoreError
+from strategraph.graph.edge import START
 from strategraph.llm.request import INCOMPLETE
 from strategraph.log.events import FORMAT_VERSION, Data, Event, EventType, standing
 from strategraph.log.history import Conversation
@@ -24,9 +25,16 @@ REQUEST_KEY = "request"
 DRAFT_KEY = "draft"
 """A reply that a node may still change. It is at the path of its history."""
 
+INBOX = "//inbox"
+"""The path of messages that were sent to a run, and that no node has seen. They outlast the run."""
+
 _CHANGE_THE_HISTORY = (EventType.MESSAGE, EventType.COMPRESSION, EventType.FORGOTTEN)
 _TURNS_TO_CLOSE = 12
 """Of the event loop, for generators that were left by `break` to close the stream inside them."""
+
+
+class MessageArrived(Exception):
+    """The run was about to be logged as finished, and has a message to answer first."""
 
 
 class Session:
@@ -42,6 +50,8 @@ class Session:
         self.run = Scope()
         """The main graph's scope, in the latest run."""
         self.owner = ""
+        self.state: Data = {}
+        """By the name of its class, each object that outlives a run."""
         self.scratch: dict[str, dict[str, Data]] = {}
         self.listeners: list[Listener] = []
         """Told of each event once it is written."""
@@ -68,6 +78,10 @@ class Session:
     def is_queued(self) -> bool:
         return REQUEST_KEY in self.scratch_at("")
 
+    @property
+    def inbox(self) -> Mapping[str, Data]:
+        return self.scratch_at(INBOX)
+
     def scope_at(self, path: str) -> Scope | None:
         """None for one that is not open."""
         if not path:
@@ -81,7 +95,7 @@ class Session:
     def clearing(self, *scopes: Scope) -> dict[str, Data | None]:
         """The changes that delete what these scopes, and those inside them, keep in order to resume."""
         inside = [each.path for scope in scopes for each in (scope, *scope.descendants())]
-        paths = self.scratch if self.run in scopes else [*inside, *map(state_path, inside)]
+        paths = self.scratch.keys() - {INBOX} if self.run in scopes else [*inside, *map(state_path, inside)]
         return {stored_key(path, key): None for path in paths for key in self.scratch_at(path)}
 
     async def refreshed(self) -> "Session":
@@ -124,20 +138,42 @@ class Session:
 
     async def write(self, events: list[Event], scratch: Scratch | None = None) -> None:
         """Append atomically. An event that changes the history has been applied when it was staged."""
-        await self._writing.acquire()
-        seq = last = self.seq
-        for event in events:
-            event.seq = seq = seq + 1
-        try:
-            await self.append(last, events, scratch)
-        except asyncio.CancelledError:
-            if await self.landed(last, events):  # It went through all the same.
-                self._written(events, scratch)
-            raise
-        else:
-            self._written(events, scratch)
-        finally:
-            self._writing.release()
+        async with self._writing:
+            while True:
+                seq = last = self.seq
+                for event in events:
+                    event.seq = seq = seq + 1
+                try:
+                    await self.append(last, events, scratch)
+                except asyncio.CancelledError:
+                    if await self.landed(last, events):  # It went through all the same.
+                        self._written(events, scratch)
+                    raise
+                except SessionError:
+                    if not await self.take_in_sent():
+                        raise
+                    if events and events[-1].type == EventType.RUN_ENDED and events[-1].data["status"] == "finished":
+                        raise MessageArrived from None
+                else:
+                    return self._written(events, scratch)
+
+    async def take_in_sent(self) -> bool:
+        """Catch up with the log, if all that others have done is to send messages. So a run never has to poll."""
+        events = await self.store.read(self.name, self.seq)
+        sent = [event for event in events if event.type == EventType.SENT]
+        others = (
+            e for e in events if e.type != EventType.SENT and (e.type, e.data) != (EventType.RUN_ENDED, self.run.ending)
+        )
+        if not sent or any(others) or events[0].seq != self.seq + 1:
+            return False
+        scratch = await self.store.read_scratch(self.name)
+        self.replay(events)
+        keys = (stored_key(INBOX, event.data["key"]) for event in sent)
+        self._change_scratch({key: scratch.get(key) for key in keys})
+        for listener in self.listeners:
+            for event in sent:
+                listener(event)
+        return True
 
     def append(self, last: int, events: list[Event], scratch: Scratch | None) -> Awaitable[None]:
         return self.store.append(self.name, last, events, scratch)
@@ -157,6 +193,8 @@ class Session:
     def apply(self, event: Event) -> None:
         """What each type of event means."""
         data, run = event.data, self.run
+        if event.type == EventType.STATE:
+            self.state = self.state | data["objects"]
         path = event.scope.rpartition("/")[0] if event.type == EventType.SCOPE_STARTED else event.scope
         if (scope := self.scope_at(path) if path else run) is None:
             return
@@ -194,6 +232,11 @@ class Session:
                     (),
                 )
                 conversation.meter.forget_unproven_windows()
+            case EventType.TURN_STARTED:
+                run.node, run.visits, run.last_step = START, {}, {}
+                conversation.run_input, conversation.before_run = None, conversation.last_id
+            case EventType.BRANCH_FAILED:
+                scope.status, scope.ending = "failed", data
             case EventType.RUN_RESUMED:
                 run.status, run.about = "running", data
                 for each in (run, *run.descendants()):
@@ -210,11 +253,12 @@ class Session:
                 if event.type == EventType.ROLLED_BACK:
                     run.conversation = self._conversation_that_stands()
                 run.status, run.ending, run.children, run.conversation.unanswered = "cut", {}, {}, ()
+                self.state = data.get("state", {})
             case EventType.MEMORY_OPENED:
                 self.owner = self.owner or data["owner"]
             case EventType.SNAPSHOT:
                 restore(run, data)
-                self.owner = data["owner"]
+                self.owner, self.state = data["owner"], data.get("state", {})
 
     def _conversation_that_stands(self) -> Conversation:
         earlier = Session(self.name, self.store)

@@ -8,6 +8,7 @@ from strategraph.memory.memory import Memory
 from strategraph.memory.reducers import Stores
 from strategraph.memory.session_memory import SessionMemory
 from strategraph.memory.tools import memory_tools
+from strategraph.memory.words import content_words
 from strategraph.tools.references import files_touched
 from strategraph.tools.results import Items
 
@@ -20,6 +21,7 @@ __all__ = [
     "Memory",
     "SessionMemory",
     "Stores",
+    "content_words",
     "files_touched",
     "memory_tools",
 ]

@@ -70,4 +70,5 @@ def _snapshot(session: Session, cut: int) -> Event:
     earlier.replay(session.events[:cut])
     (projection := Projection()).read(earlier.events)
     data = {**snapshot_of(earlier.run), "owner": earlier.owner, "memory": projection.record()}
+    data |= {"state": earlier.state} if earlier.state else {}
     return dataclasses.replace(earlier.events[-1], scope="", type=EventType.SNAPSHOT, data=data)

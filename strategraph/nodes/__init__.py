@@ -16,6 +16,7 @@ from strategraph.nodes.send_tool_result import SendToolResult
 from strategraph.nodes.shorten_results import ShortenResults
 from strategraph.nodes.structured_output import StructuredOutput
 from strategraph.nodes.subgraph import Subgraph
+from strategraph.nodes.tool_search import ToolSearch
 from strategraph.runtime.conditions import on_final, on_text, on_too_big, on_tool_calls, on_tool_results
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "ShortenResults",
     "StructuredOutput",
     "Subgraph",
+    "ToolSearch",
     "on_final",
     "on_text",
     "on_too_big",

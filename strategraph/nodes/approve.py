@@ -20,7 +20,7 @@ class Approve:
 
     Args:
         tools: The tools that need approval, as names or functions. By default, all but `recall`.
-        when: A further test of each `ToolCall`, with its arguments as the tool would get them. A call
+        when: A further test, of `(call)` or `(ctx, call)`, with the arguments as the tool would get them. A call
             that fails it runs unasked.
     """
 
@@ -28,11 +28,14 @@ class Approve:
         self,
         tools: Iterable[str | Callable[..., Any]] | None = None,
         *,
-        when: Callable[[ToolCall], object] | None = None,
+        when: Callable[[ToolCall], object] | Callable[[Context, ToolCall], object] | None = None,
     ) -> None:
-        if when is not None and not _is_test(when):
-            raise ConfigurationError(f"when= takes a function of one ToolCall that is not async, not {when!r}.")
-        self.guards, self.when = Spec(guards=tools).guards, when  # type: ignore[arg-type]
+        if when is not None and not (_is_test(when, 1) or _is_test(when, 2)):
+            raise ConfigurationError(
+                f"when= takes a function of (call) or (ctx, call) that is not async, not {when!r}."
+            )
+        self.guards = Spec(guards=tools).guards  # type: ignore[arg-type]
+        self.when: Any = when
 
     @staticmethod
     def allow(reason: str = "") -> Decision:
@@ -62,10 +65,10 @@ class Approve:
                 continue
             shown = ctx.tools[call.name].understood(call).arguments
             question = f"Run {call.name} with {json.dumps(shown, ensure_ascii=False)}?"
-            about = {"approve": call.name, "arguments": shown}
+            about = {"approve": call.name, "arguments": shown, "call_id": call.id}
             # A decision that was made stands, even if the call would no longer be asked about.
             answer = ctx.ask(question, about, _decision, pause=False)
-            if answer is None and not self.needs_approval(value, call, ctx.tools[call.name]):
+            if answer is None and not self.needs_approval(ctx, value, call, ctx.tools[call.name]):
                 continue
             answer = answer or ctx.ask(question, about, _decision)
             reason = f" They said: {answer['reason']}" if answer["reason"] else ""
@@ -80,7 +83,7 @@ class Approve:
         value.tool_calls = tuple(calls)
         return value
 
-    def needs_approval(self, reply: Reply, call: ToolCall, called: Tool[..., Any]) -> bool:
+    def needs_approval(self, ctx: Context, reply: Reply, call: ToolCall, called: Tool[..., Any]) -> bool:
         """Whether to ask about this call. One whose arguments cannot be judged is denied."""
         functions = [tool(each).function for each in self.guards or () if not isinstance(each, str)]
         names = [each if isinstance(each, str) else tool(each).name for each in self.guards or ()]
@@ -92,12 +95,12 @@ class Approve:
         except ToolError as error:
             reply.deny(call, str(error))
             return False
-        return bool(self.when(as_run))
+        return bool(self.when(as_run) if _is_test(self.when, 1) else self.when(ctx, as_run))
 
 
-def _is_test(when: Any) -> bool:
+def _is_test(when: Any, arguments: int) -> bool:
     try:
-        inspect.signature(when).bind(None)
+        inspect.signature(when).bind(*[None] * arguments)
     except TypeError:
         return False
     except ValueError:  # A built-in such as `bool` has no signature.

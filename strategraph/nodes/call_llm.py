@@ -11,7 +11,8 @@ class CallLLM:
 
     Args:
         model: A `Model`, or a litellm name. By default, the agent's.
-        tools: The tools on offer: names of the agent's, or functions. By default all, and with `[]` none.
+        tools: The tools on offer: names of the agent's, or functions, or a function of the context that gives
+            those. By default all, and with `[]` none.
         stream: False holds the tokens back from `Agent.stream`, so that a later node can redact the reply.
         **params: Passed to the model, such as `temperature` or `tool_choice`.
     """
@@ -20,13 +21,14 @@ class CallLLM:
         self,
         model: Model | str | None = None,
         *,
-        tools: Sequence[str | Callable[..., Any]] | None = None,
+        tools: Sequence[str | Callable[..., Any]] | Callable[[Context], Any] | None = None,
         stream: bool = True,
         **params: Any,
     ) -> None:
         self.model = Model(model) if isinstance(model, str) else model
-        self.offers, self.stream, self.params = tools, stream, params
-        self.offers = self.spec().offers  # A Spec refuses wrong settings.
+        self.offers: Any = tools
+        self.stream, self.params = stream, params
+        self.offers = (spec := self.spec()).offers_for or spec.offers  # A Spec refuses wrong settings.
 
     def spec(self) -> Spec:
         """Tells the graph whose window the history must fit, and which tools are sent with it."""

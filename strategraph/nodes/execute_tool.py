@@ -46,4 +46,4 @@ class ExecuteTool:
                 "Each node between the model's and this one must return the reply."
             )
         at_once = None if self.parallel is True else self.parallel or 1
-        return await ctx.run_calls(value, concurrency=at_once, timeout=self.timeout)
+        return await ctx.run_calls(value, concurrency=at_once, timeout=self.timeout, stream=True)

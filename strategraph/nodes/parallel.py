@@ -2,9 +2,12 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from strategraph import ConfigurationError, Context, InnerGraph, Spec, Strategy
+
+if TYPE_CHECKING:
+    from strategraph import Agent
 
 
 class Parallel:
@@ -13,14 +16,14 @@ class Parallel:
     Each sees the history so far, and what it adds is its own. A branch that fails cancels the others.
 
     Args:
-        *branches: Nodes, strategies or subgraphs.
+        *branches: Nodes, strategies, subgraphs or agents.
         merge: Makes the output from that list, as a function of `(outputs)` or `(ctx, outputs)`.
         concurrency: The most branches that run at once.
     """
 
     def __init__(
         self,
-        *branches: Strategy | Callable[..., Any],
+        *branches: "Strategy | Agent[Any] | Callable[..., Any]",
         merge: Callable[..., Any] | None = None,
         concurrency: int | None = None,
     ) -> None:

@@ -1,9 +1,12 @@
 """Subgraph."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from strategraph import ConfigurationError, Context, InnerGraph, Model, Spec, Strategy, Tool, tool
+
+if TYPE_CHECKING:
+    from strategraph import Agent
 
 
 class Subgraph:
@@ -12,19 +15,19 @@ class Subgraph:
     Args:
         strategy: It is copied now. A single node will do.
         model: By default, that of the graph around it.
-        tools: Names of the outer graph's tools, or functions. By default, all of the outer graph's.
+        tools: Names of the outer graph's tools, or functions, or a function of the context. By default, all.
         history: "shared" reads and adds to the outer history. "fresh" starts an empty one at each visit.
-        system_prompt: For a fresh history; by default, the outer one.
+        system_prompt: In force while it runs; by default, the outer one. It may be a function of the context.
     """
 
     def __init__(
         self,
-        strategy: Strategy | Callable[..., Any],
+        strategy: "Strategy | Agent[Any] | Callable[..., Any]",
         *,
         model: Model | str | None = None,
-        tools: Sequence[str | Callable[..., Any]] | None = None,
+        tools: Sequence[str | Callable[..., Any]] | Callable[[Context], Any] | None = None,
         history: Literal["shared", "fresh"] = "shared",
-        system_prompt: str | None = None,
+        system_prompt: str | Callable[[Context], Any] | None = None,
     ) -> None:
         if history not in ("shared", "fresh"):
             raise ConfigurationError(f'history= is "shared" or "fresh", not {history!r}.')
@@ -37,8 +40,10 @@ class Subgraph:
 
     def spec(self) -> Spec:
         """Lets validation, pictures and edits see the graph inside."""
-        settings = [f"{self._graph.history} history"]
-        if self._graph.tools is not None:
+        settings: list[Any] = [f"{self._graph.history} history"]
+        if callable(self._graph.tools):
+            settings.append(("tools", self._graph.tools))
+        elif self._graph.tools is not None:
             names = (each if isinstance(each, str) else tool(each).name for each in self._graph.tools)
             settings.append(f"tools: {', '.join(names) or 'none'}")
         return Spec("subgraph", settings, graphs=[self._graph])

@@ -13,18 +13,21 @@ from strategraph._callables import with_context
 from strategraph._checks import check_positive
 from strategraph._text import did_you_mean, well_formed
 from strategraph.errors import ConfigurationError, GraphError
+from strategraph.graph.edge import Edge
+from strategraph.graph.prompts import OfTheRun, gives_tools
 from strategraph.graph.spec import ToolChoice, as_choice
 from strategraph.graph.strategy import InnerGraph, Strategy
 from strategraph.llm.messages import Lifetime, Message
 from strategraph.llm.model import Model
 from strategraph.llm.request import Reply, Usage
-from strategraph.log.events import Event, EventType
+from strategraph.log.events import Data, Event, EventType
 from strategraph.log.history import FrozenList, History
 from strategraph.log.store import Store
-from strategraph.runtime import compression, model_calls, subgraphs, tool_calls
+from strategraph.runtime import compression, model_calls, steering, subgraphs, tool_calls
 from strategraph.runtime.compression import AnyCompressor
-from strategraph.runtime.frame import Frame
+from strategraph.runtime.frame import Frame, tools_from
 from strategraph.runtime.pauses import Pause
+from strategraph.runtime.state import Slot
 from strategraph.stores import passages
 from strategraph.tools.results import ToolResult, ToolResults, as_message
 from strategraph.tools.tool import Tool
@@ -87,9 +90,20 @@ class Context(Generic[Deps]):
         """A structlog logger bound to the session, the run and the node."""
         return self._frame.log
 
-    def state(self, kind: type[T], /) -> T:
-        """This run's one instance of a dataclass or pydantic model, made from its defaults. Change it in place."""
-        return self._frame.state.get(kind)
+    def state(self, kind: type[T], /, *, scope: Literal["run", "session"] = "run") -> T:
+        """This run's one instance of a dataclass or pydantic model, made from its defaults. Change it in place.
+
+        With `scope="session"` it is the session's. That one is in the log, and a fork or a rollback takes it along.
+        """
+        if scope not in ("run", "session"):
+            raise ConfigurationError(f'The scope of state is "run" or "session", not {scope!r}.')
+        found: T = self._frame.state.get(Slot(kind, scope == "session"))
+        return found
+
+    @property
+    def edges(self) -> Sequence[Edge]:
+        """Those of the graph that is running."""
+        return self._frame.plan.graph.edges
 
     def visits(self, name: str) -> int:
         """How often this run has entered the node, the current visit included."""
@@ -165,6 +179,7 @@ class Context(Generic[Deps]):
                 raise ConfigurationError(f"add_results takes ToolResults, and one is {type(result).__name__}.")
             message, short, notice = as_message(result)
             self._frame.journal.add_message(message, None, short, notice)
+            tool_calls.stream_result(self._frame, result)
 
     def set_instructions(self, text: str) -> None:
         """Put text after the system prompt, in place of what this node last put there. It lasts for the session."""
@@ -216,17 +231,32 @@ class Context(Generic[Deps]):
     # Models, tools and inner graphs.
 
     async def call_model(
-        self, *, model: Model | str | None = None, tools: ToolChoice | None = None, stream: bool = True, **params: Any
+        self,
+        *,
+        model: Model | str | None = None,
+        tools: ToolChoice | OfTheRun | None = None,
+        stream: bool = True,
+        **params: Any,
     ) -> Reply:
         """Send the history and add the reply to it. After a final tool's result, that is the reply instead.
 
         Args:
             model: By default, the agent's.
-            tools: Those on offer: names of the agent's, or functions. By default, all.
+            tools: Those on offer: names of the agent's, or functions, or a function of the context. By default, all.
             stream: False holds the tokens back from `Agent.stream`, so that a later node can redact the reply.
             **params: Passed to the model.
         """
-        return await model_calls.converse(self._frame, model, as_choice(tools), params, stream)
+        frame = self._frame
+
+        async def prepare() -> ToolChoice | None:
+            if frame.session.inbox:
+                await steering.deliver(frame, Context)
+            await frame.refresh(self)
+            if gives_tools(tools):
+                return None if frame.session.is_dry_run else await tools_from(tools, self)
+            return as_choice(tools)  # type: ignore[arg-type]
+
+        return await model_calls.converse(frame, model, prepare, params, stream)
 
     async def complete(
         self, messages: Sequence[Message] | str, *, model: Model | str | None = None, **params: Any
@@ -236,7 +266,7 @@ class Context(Generic[Deps]):
         return await model_calls.on_the_side(self._frame, model, asked, params)
 
     async def run_calls(
-        self, reply: Reply, *, concurrency: int | None = 1, timeout: float | None = None
+        self, reply: Reply, *, concurrency: int | None = 1, timeout: float | None = None, stream: bool = False
     ) -> ToolResults:
         """Run a reply's calls. Denials and approvals hold, and on a resume no call runs twice.
 
@@ -244,11 +274,16 @@ class Context(Generic[Deps]):
             reply: Whatever goes wrong with one of its calls becomes that call's result.
             concurrency: The most to run at once, or None for all.
             timeout: Seconds for each call, unless its tool has its own.
+            stream: True, from a node that will not change them, lets a stream have each result as it comes.
         """
         if not isinstance(reply, Reply):
             raise ConfigurationError(f"run_calls takes a Reply, not {type(reply).__name__}.")
         check_positive(concurrency=concurrency, timeout=timeout)
-        return await tool_calls.run_calls(self._frame, self, reply, concurrency, timeout)
+        return await tool_calls.run_calls(self._frame, self, reply, concurrency, timeout, stream)
+
+    def progress(self, text: str = "", /, **data: Any) -> None:
+        """In a tool: tell a stream how the call is going, at once. It is not logged, and `data` must be JSON."""
+        tool_calls.stream_progress(self._frame, _as_json(data, "The data of progress") | {"text": str(text)})
 
     async def run_graph(self, graph: InnerGraph | Strategy, value: Any = None) -> Any:
         """Run a graph inside this step and give its output. A resumed step goes on where that graph stood."""
@@ -261,6 +296,7 @@ class Context(Generic[Deps]):
         *,
         concurrency: int | None = None,
         merge: Callable[..., Any] | None = None,
+        keep_going: bool = False,
     ) -> Any:
         """Run graphs at once, each on its own value, and give the list of their outputs.
 
@@ -268,10 +304,11 @@ class Context(Generic[Deps]):
             branches: Each is a graph from `InnerGraph.branch`, and its input.
             concurrency: The most that run at once.
             merge: Makes the output from that list, as a function of `(outputs)` or `(ctx, outputs)`.
+            keep_going: Whether a branch that fails gives a `Failed`, and the others go on.
         """
         merging = merge and with_context(merge, "merge=")
         check_positive(concurrency=concurrency)
-        outputs = await subgraphs.run_branches(self._frame, Context, list(branches), concurrency)
+        outputs = await subgraphs.run_branches(self._frame, Context, list(branches), concurrency, keep_going)
         merged = merging(self, outputs) if merging else outputs
         return await merged if inspect.isawaitable(merged) else merged
 
@@ -296,12 +333,13 @@ class Context(Generic[Deps]):
         if tool_calls.is_in_a_tool(frame):
             raise ConfigurationError("Only a node can ask a question. Put one, such as Approve, before ExecuteTool.")
         content = {"text": well_formed(str(text)), "node": frame.place, "data": _as_json(data, "A question's data")}
-        question = {**content, "repeat": frame.questions.count(content)}
+        question = {**content, "repeat": frame.questions.count(_as_asked(content))}
         # An answer holds only for the very question that it was given to.
-        given = next((given for asked, given in reversed(frame.scope.answers) if asked == question), None)
+        answers = reversed(frame.scope.answers)
+        given = next((given for asked, given in answers if _as_asked(asked) == _as_asked(question)), None)
         if given is None and not pause:
             return None
-        frame.questions += (content,)
+        frame.questions += (_as_asked(content),)
         if given is None:
             raise Pause(question)
         answer = frame.plan.codec.decode(given["value"])
@@ -334,6 +372,12 @@ class Context(Generic[Deps]):
     def cache(self) -> dict[Any, Any]:
         """For what you work out from this history or the log. It outlasts a run, but may be empty at any step."""
         return self._frame.scope.conversation.cache
+
+
+def _as_asked(question: Data) -> Data:
+    """A call's id says which call a question is about, and is no part of what is asked."""
+    data = question["data"]
+    return question | {"data": data | {"call_id": None}} if isinstance(data, dict) else question
 
 
 def _as_json(data: Any, what: str) -> Any:

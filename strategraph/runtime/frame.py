@@ -3,28 +3,31 @@
 import copy
 import dataclasses
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from strategraph._callables import must_await, name_of
 from strategraph._logging import get_logger, listening
 from strategraph._text import well_formed
-from strategraph.errors import NodeError
+from strategraph.errors import NodeError, StrategraphError
 from strategraph.graph.edge import START
+from strategraph.graph.prompts import OfTheRun, joined
 from strategraph.graph.spec import ToolChoice
 from strategraph.llm.messages import Message, Origin, total_tokens
 from strategraph.llm.model import Model
 from strategraph.llm.request import Reply, Usage
-from strategraph.log.events import Data, EventType
+from strategraph.log.events import Data, EventType, history_of
 from strategraph.log.excerpts import Shown, capped, excerpt, what_fits
 from strategraph.log.history import FrozenList, History
 from strategraph.log.journal import Journal, LaterJournal
-from strategraph.log.records import unstorable
+from strategraph.log.records import read_message, unstorable
+from strategraph.log.session import INBOX, stored_key
 from strategraph.runtime.limits import LimitTracker
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.state import BranchState, State
 from strategraph.tools.results import as_message, is_results
-from strategraph.tools.tool import Tool
+from strategraph.tools.tool import Tool, as_tool
 from strategraph.tools.toolbox import Offer
 
 _FITS_WHOLE = 0.8
@@ -56,6 +59,12 @@ class Frame:
         self.verbose = listening(logging.INFO)
         self.too_big = bool(self.scope.last_step.get("too_big"))
         self.trigger: Callable[[History], object] | None = None
+        self.root = self
+        """The main graph's frame."""
+        self.own_prompt, self.toolbox = plan.fixed_prompt, plan.toolbox
+        """As `refresh` last found them."""
+        self.streamed_results: set[str] = set()
+        self._as_tools: dict[Any, Tool[..., Any]] = {}
         self.begin_attempt(None)
 
     def begin_attempt(self, value: object) -> None:
@@ -95,15 +104,40 @@ class Frame:
 
     # The prompt and the tools in force.
 
+    async def refresh(self, ctx: Any) -> None:
+        """Ask the functions that the prompt and the tools depend on."""
+        plan = self.plan
+        if plan.fixed_prompt is None and not self.session.is_dry_run:
+            self.own_prompt = joined([p if isinstance(p, str) else await _text_from(p, ctx) for p in plan.prompt])
+            self.stage_prompt()
+        if not (plan.has_fixed_tools or self.session.is_dry_run):
+            given = [each for function in plan.tools_for for each in await tools_from(function, ctx)]
+            # Working out a schema is slow, and the same functions come again at every turn.
+            self._as_tools = {each: self._as_tools.get(each) or as_tool(each) for each in given}
+            self.toolbox = plan.toolbox.as_of_now(self._as_tools.values(), lambda tool: _is_shown(tool, ctx))
+            self.stage_tools()
+
+    async def learn_offers(self, ctx: Any) -> None:
+        """A resumed run may go straight to the calls of a reply, whose tools a function gave to the node that asked."""
+        step = self.plan.steps.get(self.scope.asker or START)
+        if step and step.spec.offers_for and self.scope.conversation.open_calls and not self.session.is_dry_run:
+            self.offer(await tools_from(step.spec.offers_for, ctx))
+
     def stage_prompt(self, instructions: Mapping[str, str] | None = None) -> None:
-        in_force = self.scope.conversation.instructions if instructions is None else instructions
-        self.journal.set_prompt(self.plan.system_prompt, in_force)
+        conversation, own = self.scope.conversation, self.own_prompt
+        if own is None:  # It is about to be asked for.
+            own = conversation.prompt.removesuffix(joined(conversation.instructions.values())).rstrip("\n")
+        self.journal.set_prompt(own, conversation.instructions if instructions is None else instructions)
 
     def stage_tools(self) -> None:
-        toolbox = self.plan.toolbox
-        schemas, offered = [tool.schema for tool in toolbox.tools.values()], list(toolbox.default.names)
-        if (schemas, offered) != (self.scope.tools, self.scope.offered):
-            self.journal.stage(EventType.TOOLS, {"tools": schemas, "offered": offered})
+        toolbox = self.toolbox
+        if toolbox is self.plan.toolbox and not self.plan.has_fixed_tools:
+            return
+        schemas = [tool.schema for name, tool in toolbox.tools.items() if name not in toolbox.hidden]
+        staged = [event.data for event in self.journal.staged if event.type == EventType.TOOLS]
+        now = {"tools": schemas, "offered": list(toolbox.default.names)}
+        if now != (staged[-1] if staged else {"tools": self.scope.tools, "offered": self.scope.offered}):
+            self.journal.stage(EventType.TOOLS, now)
 
     @property
     def learnt(self) -> Learnt:
@@ -116,19 +150,19 @@ class Frame:
     @property
     def tools(self) -> Mapping[str, Tool[..., Any]]:
         more = self.learnt.tools
-        return more | self.plan.toolbox.tools if more else self.plan.toolbox.tools
+        return more | self.toolbox.tools if more else self.toolbox.tools
 
     def offer(self, choice: ToolChoice | None) -> Offer:
         """A function that the graph does not have joins its tools for this run."""
-        toolbox, conversation = self.plan.toolbox, self.scope.conversation
+        toolbox, conversation = self.toolbox, self.scope.conversation
         if functions := [each for each in choice or () if not isinstance(each, str)]:
             toolbox = toolbox.extended(functions, f"the node {self.scope.node!r}")
-            self.learnt.tools |= {n: t for n, t in toolbox.tools.items() if n not in self.plan.toolbox.tools}
+            self.learnt.tools |= {n: t for n, t in toolbox.tools.items() if n not in self.toolbox.tools}
         return toolbox.offer_in_session(choice, conversation.compressed or conversation.shortened)
 
     def final_result(self) -> tuple[Tool[..., Any], Message] | None:
         """The final tool whose result the history ends with, and that result."""
-        if not (self.plan.final_tools or self.learnt.tools):
+        if not (self.plan.final_tools or self.plan.tools_for or self.learnt.tools):
             return None
         for call, result in self.scope.conversation.latest_results():
             tool = self.plan.final_tools.get(call.name) or self.tools.get(call.name)
@@ -178,7 +212,8 @@ class Frame:
     def next_offers(self) -> list[Offer]:
         conversation, step = self.scope.conversation, self.plan.steps.get(self.scope.node) or self.plan.steps[START]
         any_removed = conversation.compressed or conversation.shortened
-        return [toolbox.offer_in_session(choice, any_removed) for toolbox, choice in step.next_offers]
+        own = self.plan.toolbox
+        return [(self.toolbox if box is own else box).offer_in_session(c, any_removed) for box, c in step.next_offers]
 
     def history(self, pending: Sequence[Message] = ()) -> History:
         conversation = self.scope.conversation
@@ -193,6 +228,16 @@ class Frame:
 
     def messages_in(self, value: Any) -> list[Message]:
         """Those that a value in flight will add to the next request, as the model will see them."""
+        steering = self.waiting_messages().values() if self.session.inbox else ()
+        return [*self._messages_in(value), *steering]
+
+    def waiting_messages(self) -> dict[str, Message]:
+        """What was sent to the session and this history has yet to take, in order, by its key in the scratch."""
+        entries = sorted(self.session.inbox.items(), key=lambda pair: pair[1]["after"])
+        keyed = ((stored_key(INBOX, key), entry) for key, entry in entries if not history_of(self.scope.path))
+        return {key: read_message(entry["message"]) for key, entry in keyed if key not in self.journal.cleared}
+
+    def _messages_in(self, value: Any) -> list[Message]:
         if is_results(value):
             return [m if short is None else m.with_content(short) for m, short, _ in map(as_message, value)]
         if isinstance(value, str):
@@ -254,3 +299,37 @@ class Frame:
         pinned = (m for m in conversation.messages if m.role == "system" or m.lifetime == "pinned" or m.id in inputs)
         room = int(capacity / conversation.meter.scale) - total_tokens(pinned) - self.schema_tokens
         return what_fits(message, room // 2) if message.tokens > room * _FITS_WHOLE else None
+
+
+async def _answer_of(function: OfTheRun, ctx: Any, gives: str) -> Any:
+    try:
+        answer = function(ctx)
+        return await answer if must_await(answer) else answer
+    except StrategraphError:
+        raise
+    except Exception as error:
+        raise NodeError(f"{name_of(function)}, which gives {gives}, raised {type(error).__name__}: {error}") from error
+
+
+async def _text_from(function: OfTheRun, ctx: Any) -> str:
+    if not isinstance(text := await _answer_of(function, ctx, "the prompt"), str):
+        raise NodeError(
+            f'{name_of(function)} must return the prompt as text, not {type(text).__name__}. For none, return "".'
+        )
+    return text
+
+
+async def tools_from(function: OfTheRun, ctx: Any) -> list[Any]:
+    tools = await _answer_of(function, ctx, "the tools")
+    if isinstance(tools, str) or not isinstance(tools, Iterable):
+        raise NodeError(
+            f"{name_of(function)} must return a list of tools, not {type(tools).__name__}. For none, return []."
+        )
+    return list(tools)
+
+
+def _is_shown(tool: Tool[..., Any], ctx: Any) -> object:
+    try:
+        return tool.when is None or tool.when(ctx)
+    except Exception as error:
+        raise NodeError(f"The when= of the tool {tool.name} raised {type(error).__name__}: {error}") from error

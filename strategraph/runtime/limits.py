@@ -55,6 +55,7 @@ class LimitTracker:
         self._began = time.monotonic() - max(time.time() - self._start.get("time", time.time()), 0)
         self.outward: list[LimitTracker] = [*caller.outward, caller] if caller else []
         self.caps_spending: bool = bool(limits.max_tokens or limits.max_cost or (caller and caller.caps_spending))
+        self.around: LimitTracker | None = None
         self.calls = 0
         self.largest_call: tuple[int, float] | None = None
         self.call_ended: asyncio.Event = caller.call_ended if caller else asyncio.Event()
@@ -66,9 +67,17 @@ class LimitTracker:
     def for_sub_agent(self, limits: Limits, scope: Scope) -> "LimitTracker":
         return LimitTracker(limits, scope, self)
 
+    def for_inner_agent(self, limits: Limits, scope: Scope) -> "LimitTracker":
+        """For an agent that is a node. Unlike a sub-agent's, its steps count toward these limits too."""
+        inner = LimitTracker(limits, scope, self)
+        inner.around, inner.under_way = self, self.under_way
+        return inner
+
     def begin_step(self, frame: Any) -> None:
         limits = self.limits
-        steps = len(self._scope.visited) - self._start.get("steps", 0) + len(self.under_way)
+        if self.around:
+            self.around.begin_step(frame)
+        steps = len(self._scope.visited) - self._start.get("steps", 0) + (0 if self.around else len(self.under_way))
         if limits.max_steps and steps >= limits.max_steps:
             raise self.exceeded("max_steps")
         if limits.max_seconds and time.monotonic() - self._began >= limits.max_seconds:

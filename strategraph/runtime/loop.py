@@ -19,11 +19,12 @@ from strategraph.llm.request import Reply
 from strategraph.log.events import Data, EventType, seconds_since
 from strategraph.log.records import error_record, read_error
 from strategraph.log.scope import is_retry
-from strategraph.log.session import VALUE_KEY, stored_key
+from strategraph.log.session import VALUE_KEY, MessageArrived, stored_key
 from strategraph.log.store import Scratch
 from strategraph.runtime.frame import Frame
 from strategraph.runtime.model_calls import keep_unanswered
 from strategraph.runtime.plan import Route, Step
+from strategraph.runtime.tool_calls import stream_result
 from strategraph.tools.results import as_message, is_results
 from strategraph.tools.tool import Tool, output_type
 
@@ -38,6 +39,9 @@ async def run_steps(frame: Frame, ctx: Any, value: Any) -> Any:
     if record := scope.last_step.get("error"):
         ctx.error = read_error(record)
     try:
+        if scope.node != FINISH:
+            await frame.refresh(ctx)
+            await frame.learn_offers(ctx)
         while scope.node != FINISH:
             frame.limits.begin_step(frame)
             step, began, caught = frame.plan.steps[scope.node], time.perf_counter(), None
@@ -55,7 +59,11 @@ async def run_steps(frame: Frame, ctx: Any, value: Any) -> Any:
                     frame.stage_prompt()
             route, value = await _take_edge(frame, ctx, step, value, caught)
             value = _as_output(frame, value) if route.edge.target == FINISH else value
-            await journal.commit(_stage_step(frame, route, value, caught, seconds_since(began)))
+            scratch = _stage_step(frame, route, value, caught, seconds_since(began))
+            if route.edge.target == FINISH and not scope.parent:
+                value = await _finish(frame, value)
+            else:
+                await journal.commit(scratch)
             frame.limits.under_way.discard(frame)
             ctx.error = caught
             if scope.step % _STEPS_BETWEEN_YIELDS == 0:
@@ -112,8 +120,10 @@ def _as_output(frame: Frame, value: Any) -> Any:
         final = frame.tool_behind(value)
         return _typed(*final, value.text) if final else value.text
     if is_results(value) and not hands_on:
-        for message, short, notice in map(as_message, value):
+        for result in value:
+            message, short, notice = as_message(result)
             frame.journal.add_message(message, None, short, notice)
+            stream_result(frame, result)
     return value
 
 
@@ -149,21 +159,49 @@ def _stage_step(frame: Frame, route: Route, value: Any, caught: Exception | None
             journal.stage_draft()
     if frame.verbose:
         frame.log.debug("step", next=target, step=journal.step, error=caught and type(caught).__name__)
+    if frame.state.objects:
+        changes = frame.state.changes()
+        scratch |= changes.scratch
+        if changes.lasting:
+            journal.stage(EventType.STATE, {"objects": changes.lasting})
     if target == FINISH and not scope.parent:
         keep_unanswered(frame)
         journal.stage(EventType.STEP, step)
-        last = scope.conversation.originals.get(scope.conversation.last_id)
-        said = last and isinstance(value, str) and last.content == value
-        output = {"output_message": last.id} if last and said else {"output": frame.encode(value)}
-        journal.stage(EventType.RUN_ENDED, {"status": "finished", **output})
-        return session.clearing(scope)
+        return {}
     journal.stage(EventType.STEP, step)
     # A node that is tried again after an error keeps what its tools gave, so that none runs twice.
     if (scope.started_calls or scope.children) and not is_retry(step):
         scratch |= {stored_key(scope.path, f"tool/{position}"): None for position in scope.started_calls}
         scratch |= session.clearing(*scope.children.values())
     scratch[stored_key(scope.path, VALUE_KEY)] = {"value": frame.encode(value)}
-    return scratch | frame.state.changes() if frame.state.objects else scratch
+    return scratch
+
+
+async def _finish(frame: Frame, output: Any) -> Any:
+    """End the run and give its output. Or, if a message was sent meanwhile, go back to START and give that."""
+    journal, session = frame.journal, frame.session
+    while not (waiting := frame.waiting_messages() if session.inbox and not session.is_dry_run else None):
+        last = session.conversation.originals.get(session.conversation.last_id)
+        said = last and isinstance(output, str) and last.content == output
+        ending = {"output_message": last.id} if last and said else {"output": frame.encode(output)}
+        journal.stage(EventType.RUN_ENDED, {"status": "finished", **ending})
+        try:
+            await journal.commit(session.clearing(frame.scope))
+        except MessageArrived:
+            journal.staged.pop()
+        else:
+            return output
+    key, message = next(iter(waiting.items()))
+    journal.stage(EventType.TURN_STARTED, {})
+    await journal.commit(
+        {**session.clearing(frame.scope), key: None, VALUE_KEY: {"value": frame.encode(as_input(message))}}
+    )
+    frame.state.take_back()
+    return as_input(message)
+
+
+def as_input(message: Message) -> Message | str:
+    return message if message.images else message.content
 
 
 async def _with_retries(frame: Frame, ctx: Any, step: Step, value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from strategraph.errors import ConfigurationError, ContextOverflowError, ModelError
@@ -27,9 +27,13 @@ _MOST_INCOMPLETE = 5
 
 
 async def converse(
-    frame: Frame, asked: Model | str | None, tools: ToolChoice | None, params: Mapping[str, Any], stream: bool
+    frame: Frame,
+    asked: Model | str | None,
+    prepare: Callable[[], Awaitable[ToolChoice | None]],
+    params: Mapping[str, Any],
+    stream: bool,
 ) -> Reply:
-    """Send the history, and make the reply its draft."""
+    """Send the history, and make the reply its draft. `prepare` has the last word on it, and chooses the tools."""
     journal, conversation, model = frame.journal, frame.scope.conversation, frame.plan.model_for(asked)
     journal.stage_draft()
     keep_unanswered(frame, only_input=True)
@@ -44,6 +48,7 @@ async def converse(
     if final := frame.final_result():
         journal.reply = Reply(final[1].content, id=final[1].id)
         return journal.reply
+    tools = await prepare()
     if any(result.metadata and "tools_withheld" in result.metadata for _, result in conversation.latest_results()):
         tools = ()
     offer = frame.offer(tools)

@@ -13,6 +13,7 @@ from strategraph.errors import ConfigurationError
 from strategraph.graph.approvals import approvals_of, reach
 from strategraph.graph.description import describe
 from strategraph.graph.edge import FINISH, START, Condition, Edge
+from strategraph.graph.prompts import OfTheRun, Prompt, joined, parts_of
 from strategraph.graph.spec import ASKS_THE_MODEL, Spec, ToolChoice, names_of, spec_of
 from strategraph.graph.strategy import InnerGraph, Node, Policy, Strategy
 from strategraph.llm.model import Model, as_model
@@ -68,15 +69,18 @@ class Plan:
         graph: Strategy,
         model: Model,
         tools: Iterable[AnyCallable],
-        system_prompt: str,
+        system_prompt: Prompt,
         stand_ins: StandIns | None = None,
         outer: "Plan | None" = None,
+        tools_for: Sequence[OfTheRun] = (),
     ) -> None:
+        """Each of `tools_for` gives more tools, from the context."""
         graph.validate()
         self.graph, self.model, self.outer = graph, model, outer
         self.stand_ins = stand_ins or StandIns()
-        own = "" if graph.instructions in system_prompt else graph.instructions
-        self.system_prompt = "\n\n".join(filter(None, (system_prompt, own)))
+        self.prompt = (*parts_of(system_prompt), *parts_of(graph.instructions, "instructions="))
+        texts = [part for part in self.prompt if isinstance(part, str)]
+        self.fixed_prompt = joined(texts) if len(texts) == len(self.prompt) else None
         self.steps = _steps(graph)
         specs = {name: step.spec for name, step in self.steps.items()}
         askers = {name: spec for name, spec in specs.items() if spec.role in ASKS_THE_MODEL}
@@ -84,6 +88,9 @@ class Plan:
         brought = [(tool, f"the node {name!r}") for name, spec in specs.items() for tool in spec.tools]
         self.toolbox = Toolbox([*((tool, "the agent") for tool in tools), *brought], self.stand_ins.tool)
         self._register_offers(askers)
+        self.tools_for = tuple(tools_for)
+        self.offers_for = [spec.offers_for for spec in askers.values() if spec.offers_for]
+        self.has_fixed_tools = not (tools_for or any(tool.when for tool in self.toolbox.tools.values()))
         self.codec: Codec = outer.codec if outer else Codec()
         self.codec.learn(self._value_types())
 
@@ -105,12 +112,15 @@ class Plan:
         nested: list[Plan] = [plan for plan in self._further_in if plan.outer is self]
         own_checks = (spec.check for spec in specs.values() if spec.check)
         self.checks: list[AnyCallable] = [*own_checks, *(check for plan in nested for check in plan.checks)]
-        users = (*graph.nodes.values(), *(tool.function for tool in self.toolbox.tools.values()))
-        needs = (*map(_deps_of, users), *(plan.needs_deps for plan in nested))
+        users: list[AnyCallable] = [*graph.nodes.values(), *(tool.function for tool in self.toolbox.tools.values())]
+        users += [*filter(callable, self.prompt), *self.tools_for, *self.offers_for]
+        has_own = [plan for inner, plan in inside.items() if isinstance(inner, AgentGraph) and inner.deps is not None]
+        needs = (*map(_deps_of, users), *(plan.needs_deps for plan in nested if plan not in has_own))
         self.needs_deps: str | None = next(filter(None, needs), None)
         self.description = self.described_under(())
         self.fingerprint = fingerprint_of(graph)
         self._may_change: dict[tuple[str, bool], bool] = {}
+        self._changes_results: dict[str, bool] = {}
 
     def described_under(self, approvals: Sequence[Node]) -> dict[str, Any]:
         return describe(self.graph, self.model.name, self.toolbox.tools.values(), approvals)
@@ -125,9 +135,10 @@ class Plan:
         if inner not in self._inner:
             own = {name for node in inner.strategy.nodes.values() for name in names_of(spec_of(node).tools)}
             inherited = [self.toolbox.tools[name] for name in self.toolbox.default.names if name not in own]
-            tools = inherited if inner.tools is None else self._chosen(inner, inner.tools)
-            prompt = self.system_prompt if inner.system_prompt is None else inner.system_prompt
-            self._inner[inner] = Plan(inner.strategy, inner.model or self.model, tools, prompt, self.stand_ins, self)
+            tools, tools_for = self._tools_of(inner, inherited)
+            outer_prompt = self.prompt if inner.system_prompt is None or inner.inherits else ()
+            prompt, model = (*outer_prompt, *parts_of(inner.system_prompt)), inner.model or self.model
+            self._inner[inner] = Plan(inner.strategy, model, tools, prompt, self.stand_ins, self, tools_for)
         return self._inner[inner]
 
     def may_change_reply(self, name: str, after_finish: bool) -> bool:
@@ -144,9 +155,28 @@ class Plan:
             )
         return self._may_change[name, after_finish]
 
+    def may_change_results(self, name: str) -> bool:
+        """Whether the results that this node has from its calls may yet be redacted, before they enter the history."""
+        if name not in self._changes_results:
+            passing = [n for n, step in self.steps.items() if step.spec.role in ("check", "compress", "memory")]
+            edges = [edge for edge in self.graph.edges if edge.source in (name, *passing)]
+            reached = reach(edges, name, ())
+            self._changes_results[name] = FINISH in reached or any(
+                may_do_anything(self.steps[each], each) or self.steps[each].spec.graphs for each in (name, *reached)
+            )
+        return self._changes_results[name]
+
     def all_tools(self) -> list[Tool[..., Any]]:
         """With those of the graphs inside."""
         return [*(tool for plan in self._further_in for tool in plan.all_tools()), *self.toolbox.tools.values()]
+
+    def _tools_of(self, inner: InnerGraph, inherited: list[Tool[..., Any]]) -> tuple[list[AnyCallable], list[OfTheRun]]:
+        chosen = [] if inner.tools is None or callable(inner.tools) else self._chosen(inner, inner.tools)
+        tools_for = [inner.tools] if callable(inner.tools) else []
+        if inner.tools is None or inner.inherits:
+            own = names_of(chosen)
+            return [*(tool for tool in inherited if tool.name not in own), *chosen], [*self.tools_for, *tools_for]
+        return chosen, tools_for
 
     def _chosen(self, inner: InnerGraph, choice: ToolChoice) -> list[AnyCallable]:
         tools = self.toolbox.tools
@@ -173,9 +203,12 @@ class Plan:
             except ConfigurationError as error:
                 raise ConfigurationError(f"In the node {name!r}: {error}") from None
 
+    def _may_gain_tools(self) -> bool:
+        return bool(self.tools_for or self.offers_for) or any(map(Plan._may_gain_tools, self._further_in))
+
     def _check_guards(self) -> None:
         tools = {tool.name for tool in self.all_tools()}
-        for step in self.steps.values():
+        for step in () if self._may_gain_tools() else self.steps.values():
             for name in names_of(step.spec.guards or ()):
                 if name not in tools:  # A mistyped name would let the real tool run unasked.
                     hint = did_you_mean(name, tools)
@@ -202,6 +235,25 @@ class SubAgent(InnerGraph):
     def __init__(self, plan: Plan, limits: Limits, deps: Any) -> None:
         super().__init__(plan.graph, "fresh", plan.model, list(plan.toolbox.tools.values()))
         vars(self).update(plan=plan, limits=limits, deps=deps)
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class AgentGraph(InnerGraph):
+    """An agent as a node or a branch. Unlike a sub-agent it can be edited, so its plan is made where it runs."""
+
+    limits: Limits
+    deps: Any
+
+    def __init__(self, *, limits: Limits, deps: Any, **graph: Any) -> None:
+        super().__init__(**graph)
+        vars(self).update(limits=limits, deps=deps)
+
+
+def may_do_anything(step: Step, name: str) -> bool:
+    """Whether the node has no role of its own saying, or one of its edges has a function of the user's."""
+    inherits_role = "spec" not in vars(type(step.node))
+    unknown = name != START and (inherits_role or step.spec.role in ("custom", "guard"))
+    return unknown or any(r.transform or not isinstance(r.edge.when, Condition | None) for r in step.routes)
 
 
 def _steps(graph: Strategy) -> dict[str, Step]:

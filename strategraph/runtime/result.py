@@ -11,7 +11,7 @@ from strategraph.errors import SessionError
 from strategraph.llm.messages import Message
 from strategraph.llm.request import FinishReason, Usage
 from strategraph.log.events import Event, EventType, Question
-from strategraph.log.history import FrozenList
+from strategraph.log.history import Conversation, FrozenList
 from strategraph.log.journal import stand_in_results
 from strategraph.log.records import Codec, read_message
 from strategraph.log.session import Listener, Session
@@ -70,6 +70,17 @@ def result_of(session: Session, output: Any = None, status: str | None = None) -
     events = session.events[run.first_seq - session.seq - 1 :], FrozenList(session.events)
     about = session.name, run.id, run.usage, list(run.visited)
     return RunResult(output, cast(Any, status), *about, messages, *events, question_of(session))
+
+
+def conversation_of(session: Session) -> list[Message]:
+    """What was said, whole and in the order in which a model would read it."""
+    said, conversation = Conversation(), session.conversation
+    for message in (*conversation.originals.values(), *map(read_message, conversation.unanswered)):
+        is_ours = message.origin in ("prompt", "summary", "memory", "repair") and message.role != "tool"
+        is_lasting = message.lifetime != "next_request" and message.key is None
+        if message.id and is_lasting and not is_ours:
+            said.add(message)
+    return [*said.messages, *said.held]
 
 
 def output_of(session: Session, codec: Codec) -> Any:

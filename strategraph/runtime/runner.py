@@ -17,6 +17,7 @@ from strategraph.errors import (
     StrategraphError,
 )
 from strategraph.graph.strategy import Node
+from strategraph.llm.messages import Message
 from strategraph.log.events import Data, Event, EventType, Question
 from strategraph.log.forgetting import erase_forgotten
 from strategraph.log.journal import Journal
@@ -25,6 +26,7 @@ from strategraph.log.rewinding import Rollback, roll_back
 from strategraph.log.scope import ENDED
 from strategraph.log.session import DRAFT_KEY, VALUE_KEY, Listener, Session, check_name, claimed, must_exist
 from strategraph.log.store import Store
+from strategraph.runtime import steering
 from strategraph.runtime.context import Context
 from strategraph.runtime.frame import Frame
 from strategraph.runtime.leftovers import abandon, stage_leftovers
@@ -53,7 +55,14 @@ class Runner:
         self.plan, self.store, self.limits, self.observers, self.deps = plan, store, limits, observers, deps
         self._loaded: dict[str, Session] = {}
 
-    async def start(self, task: Any, name: str | None, listener: Listener | None = None, deps: Any = None) -> RunResult:
+    async def start(
+        self,
+        task: Any,
+        name: str | None,
+        listener: Listener | None = None,
+        deps: Any = None,
+        history: Sequence[Message] = (),
+    ) -> RunResult:
         deps = self.deps if deps is None else deps
         if deps is None and self.plan.needs_deps:
             raise ConfigurationError(f"{self.plan.needs_deps}, and the run has none. Pass deps= to run or to Agent.")
@@ -64,7 +73,9 @@ class Runner:
             async with self.open(chosen) as session:
                 self._check(session, deps)
                 _check_at_rest(session)
-                result = await self._begin(session, task, stored, listener, deps)
+                if history and session.conversation.originals:
+                    raise SessionError(f"history= starts a session, and {chosen!r} has messages already. Leave it out.")
+                result = await self._begin(session, task, stored, listener, deps, history)
                 return result
         except StrategraphError as error:
             result = error.result
@@ -131,11 +142,23 @@ class Runner:
                 await frame.journal.commit()
             return [event for event in session.events if event.seq > seq]
 
-    async def _begin(self, session: Session, task: Any, stored: Any, listener: Listener | None, deps: Any) -> RunResult:
+    async def _begin(
+        self,
+        session: Session,
+        task: Any,
+        stored: Any,
+        listener: Listener | None,
+        deps: Any,
+        history: Sequence[Message] = (),
+    ) -> RunResult:
         journal = Journal(session, None, listener)
         cancelled = await self._stage_leftovers(journal, deps)
         journal.close_open_calls()
+        if session.inbox and session.run.id and not cancelled:  # What was sent to the last run comes before the task.
+            await steering.deliver(self._frame(journal, deps), Context)
         journal.run, journal.step = secrets.token_hex(4), 0
+        for message in history:
+            journal.add_message(message)
         journal.stage(EventType.RUN_STARTED, self.about(deps))
         self._stage_settings(journal, resuming=False)
         await journal.commit({**session.clearing(session.run), VALUE_KEY: {"value": stored}})

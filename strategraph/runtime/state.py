@@ -1,9 +1,9 @@
-"""A run's own objects, saved with each step and each finished tool."""
+"""The objects of a run or a session, saved with each step and each finished tool."""
 
 import contextlib
 import types
 from collections.abc import Callable, Coroutine, Generator
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pydantic
 
@@ -15,54 +15,69 @@ from strategraph.log.session import Session, state_path, stored_key
 T = TypeVar("T")
 
 
-class State:
-    """One agent's objects, by class."""
+class Slot(NamedTuple):
+    kind: type
+    outlives_the_run: bool
 
-    def __init__(self, session: Session, path: str) -> None:
+
+class Changes(NamedTuple):
+    """What to save: a run's objects as scratch entries, and a session's as the data of a `state` event."""
+
+    scratch: dict[str, Data | None]
+    lasting: Data
+
+
+class State:
+    """One agent's objects, by class. A sub-agent shares those of the session with its `caller`."""
+
+    def __init__(self, session: Session, path: str, caller: "State | BranchState | None" = None) -> None:
         self._session = session
         self._path = state_path(path)
-        self.objects: dict[type, Any] = {}
+        self._caller = caller
+        self.objects: dict[Slot, Any] = {}
         self.branches: list[Any] = []
         """The `BranchState` of each branch that is running."""
-        self.last_seen: dict[type, Any] = {}
+        self.last_seen: dict[Slot, Any] = {}
         """As JSON, the objects that those have asked for, as of the last change that one noted."""
 
-    def get(self, kind: type[T]) -> T:
-        if kind not in self.objects:
-            if any(other.__qualname__ == kind.__qualname__ for other in self.objects):
-                raise ConfigurationError(f"Two classes of state are named {kind.__qualname__}. Rename one.")
-            self.objects.setdefault(kind, self._load(kind))  # Tools in two threads must get the same one.
-        found: T = self.objects[kind]
-        return found
+    def get(self, slot: Slot) -> Any:
+        if slot not in self.objects:
+            name = slot.kind.__qualname__
+            if any(other.kind.__qualname__ == name and other.kind is not slot.kind for other in self.objects):
+                raise ConfigurationError(f"Two classes of state are named {name}. Rename one.")
+            found = self._caller.get(slot) if self._caller and slot.outlives_the_run else self._load(slot)
+            self.objects.setdefault(slot, found)  # Tools in two threads must get the same one.
+        return self.objects[slot]
 
     def take_back(self) -> None:
         self.objects.clear()
 
-    def changes(self) -> dict[str, Data | None]:
-        """What to save. It leaves out what branches have changed in steps that are still under way."""
-        if not self.objects:
-            return {}
-        saved, changes = self._session.scratch_at(self._path), dict[str, Data | None]()
-        for kind, each in list(self.objects.items()):
-            value = _saved(kind, each)
+    def changes(self) -> Changes:
+        """It leaves out what branches have changed in steps that are still under way."""
+        changes = Changes({}, {})
+        for slot, each in list(self.objects.items()):
+            value, name = _saved(slot, each), slot.kind.__qualname__
             for branch in self.branches:
-                value = branch.without_changes(kind, value)
-            if saved.get(kind.__qualname__) != {"value": value}:
-                changes[stored_key(self._path, kind.__qualname__)] = {"value": value}
+                value = branch.without_changes(slot, value)
+            if not slot.outlives_the_run:
+                if self._session.scratch_at(self._path).get(name) != {"value": value}:
+                    changes.scratch[stored_key(self._path, name)] = {"value": value}
+            elif self._session.state.get(name) != value:
+                changes.lasting[name] = value
         return changes
 
-    def _load(self, kind: type) -> Any:
+    def _load(self, slot: Slot) -> Any:
+        kind, name = slot.kind, slot.kind.__qualname__
         try:
             adapter(kind)
         except pydantic.PydanticUserError:
             raise ConfigurationError(
                 f"State is a dataclass or pydantic model of JSON values, not {kind!r}. Pass anything else as deps=."
             ) from None
-        saved = self._session.scratch_at(self._path).get(kind.__qualname__)
+        of_the_run = self._session.scratch_at(self._path).get(name, {}).get("value")
+        saved = self._session.state.get(name) if slot.outlives_the_run else of_the_run
         try:
-            if saved is None:
-                return kind()
-            return from_json(kind, saved["value"])
+            return kind() if saved is None else from_json(kind, saved)
         except (TypeError, ValueError) as error:
             if saved is None:
                 raise ConfigurationError(f"Give every field of the state {kind.__name__} a default.") from error
@@ -71,11 +86,12 @@ class State:
             ) from error
 
 
-def _saved(kind: type, value: Any) -> Any:
+def _saved(slot: Slot, value: Any) -> Any:
     try:
-        return to_json(kind, value)
+        return to_json(slot.kind, value)
     except ValueError as error:
-        raise NodeError(f"The state {kind.__name__} cannot be stored: {error}. Keep JSON values in it.") from None
+        name = slot.kind.__name__
+        raise NodeError(f"The state {name} cannot be stored: {error}. Keep JSON values in it.") from None
 
 
 _ABSENT: Any = object()
@@ -87,34 +103,34 @@ class BranchState:
     def __init__(self, outer: "State | BranchState") -> None:
         self.shared: State = outer if isinstance(outer, State) else outer.shared
         self.objects = self.shared.objects
-        self.asked_for: set[type] = set()
-        self.unsaved: list[tuple[type, Any, Any]] = []
+        self.asked_for: set[Slot] = set()
+        self.unsaved: list[tuple[Slot, Any, Any]] = []
         """Its changes since its last save, each with the JSON before and after."""
 
-    def get(self, kind: type[T]) -> T:
-        found = self.shared.get(kind)
-        if kind not in self.shared.last_seen:
-            self.shared.last_seen[kind] = _saved(kind, found)
-        self.asked_for.add(kind)
+    def get(self, slot: Slot) -> Any:
+        found = self.shared.get(slot)
+        if slot not in self.shared.last_seen:
+            self.shared.last_seen[slot] = _saved(slot, found)
+        self.asked_for.add(slot)
         return found
 
-    def changes(self) -> dict[str, Data | None]:
+    def changes(self) -> Changes:
         self._note_changes(self)
         self.unsaved.clear()
         return self.shared.changes()
 
-    def without_changes(self, kind: type, value: Any) -> Any:
+    def without_changes(self, slot: Slot, value: Any) -> Any:
         for changed, before, after in reversed(self.unsaved):
-            value = _undone(value, before, after) if changed is kind else value
+            value = _undone(value, before, after) if changed == slot else value
         return value
 
     def take_back(self) -> None:
         self._note_changes(self)
-        for kind in {kind for kind, _, _ in self.unsaved}:
+        for slot in {slot for slot, _, _ in self.unsaved}:
             with contextlib.suppress(NodeError, ValueError):  # What cannot be stored fails the next step that saves.
-                live = self.objects[kind]
-                _become(live, from_json(kind, self.without_changes(kind, _saved(kind, live))))
-                self.shared.last_seen[kind] = _saved(kind, live)
+                live = self.objects[slot]
+                _become(live, from_json(slot.kind, self.without_changes(slot, _saved(slot, live))))
+                self.shared.last_seen[slot] = _saved(slot, live)
         self.unsaved.clear()
 
     @types.coroutine
@@ -144,13 +160,13 @@ class BranchState:
 
     def _note_changes(self, author: "BranchState | None") -> None:
         """With no author, a thread or a task made them: if only one branch uses the object, they count as its own."""
-        for kind, before in list(self.shared.last_seen.items()):
+        for slot, before in list(self.shared.last_seen.items()):
             with contextlib.suppress(NodeError):
-                if (after := _saved(kind, self.objects[kind])) != before:
-                    self.shared.last_seen[kind] = after
-                    users = [author] if author else [b for b in self.shared.branches if kind in b.asked_for]
+                if (after := _saved(slot, self.objects[slot])) != before:
+                    self.shared.last_seen[slot] = after
+                    users = [author] if author else [b for b in self.shared.branches if slot in b.asked_for]
                     if len(users) == 1:
-                        users[0].unsaved.append((kind, before, after))
+                        users[0].unsaved.append((slot, before, after))
 
 
 def _undone(now: Any, before: Any, after: Any) -> Any:

@@ -1,6 +1,7 @@
 """Running a graph inside a step, in a scope of its own that a resumed run finds again."""
 
 import asyncio
+import dataclasses
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from strategraph._secrets import without_secrets
 from strategraph._text import digest
 from strategraph.errors import (
+    RUN_STOPPERS,
     CompressionError,
     ConfigurationError,
     LimitExceededError,
@@ -20,22 +22,23 @@ from strategraph.graph.edge import FINISH
 from strategraph.graph.strategy import InnerGraph
 from strategraph.log.events import Data, EventType
 from strategraph.log.journal import Journal
+from strategraph.log.records import Failed
 from strategraph.log.scope import Scope
 from strategraph.log.session import VALUE_KEY, Session, stored_key
 from strategraph.runtime.frame import Frame
 from strategraph.runtime.limits import Limits
 from strategraph.runtime.loop import run_steps
 from strategraph.runtime.pauses import EndOfDryRun, together
-from strategraph.runtime.plan import SubAgent
-from strategraph.runtime.state import BranchState
+from strategraph.runtime.plan import AgentGraph, SubAgent
+from strategraph.runtime.state import BranchState, State
 from strategraph.runtime.tool_calls import is_in_a_tool, running_call
 
 NewContext = Callable[[Frame], Any]
 
 
 async def run_graph(frame: Frame, new_context: NewContext, graph: InnerGraph, value: Any) -> Any:
-    if (call := running_call.get()) and call[0] is frame:
-        return await _run_sub_agent(frame, new_context, graph, value, *call[1:])
+    if (running := running_call.get()) and running.frame is frame:
+        return await _run_sub_agent(frame, new_context, graph, value, running.position, running.call.name)
     mark = _count(frame) + ("" if graph.history == "shared" else "[]")
     about = {"part": _number(frame, graph), **({"task": digest(value)} if isinstance(value, str) else {})}
     if graph.history != "fresh":
@@ -47,15 +50,34 @@ async def run_graph(frame: Frame, new_context: NewContext, graph: InnerGraph, va
         later = (r.transform or frame.plan.may_change_reply(r.edge.target, outside) for r in step.routes)
         inner.reply_may_change_outside = step.spec.role != "subgraph" or any(later)
     try:
-        return await run_steps(inner, new_context(inner), value)
+        return await _run_inner(frame, inner, graph, new_context, value)
     finally:
         frame.journal.reply = None  # The inner graph has had it.
         if graph.history == "shared":
             frame.stage_prompt()
 
 
+async def _run_inner(frame: Frame, inner: Frame, graph: InnerGraph, new_context: NewContext, value: Any) -> Any:
+    """An agent keeps its own deps and limits, within those of the run."""
+    if not isinstance(graph, AgentGraph):
+        return await run_steps(inner, new_context(inner), value)
+    inner.deps = frame.deps if graph.deps is None else graph.deps
+    inner.limits = frame.limits.for_inner_agent(graph.limits, inner.scope)
+    try:
+        async with asyncio.timeout(inner.limits.seconds_left) as deadline:
+            return await run_steps(inner, new_context(inner), value)
+    except TimeoutError:
+        if deadline.expired():
+            raise inner.limits.exceeded("max_seconds") from None
+        raise
+
+
 async def run_branches(
-    frame: Frame, new_context: NewContext, branches: Sequence[tuple[InnerGraph, Any]], concurrency: int | None
+    frame: Frame,
+    new_context: NewContext,
+    branches: Sequence[tuple[InnerGraph, Any]],
+    concurrency: int | None,
+    keep_going: bool,
 ) -> list[Any]:
     if not all(isinstance(graph, InnerGraph) and graph.history != "shared" for graph, _ in branches):
         raise ConfigurationError("Branches cannot share a history. Make each with InnerGraph.branch(...).")
@@ -65,9 +87,23 @@ async def run_branches(
     await _write_so_far(frame, _started(frame, f"{count}[0]", {}), with_draft=True)
 
     async def run(position: int, graph: InnerGraph, value: Any) -> Any:
+        earlier = frame.scope.children.get(frame.scope.child_path(f"{count}[{position}]"))
+        if keep_going and earlier and earlier.status == "failed":  # Before a pause or a restart.
+            return Failed(**earlier.ending)
         inner, value = await _open(frame, graph, f"{count}[{position}]", {"part": _number(frame, graph)}, value)
         inner.in_branch, inner.state = True, BranchState(frame.state)
-        return await inner.state.watch(run_steps(inner, new_context(inner), value))
+        try:
+            return await inner.state.watch(_run_inner(frame, inner, graph, new_context, value))
+        except Exception as error:
+            is_its_own_limit = (
+                isinstance(error, LimitExceededError) and error.raised_by is inner.limits is not frame.limits
+            )
+            if not keep_going or (isinstance(error, RUN_STOPPERS) and not is_its_own_limit):
+                raise
+            failed = Failed(position, type(error).__name__, without_secrets(str(error)))
+            frame.log.warning("a branch failed, and the others go on", position=position, error=failed.error)
+            await inner.journal.write_now(EventType.BRANCH_FAILED, dataclasses.asdict(failed))
+            return failed
 
     return await together((run(position, *branch) for position, branch in enumerate(branches)), concurrency)
 
@@ -82,6 +118,7 @@ async def _run_sub_agent(
     inner, value = await _open(frame, graph, f"[{position}]", opening, task)
     limits = graph.limits if isinstance(graph, SubAgent) else Limits(frame.limits.limits.max_steps, None, None, None)
     inner.limits, inner.in_branch = frame.limits.for_sub_agent(limits, inner.scope), False
+    inner.state = State(frame.session, inner.scope.path, frame.state)
     if isinstance(graph, SubAgent) and graph.deps is not None:
         inner.deps = graph.deps
     try:
@@ -153,13 +190,14 @@ async def _open(frame: Frame, graph: InnerGraph, mark: str, about: Data, value: 
         await session.write([started], scratch | {stored_key(path, VALUE_KEY): {"value": frame.encode(value)}})
     scope = frame.scope.children[path]
     inner = Frame(plan, Journal(session, scope, frame.journal.listener), frame.limits, frame.deps)
+    inner.root = frame.root
     inner.approvals, inner.in_branch = (*frame.approvals, *plan.approvals), frame.in_branch
     if "agent" not in about:
         frame.limits.under_way.discard(frame)  # The steps inside it count in its place.
     if scope.step == 0:  # These are written with its first step.
         if "agent" in about:
             inner.journal.stage(EventType.GRAPH, plan.described_under(frame.approvals))
-        inherits = graph.system_prompt is None and "agent" not in about
+        inherits = graph.history == "shared" or (graph.system_prompt is None and "agent" not in about)
         inner.stage_prompt(frame.scope.conversation.instructions if inherits else {})
         inner.stage_tools()
     elif scope.node != FINISH and not any(child.opening["history"] == "shared" for child in scope.children.values()):

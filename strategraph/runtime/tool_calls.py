@@ -5,17 +5,18 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import inspect
+import itertools
 import threading
 import time
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from strategraph._callables import is_async
 from strategraph._secrets import without_secrets
 from strategraph._text import closest, did_you_mean, one_line
 from strategraph._threads import in_thread
-from strategraph.errors import RUN_STOPPERS, LimitExceededError, ToolError
+from strategraph.errors import RUN_STOPPERS, ConfigurationError, LimitExceededError, ToolError
 from strategraph.graph.approvals import routed_to
 from strategraph.llm.messages import ToolCall
 from strategraph.llm.request import Reply
@@ -31,16 +32,24 @@ from strategraph.tools.tool import Tool
 _WAIT_FOR_EARLIER_CALL = 10.0
 _WAIT_WHEN_CANCELLED = 0.25
 
-running_call: ContextVar[tuple[Frame, int, str] | None] = ContextVar("running_call", default=None)
-"""Its frame, its position among the step's calls and its tool's name, by which a sub-agent finds its scope again."""
+
+class RunningCall(NamedTuple):
+    frame: Frame
+    position: int
+    """Among the step's calls. By this a sub-agent finds its scope again."""
+    call: ToolCall
+    loop: asyncio.AbstractEventLoop
+
+
+running_call: ContextVar[RunningCall | None] = ContextVar("running_call", default=None)
 
 
 def is_in_a_tool(frame: Frame) -> bool:
-    return (call := running_call.get()) is not None and call[0] is frame
+    return (call := running_call.get()) is not None and call.frame is frame
 
 
 async def run_calls(
-    frame: Frame, ctx: Any, reply: Reply, concurrency: int | None, timeout: float | None
+    frame: Frame, ctx: Any, reply: Reply, concurrency: int | None, timeout: float | None, stream: bool
 ) -> ToolResults:
     # A node may run a reply's calls a few at a time, so those that it leaves out stay in the history.
     given, draft = {call.id: call for call in reply.tool_calls}, frame.scope.conversation.draft
@@ -52,18 +61,47 @@ async def run_calls(
     first, frame.calls_run = frame.calls_run, frame.calls_run + len(reply.tool_calls)
     if draft:
         await frame.journal.write_draft()
-    calls, results = enumerate(reply.tool_calls, first), ToolResults()
-    if concurrency == 1 or len(reply.tool_calls) == 1:
-        for position, call in calls:
-            results.append(await _answer(frame, ctx, reply, position, call, timeout))
-    else:
-        results += await together((_answer(frame, ctx, reply, n, call, timeout) for n, call in calls), concurrency)
-    for result in results:
+    streams = stream and frame.journal.listener and not frame.plan.may_change_results(frame.scope.node)
+
+    async def answer(position: int, call: ToolCall) -> ToolResult:
+        result = await _answer(frame, ctx, reply, position, call, timeout)
         if reply.tools_withheld:
             result.metadata["tools_withheld"] = True
         if note := reply.allowed.get(result.call.id):
             result.content = f"{note}\n{result.content}"
-    return results
+        if streams:
+            stream_result(frame, result)
+        return result
+
+    calls = enumerate(reply.tool_calls, first)
+    frame.streamed_results.difference_update(call.id for call in reply.tool_calls)
+    if concurrency == 1 or len(reply.tool_calls) == 1:
+        return ToolResults([await answer(position, call) for position, call in calls])
+    return ToolResults(await together(itertools.starmap(answer, calls), concurrency))
+
+
+def stream_result(frame: Frame, result: ToolResult) -> None:
+    """Once, as soon as no node can redact it."""
+    if frame.journal.listener and result.call.id not in frame.streamed_results:
+        frame.streamed_results.add(result.call.id)
+        about = {"call_id": result.call.id, "name": result.call.name}
+        frame.journal.announce(EventType.TOOL_RESULT, about | {"content": result.content, "is_error": result.is_error})
+
+
+def stream_progress(frame: Frame, data: Data) -> None:
+    """From a sync tool it comes in another thread."""
+    if not (running := running_call.get()) or running.frame is not frame:
+        raise ConfigurationError("Only a tool reports progress. In a node, use ctx.emit or ctx.record.")
+    event = frame.journal.event(
+        EventType.TOOL_PROGRESS, {**data, "call_id": running.call.id, "name": running.call.name}
+    )
+    if listener := frame.journal.listener:
+        try:
+            is_on_the_loop = asyncio.get_running_loop() is running.loop
+        except RuntimeError:
+            is_on_the_loop = False
+        with contextlib.suppress(RuntimeError):  # A thread may outlive the loop.
+            listener(event) if is_on_the_loop else running.loop.call_soon_threadsafe(listener, event)
 
 
 async def _have_approved(frame: Frame, ctx: Any, reply: Reply) -> None:
@@ -114,14 +152,16 @@ async def _answer(
         sub_agent = scope.children.get(scope.child_path(f"[{position}]"))
         earlier = {stored_key(scope.path, key): None, **(session.clearing(sub_agent) if sub_agent else {})}
     await journal.write_now(EventType.TOOL_STARTED, starting, earlier)
-    began, token = time.perf_counter(), running_call.set((frame, position, tool.name))
+    began, token = time.perf_counter(), running_call.set(RunningCall(frame, position, call, asyncio.get_running_loop()))
 
     def finish(result: ToolResult) -> Awaitable[None]:
         if tool.origin != "tool":
             result.metadata["origin"] = tool.origin
         outcome = about | {"is_error": result.is_error, "seconds": seconds_since(began)}
-        kept = {stored_key(scope.path, key): result_record(result), **frame.state.changes()}
-        return journal.write_now(EventType.TOOL_FINISHED, outcome, kept)
+        scratch, lasting = frame.state.changes()
+        events = [journal.event(EventType.STATE, {"objects": lasting})] if lasting else []
+        events.append(journal.event(EventType.TOOL_FINISHED, outcome))
+        return session.write(events, {stored_key(scope.path, key): result_record(result), **scratch})
 
     result = None
     try:
@@ -143,7 +183,7 @@ async def _answer(
 
 
 def _find(frame: Frame, reply: Reply, call: ToolCall) -> Tool[..., Any]:
-    offered = frame.plan.toolbox.default.names if reply.offered is None else reply.offered
+    offered = frame.toolbox.default.names if reply.offered is None else reply.offered
     if (reason := reply.why_not_to_run(call)) is not None:
         raise ToolError(f"This call was not run: {reason}")
     if call.name not in offered or call.name not in frame.tools:

@@ -2,6 +2,7 @@
 
 from strategraph.strategies.chat import chat
 from strategraph.strategies.coding_agent import coding_agent
+from strategraph.strategies.handoffs import handoffs
 from strategraph.strategies.plan_and_execute import plan_and_execute
 from strategraph.strategies.react import react
 from strategraph.strategies.reflect import reflect
@@ -12,6 +13,7 @@ from strategraph.strategies.with_memory import with_memory
 __all__ = [
     "chat",
     "coding_agent",
+    "handoffs",
     "plan_and_execute",
     "react",
     "reflect",

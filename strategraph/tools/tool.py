@@ -9,7 +9,7 @@ from typing import Any, Generic, overload
 
 from typing_extensions import ParamSpec, TypeVar
 
-from strategraph._callables import annotations_of, name_of
+from strategraph._callables import annotations_of, is_predicate, name_of
 from strategraph._checks import check_positive
 from strategraph._text import one_line
 from strategraph.errors import ConfigurationError, ToolError
@@ -19,7 +19,7 @@ from strategraph.tools.arguments import Arguments
 
 P = ParamSpec("P", default=...)
 R = TypeVar("R", default=Any)
-_OPTIONS = ("name", "description", "timeout", "idempotent", "undo", "final", "origin", "reads_history")
+_OPTIONS = ("name", "description", "timeout", "idempotent", "undo", "final", "origin", "reads_history", "when")
 
 
 class Tool(Generic[P, R]):
@@ -39,6 +39,7 @@ class Tool(Generic[P, R]):
         final: bool = False,
         origin: Origin = "tool",
         reads_history: bool = False,
+        when: Callable[[Any], object] | None = None,
     ) -> None:
         if not callable(function):
             raise ConfigurationError(f"A tool is a function, not {function!r}. To name one, use @tool(name=...).")
@@ -53,6 +54,9 @@ class Tool(Generic[P, R]):
         self.final = final
         self.origin = origin
         self.reads_history = reads_history
+        self.when = when
+        if when is not None and not is_predicate(when):
+            raise ConfigurationError(f"when= takes a function of the context that is not async, not {when!r}.")
         if undo is not None and not callable(undo):
             raise ConfigurationError(f"undo= takes a function, not {undo!r}.")
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name) or self.name == "lambda":
@@ -139,6 +143,7 @@ def tool(
     final: bool = False,
     origin: Origin = "tool",
     reads_history: bool = False,
+    when: Callable[[Any], object] | None = None,
 ) -> Tool[P, R]: ...
 @overload
 def tool(
@@ -151,6 +156,7 @@ def tool(
     final: bool = False,
     origin: Origin = "tool",
     reads_history: bool = False,
+    when: Callable[[Any], object] | None = None,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Any = None, /, **options: Any) -> Any:
     """Give a tool options. A plain typed function needs no decorator, and a tool keeps the options not given.
@@ -167,6 +173,7 @@ def tool(function: Any = None, /, **options: Any) -> Any:
         origin: That of its results' messages. Those from "memory" are never searched.
         reads_history: Whether it only reads back this conversation, as `recall` does. It is then offered by every
             model node once something is out of view, needs no approval, and really runs in a replay.
+        when: A function of the context. The tool is on offer only while that is true.
     """
     if function is None:
         return functools.partial(tool, **options)

@@ -1,7 +1,7 @@
 """A graph's tools by name, and which of them a model call offers."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +30,7 @@ class Toolbox:
         self._stand_in = stand_in
         self._owners: dict[str, str] = {}
         self._offers: dict[tuple[str, ...], Offer] = {}
+        self.hidden: Collection[str] = ()
         for function, owner in tools:
             self.register(function, owner)
         self.default = self.offer(list(self.tools))
@@ -45,6 +46,14 @@ class Toolbox:
             other.register(function, owner)
         return other
 
+    def as_of_now(self, given: Iterable[Tool[..., Any]], is_shown: Callable[[Tool[..., Any]], object]) -> "Toolbox":
+        """A copy that also offers what a function has given, and that never offers a tool which is not shown."""
+        other = self.extended(given := list(given), "the function given as tools=")
+        other.hidden = {name for name, tool in other.tools.items() if tool.when and not is_shown(tool)}
+        vars(other).update(_offers={})
+        other.default = other.offer([*self.default.names, *(tool.name for tool in given)])
+        return other
+
     def register(self, function: AnyCallable, owner: str) -> None:
         new = self._stand_in(as_tool(function))
         if self.tools.setdefault(new.name, new).function != new.function:
@@ -57,7 +66,7 @@ class Toolbox:
     def offer(self, choice: ToolChoice | None) -> Offer:
         if choice is None:
             return self.default
-        names = tuple(dict.fromkeys(names_of(choice)))
+        names = tuple(name for name in dict.fromkeys(names_of(choice)) if name not in self.hidden)
         if names not in self._offers:
             for name in names:
                 if name not in self.tools:

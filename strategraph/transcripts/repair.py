@@ -18,15 +18,15 @@ class _Reply:
     """By the position of the call."""
 
 
-def repaired(messages: list[Message], repairs: Counter[str]) -> tuple[Message, ...]:
+def repaired(messages: list[Message], repairs: Counter[str], needs_reply: bool = True) -> tuple[Message, ...]:
     """The valid history. Each change is counted in `repairs`."""
-    if not any(message.role == "assistant" for message in messages):
+    if needs_reply and not any(message.role == "assistant" for message in messages):
         raise NoReply
     valid: list[Message] = []
     for turn in _paired(messages, repairs):
         valid += [turn] if isinstance(turn, Message) else _completed(turn, len(valid), repairs)
-    first = next(position for position, message in enumerate(valid) if message.role != "system")
-    if valid[first].role != "user":
+    first = next((position for position, message in enumerate(valid) if message.role != "system"), None)
+    if first is not None and valid[first].role != "user":
         valid.insert(first, Message("user", NO_TASK, origin="repair"))
         repairs["missing task added"] += 1
     return tuple(valid)

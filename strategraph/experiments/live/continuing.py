@@ -11,6 +11,7 @@ from strategraph.errors import ConfigurationError, LimitExceededError
 from strategraph.experiments.measures import values_of
 from strategraph.experiments.recording import Recording, tool_name
 from strategraph.experiments.replay import SESSION, replay_until
+from strategraph.graph.prompts import parts_of
 from strategraph.llm.messages import ToolCall
 from strategraph.llm.request import Reply, ToolSchema, Usage
 from strategraph.log.events import EventType
@@ -53,8 +54,14 @@ async def continue_from(turn: Turn, runner: Runner) -> RunResult:
     has = {tool.name for tool in own.all_tools()}
     tools = [own.toolbox.tools[name] for name in own.toolbox.default.names]
     tools += [_AbsentTool(schema, recording) for name, schema in recording.schemas.items() if name not in has]
-    prompt = own.system_prompt if own.system_prompt != own.graph.instructions else recording.system_prompt
-    live = Runner(Plan(own.graph, own.model, tools, prompt), runner.store, runner.limits, runner.observers, runner.deps)
+    prompt = own.prompt if own.prompt != parts_of(own.graph.instructions) else recording.system_prompt
+    live = Runner(
+        Plan(own.graph, own.model, tools, prompt, tools_for=own.tools_for),
+        runner.store,
+        runner.limits,
+        runner.observers,
+        runner.deps,
+    )
     try:
         result = await live.resume(SESSION, allow_changed_graph=True)
     except _NextAction as stop:

@@ -1,0 +1,42 @@
+"""Prompts and lists of tools that may be functions of the run's context."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, TypeGuard
+
+from strategraph._callables import accepts, annotations_of, name_of
+from strategraph.errors import ConfigurationError
+
+OfTheRun = Callable[[Any], Any]
+Prompt = str | OfTheRun | tuple[str | OfTheRun, ...]
+"""A tuple stands for its parts, one after another."""
+
+
+def parts_of(prompt: Prompt | None, setting: str = "system_prompt=") -> tuple[str | OfTheRun, ...]:
+    parts = prompt if isinstance(prompt, tuple) else () if prompt is None else (prompt,)
+    for part in parts:
+        if not (isinstance(part, str) or is_of_the_run(part)):
+            given = f"{name_of(part)}, which does not take (ctx)" if callable(part) else type(part).__name__
+            raise ConfigurationError(f"{setting} takes text or a function of the context, not {given}.")
+    return tuple(part for part in parts if part)
+
+
+def joined(texts: Iterable[str]) -> str:
+    """A part that is there already is not said again."""
+    whole = ""
+    for text in texts:
+        whole = whole if text in whole else f"{whole}\n\n{text}" if whole else text
+    return whole
+
+
+def is_of_the_run(value: object) -> TypeGuard[OfTheRun]:
+    return callable(value) and not isinstance(value, type) and accepts(value, 1)
+
+
+def gives_tools(value: object) -> TypeGuard[OfTheRun]:
+    """Not a tool that was given without its list, which must never be called to find out."""
+    if not is_of_the_run(value) or hasattr(value, "bind") or inspect.isbuiltin(value):
+        return False
+    first = next(iter(inspect.signature(value).parameters))
+    is_annotated = getattr(annotations_of(value).get(first), "_is_run_context", False)
+    return is_annotated or first.strip("_") in ("ctx", "context", "") or name_of(value) == "lambda"

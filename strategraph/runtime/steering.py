@@ -1,0 +1,68 @@
+"""Messages that are sent to a run which is under way.
+
+The sender appends to the log, so the run learns of it at its next write, in whichever process it is. The text waits in
+the scratch until the graph's own nodes have seen it, as they see a run's input.
+"""
+
+import asyncio
+import dataclasses
+import random
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+from strategraph.errors import ConfigurationError, SessionError
+from strategraph.llm.messages import Message
+from strategraph.log.events import EventType
+from strategraph.log.journal import Journal
+from strategraph.log.records import message_record, read_message
+from strategraph.log.session import INBOX, VALUE_KEY, Session, check_name, must_exist, stored_key
+from strategraph.log.store import Store
+from strategraph.runtime.dry_run import DryRun
+from strategraph.runtime.frame import Frame
+from strategraph.runtime.loop import as_input
+
+_TRIES = 500
+
+
+async def send(store: Store, name: str, said: str | Message) -> None:
+    check_name(name)
+    message = Message.user(said) if isinstance(said, str) else said
+    if not (isinstance(message, Message) and message.role == "user" and (message.content.strip() or message.images)):
+        raise ConfigurationError(f"send takes text or a user's Message that is not empty, not {said!r:.80}.")
+    session, key = Session(name, store), secrets.token_hex(6)
+    for attempt in range(_TRIES):
+        session = must_exist(await session.refreshed())
+        if session.run.status not in ("running", "paused") and not session.is_queued:
+            raise SessionError(f"The run of {name!r} has ended, so the message was not taken. Give it to a new run.")
+        seq, events = session.seq, [session.event(EventType.SENT, {"key": key})]
+        if session.run.status == "paused" and not session.is_queued:  # The last event says how a session stands.
+            events.append(session.event(EventType.RUN_ENDED, session.run.ending))
+        entry = {"message": message_record(message), "after": seq}
+        try:
+            return await session.write(events, {stored_key(INBOX, key): entry})
+        except SessionError:  # The run wrote first.
+            await asyncio.sleep(random.random() * min(attempt, 20) / 2_000)
+    raise SessionError(f"The run of {name!r} writes so fast that the message was not taken. Send it again.")
+
+
+async def deliver(frame: Frame, new_context: Callable[[Frame], Any]) -> None:
+    """Add the waiting messages to the history. One that the graph would not pass to a model gets a turn of its own."""
+    held_back: set[str] = frame.scope.conversation.cache.setdefault(deliver, set())
+    for key, message in frame.waiting_messages().items():
+        if key in held_back or not (passed := await _as_passed(frame, new_context, message)):
+            held_back.add(key)
+            return
+        frame.journal.add_message(dataclasses.replace(passed, metadata={**(passed.metadata or {}), "sent": True}))
+        frame.journal.cleared[key] = None
+
+
+async def _as_passed(frame: Frame, new_context: Callable[[Frame], Any], message: Message) -> Message | None:
+    dry = DryRun(frame, new_context, own_nodes=True, goes_on=lambda session: session.conversation.run_input is None)
+    journal, value = Journal(dry.session), as_input(message)
+    journal.close_open_calls()
+    journal.stage(EventType.RUN_STARTED, dry.session.run.about)
+    await journal.commit({**dry.session.clearing(dry.session.run), VALUE_KEY: {"value": frame.encode(value)}})
+    records = await dry.go_on(value)
+    is_answered = dry.session.run.status == "finished" or any(record["role"] == "assistant" for record in records)
+    return next((read_message(record) for record in records if record["origin"] == "user" and not is_answered), None)
