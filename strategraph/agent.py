@@ -79,7 +79,8 @@ class Agent(Generic[Output]):
         if not all(callable(observer) and not is_async(observer) for observer in observers):
             raise ConfigurationError("on_event= takes plain functions of an Event. For async code, use stream().")
         self._strategy = strategy.copy() if output is None else _ending_in(strategy, output)
-        self._system_prompt = system_prompt
+        self.system_prompt = system_prompt
+        """As it was given. To change it, use `replace`."""
         self.tools: Any = tuple(tools) if isinstance(tools, Iterable) else tools
         """The tools that it was given, without those that its nodes bring."""
         listed, tools_for = ((), [self.tools]) if callable(self.tools) else (self.tools, [])
@@ -212,14 +213,14 @@ class Agent(Generic[Output]):
         """This agent as a node on the outer history, with its own prompt, model, tools and limits. `add` calls this."""
         own = self._runner
         graph = {"strategy": self._strategy, "model": self.model, "tools": self.tools}
-        prompt = parts_of(self._system_prompt)
+        prompt = parts_of(self.system_prompt)
         return GraphNode(AgentGraph(**graph, system_prompt=prompt, limits=own.limits, deps=own.deps), "agent")
 
     def replace(self, **changes: Any) -> "Agent":
         """An agent like this one, on the same store, but for the arguments that are given."""
         own = self._runner
         same = {"model": self.model, "tools": self.tools, "strategy": self._strategy, "store": self.store}
-        same |= {"system_prompt": self._system_prompt, "deps": own.deps, "on_event": own.observers}
+        same |= {"system_prompt": self.system_prompt, "deps": own.deps, "on_event": own.observers}
         return Agent(**{**same, **own.limits.settings, **changes})
 
 

@@ -10,7 +10,7 @@ from strategraph._callables import name_of, readable_name, snake_case, spell
 from strategraph._text import well_formed
 from strategraph.graph.approvals import approvals_of, routed_to, sub_agents
 from strategraph.graph.edge import FINISH, START, Condition, Edge, default_label
-from strategraph.graph.prompts import joined, parts_of
+from strategraph.graph.prompts import Prompt, joined, parts_of
 from strategraph.graph.spec import ASKS_THE_MODEL, Spec, names_of, spec_of
 from strategraph.graph.strategy import Node, Strategy
 from strategraph.llm.model import Model
@@ -19,11 +19,17 @@ _KINDS = {"send": "model", "approval": "guard"}
 _SECRET = re.compile(r"(?i)key|secret|password|credential|auth|token$|url|base$|dsn")
 
 
-def describe(graph: Strategy, model: str | None, tools: Any = (), approvals: Sequence[Node] = ()) -> dict[str, Any]:
-    """`model` and `tools` are the agent's, if there is one, and `approvals` those of the graphs around this one."""
+def describe(
+    graph: Strategy, model: str | None, tools: Any = (), approvals: Sequence[Node] = (), prompt: Prompt = ""
+) -> dict[str, Any]:
+    """`model`, `tools` and `prompt` are the agent's, if there is one. `approvals` are of the graphs around this one."""
+    of_the_run = [("prompt", part) for part in dict.fromkeys(parts_of(prompt) + parts_of(graph.instructions))]
+    of_the_run = [(name, each) for name, each in (*of_the_run, ("tools", tools)) if callable(each)]
     edges, tools = graph.edges, [] if callable(tools) else list(tools)
     approvals, agents = (*approvals, *approvals_of(graph, tools)), [tool.name for tool in sub_agents(graph, tools)]
-    described: list[dict[str, Any]] = [{"name": START, "kind": "end", "settings": []}]
+    described: list[dict[str, Any]] = [
+        {"name": START, "kind": "end", "settings": [_line(s, model) for s in of_the_run]}
+    ]
     for name, node in graph.nodes.items():
         spec = spec_of(node)
         settings = [*_made_from(name, node), *_settings(node, spec, model)]
@@ -37,7 +43,8 @@ def describe(graph: Strategy, model: str | None, tools: Any = (), approvals: Seq
         elif agents and spec.role == "approval":
             settings.append(f"also inside {', '.join(agents)}")
         entry = {"name": name, "kind": _KINDS.get(spec.role, spec.role), "settings": list(map(well_formed, settings))}
-        prompts = (part for inner in spec.graphs for part in parts_of(inner.system_prompt) if callable(part))
+        inner = (part for g in spec.graphs for part in parts_of(g.system_prompt) + parts_of(g.strategy.instructions))
+        prompts = filter(callable, inner)
         entry["settings"] = [*entry["settings"], *(_line(("prompt", part), model) for part in prompts)]
         parts = [describe(g.strategy, g.model.name if g.model else model, (), approvals) for g in spec.graphs]
         described.append(entry | {"parts": parts} if parts else entry)

@@ -249,7 +249,7 @@ class LaterJournal(Journal):
 def said_in(events: Iterable[Event]) -> list[Data]:
     """The records of their messages, without those that a new run brings for itself, or still finds in the inbox."""
     messages = (event.data for event in events if event.type == EventType.MESSAGE and event.data["role"] != "system")
-    messages = (m for m in messages if "sent" not in m.get("metadata", ()))
+    messages = (m for m in messages if "sent" not in m.get("marks", ()))
     return [
         m for m in messages if (m["role"], m["origin"]) != ("user", "memory") and m.get("lifetime") != "next_request"
     ]

@@ -123,7 +123,7 @@ class Plan:
         self._changes_results: dict[str, bool] = {}
 
     def described_under(self, approvals: Sequence[Node]) -> dict[str, Any]:
-        return describe(self.graph, self.model.name, self.toolbox.tools.values(), approvals)
+        return describe(self.graph, self.model.name, self.toolbox.tools.values(), approvals, self.prompt)
 
     def model_for(self, asked: Model | str | None, on_the_side: bool = False) -> Model:
         return self.stand_ins.model(as_model(asked or self.model), on_the_side)

@@ -2,14 +2,16 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from strategraph._files import write_file
 from strategraph._text import did_you_mean
 from strategraph.agent import Agent
 from strategraph.errors import ConfigurationError
 from strategraph.graph.description import describe
+from strategraph.graph.prompts import Prompt
 from strategraph.graph.spec import spec_of
 from strategraph.graph.strategy import Strategy
 from strategraph.graph.validation import find_problems
@@ -71,7 +73,7 @@ def draw(target: Drawable, path: str | os.PathLike[str] | None = None) -> Pictur
 
 def diff(old: Drawable, new: Drawable, path: str | os.PathLike[str] | None = None) -> Picture:
     """Draw both strategies as one, marking what was added, removed and replaced."""
-    (before, model_before, _), (after, model_after, _) = _resolve(old), _resolve(new)
+    (before, model_before, *_), (after, model_after, *_) = _resolve(old), _resolve(new)
     if not (model_before and model_after):  # A bare strategy has no model to differ in.
         model_before = model_after = None
     diagrams = _diagram(before, model_before, marked=False), _diagram(after, model_after, marked=False)
@@ -85,15 +87,19 @@ def _saved(picture: Picture, path: str | os.PathLike[str] | None) -> Picture:
     return picture
 
 
-def _resolve(target: Drawable) -> tuple[Strategy, str | None, Sequence[object]]:
+def _resolve(target: Drawable) -> tuple[Strategy, str | None, Any, Prompt]:
     found = target() if callable(target) else target
     if not isinstance(found, Strategy | Agent):
         raise ConfigurationError(f"Draw a Strategy, an Agent, or a function that returns one, not {found!r}.")
-    return (found.strategy, found.model.name, found.tools) if isinstance(found, Agent) else (found, None, ())
+    if isinstance(found, Strategy):
+        return found, None, (), ""
+    return found.strategy, found.model.name, found.tools, found.system_prompt or ""
 
 
-def _diagram(strategy: Strategy, model: str | None, tools: Sequence[object] = (), marked: bool = True) -> Diagram:
-    diagram = Diagram.of(describe(strategy, model, tools))
+def _diagram(
+    strategy: Strategy, model: str | None, tools: Any = (), prompt: Prompt = "", marked: bool = True
+) -> Diagram:
+    diagram = Diagram.of(describe(strategy, model, tools, prompt=prompt))
     diagram.notes = _examine(diagram, strategy, marked)
     return diagram
 

@@ -130,7 +130,7 @@ def _box(box: Box) -> str:
     rows += [f'<font point-size="10.5" color="{MUTED}">{_lines(line, 38)}</font>' for line in box.lines]
     cells = "".join(f'<tr><td align="left">{row}</td></tr>' for row in rows)
     label = f'<table border="0" cellspacing="0" cellpadding="1">{cells}</table>'
-    if not box.caption:
+    if not (box.caption or box.lines):
         label = _escaped(box.title)
     return (
         f'class="kind-{box.kind if box.kind in COLOURS else "custom"} {box.mark}", '
@@ -142,7 +142,7 @@ def _box(box: Box) -> str:
 
 def _link(link: Link) -> str:
     style = "dotted" if link.mark == "removed" else "dashed" if link.error else "solid"
-    label = "<br/>".join(f" {_escaped(line)} " for line in textwrap.wrap(link.text, 18)) or " "
+    label = "<br/>".join(f" {_escaped(line)} " for line in textwrap.wrap(link.text, 18, break_long_words=False)) or " "
     return (
         f'class="{"error" * link.error} {link.mark}", color="{link.colour}", style={style}, '
         f"penwidth={2 if link.mark else 1.1}, "

@@ -148,3 +148,43 @@ def test_a_session_that_waits_for_a_worker_says_so(command):
     assert command("sessions", "show", "s", *store).out == "s: queued, 0 messages\n"
     asyncio.run(requests.refuse(session, {"type": "ConfigurationError", "message": "No such graph."}))
     assert command("sessions", "show", "s", *store).out == "s: failed, 0 messages\nStopped by: No such graph.\n"
+
+
+WAITING = """
+import asyncio
+from strategraph import Agent, Context
+from strategraph.testing import ScriptedModel, call
+
+async def wait(ctx: Context) -> str:
+    ctx.progress("waiting")
+    while not any(event.type == "sent" for event in await ctx.store.read(ctx.session)):
+        await asyncio.sleep(0.01)
+    return "waited"
+
+def script(request):
+    return call("wait") if len(request.messages) == 1 else f"Heard {request.messages[-1].content}"
+
+agent = Agent(ScriptedModel(script), [wait])
+"""
+
+
+@pytest.mark.slow
+def test_in_chat_a_line_that_is_typed_meanwhile_steers_the_run(tmp_path):
+    (tmp_path / "own.py").write_text(WAITING)
+    ours, theirs = pty.openpty()
+    arguments = [sys.executable, "-m", "strategraph", "chat", "--agent", "own.py:agent"]
+    options = {"cwd": tmp_path, "env": {**os.environ, "TERM": "xterm", "NO_COLOR": "1"}}
+    with subprocess.Popen(arguments, stdin=theirs, stdout=theirs, stderr=theirs, **options) as process:
+        os.close(theirs)
+        for awaited, typed in [
+            (b"> ", b"Go\n"),
+            (b"waiting", b"blue\n"),
+            (b"Heard", b""),
+            (b"blue", b""),
+            (b"> ", b"\x04"),
+        ]:
+            seen = b""
+            while not seen.endswith(awaited):
+                seen += os.read(ours, 1)
+            os.write(ours, typed)
+        assert process.wait(60) == 0

@@ -23,7 +23,7 @@ from strategraph.distributed import Client, serve
 from strategraph.experiments import Experiment
 from strategraph.log.journal import OUTCOME_UNKNOWN
 from strategraph.stores.sqlite import SQLiteStore
-from strategraph.strategies import single_run
+from strategraph.strategies import handoffs, single_run
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz.trace_steps import trace_data
 from tests.distributed.fleet import until
@@ -495,3 +495,20 @@ async def test_the_command_line_with_a_drain_on_sigterm(fleet, tmp_path):
     events = [json.loads(line) for line in client("watch", "s", "--json").stdout.splitlines()]
     assert sum(event["type"] == "tool_finished" for event in events) == 4
     assert [line.endswith(f" {first.pid}") for line in (tmp_path / "effects").read_text().splitlines()] == [1, 0, 0, 0]
+
+
+async def test_a_history_a_hand_off_and_messages_that_are_sent_all_work_on_workers(fleet):
+    gate, client = Gate(), fleet.client
+    triage = Agent(ScriptedModel(lambda request: call("transfer_to_work")), system_prompt=lambda ctx: ctx.session)
+    desk = triage.replace(strategy=handoffs(triage=triage, work=gate.agent(rounds=2)))
+    await client.submit("Go.", session="s", history=[{"role": "user", "content": "Earlier."}])
+    await client.send("s", "While queued.")
+    async with fleet.worker(desk):
+        await until(lambda: gate.calls)
+        await client.send("s", "While running.")
+        gate.open.set()
+        result = await client.result("s")
+    said = [message.content for message in result.messages if message.role == "user"]
+    assert (result.output, said) == ("done", ["Earlier.", "Go.", "While queued.", "While running."])
+    with pytest.raises(SessionError, match="has ended"):
+        await client.send("s", "Late.")
