@@ -180,7 +180,7 @@ def test_diff_lists_and_marks_what_was_added_removed_replaced_and_reordered():
         "added edge execute_tool → passing [always]",
         "removed edge execute_tool → check_history [always]",
     } < set(picture.changes)
-    assert all(text in str(picture) for text in ("~ compress", "was: Ledger()", "+ passing", "− gone"))
+    assert all(text in str(picture) for text in ("~ compress", "was: Briefing()", "+ passing", "− gone"))
 
 
 def test_diff_sees_code_and_settings_that_the_picture_does_not_show():
