@@ -49,6 +49,10 @@ def files_for(page):
         assert python(ROOT / "examples" / "compare_compressors.py").returncode == 0
         Path("runs").mkdir()
         Path("runs", "run.json").write_bytes(Path("run.json").read_bytes())
+    elif page.stem == "on-demand":
+        (skill,) = re.findall(r"(?s)```markdown\n(.*?)```", page.read_text(encoding="utf-8"))
+        Path("skills", "release-notes").mkdir(parents=True)
+        Path("skills", "release-notes", "SKILL.md").write_text(skill, encoding="utf-8")
     elif page.stem == "mcp":
         example = ROOT / "examples" / "mcp_tools.py"
         Path("server.py").write_text(f"import runpy, sys\nsys.argv[1:] = ['serve']\nrunpy.run_path({str(example)!r})")

@@ -14,6 +14,7 @@ from strategraph.nodes.parallel import Parallel
 from strategraph.nodes.recall_relevant import RecallRelevant
 from strategraph.nodes.send_tool_result import SendToolResult
 from strategraph.nodes.shorten_results import ShortenResults
+from strategraph.nodes.skills import Skills
 from strategraph.nodes.structured_output import StructuredOutput
 from strategraph.nodes.subgraph import Subgraph
 from strategraph.runtime.conditions import on_final, on_text, on_too_big, on_tool_calls, on_tool_results
@@ -33,6 +34,7 @@ __all__ = [
     "RecallRelevant",
     "SendToolResult",
     "ShortenResults",
+    "Skills",
     "StructuredOutput",
     "Subgraph",
     "on_final",
