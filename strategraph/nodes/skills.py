@@ -40,9 +40,10 @@ class Skills:
 
     def spec(self) -> Spec:
         """Brings the two tools. A rollback takes a skill away with the history, so their undo has nothing to do."""
-        tools = [tool(each, idempotent=True, undo=lambda: None) for each in (self.load_skill, self.read_skill_file)]
+        methods = {"load_skill": self._load, "read_skill_file": self._read}
+        tools = [tool(each, name=name, idempotent=True, undo=lambda: None) for name, each in methods.items()]
         names = textwrap.wrap(", ".join(self.skills), 40, max_lines=2, placeholder=" …", break_on_hyphens=False)
-        return Spec("memory", [*names, "load_skill, read_skill_file"], tools if self.skills else ())
+        return Spec("memory", [*names, ", ".join(methods)], tools if self.skills else ())
 
     async def __call__(self, ctx: Context, value: T) -> T:
         room = ((await ctx.measure()).capacity or _ASSUMED_CAPACITY) // 4
@@ -55,7 +56,7 @@ class Skills:
         ctx.set_instructions(listing if lines else "")
         return value
 
-    async def load_skill(self, ctx: Context, name: str) -> str:
+    async def _load(self, ctx: Context, name: str) -> str:
         """Load a skill's instructions, and then follow them.
 
         Args:
@@ -82,7 +83,7 @@ class Skills:
             text = _page(await asyncio.to_thread(skill.read, skill.file.name), skill.file.name, 0, history)
         return f"{text}{files}\n[There is no room to keep this skill. If it leaves your view, load it again.]"
 
-    async def read_skill_file(self, ctx: Context, name: str, path: str, offset: int = 0) -> str:
+    async def _read(self, ctx: Context, name: str, path: str, offset: int = 0) -> str:
         """Read a text file that comes with a skill, or list a folder of it. This does not run scripts.
 
         Args:

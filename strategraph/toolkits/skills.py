@@ -20,7 +20,7 @@ from strategraph.toolkits.workspace import Workspace, is_tools_folder
 _DEEPEST = 4
 _LONGEST_NAME = 64
 _FRONT_MATTER = re.compile(r"\s*---[^\S\n]*(?P<fields>\n.*?)^---[^\S\n]*$(?P<body>.*)", re.DOTALL | re.MULTILINE)
-_FIELD = re.compile(r"^(?P<key>[\w-]+):(?P<value>(?=\s).*(?:\n+[ \t].*)*)", re.MULTILINE)
+_FIELD = re.compile(r"^(?P<key>[\w-]+):(?P<value>(?=[ \t\n]).*(?:\n+[ \t].*)*)", re.MULTILINE)
 _EXAMPLE = 'Begin it with the four lines "---", "name: my-skill", "description: When to use it." and "---".'
 
 
@@ -101,7 +101,7 @@ def _in(folder: Path) -> Iterator[Path]:
 
 
 def _skill_in(file: Path, workspace: Workspace) -> Skill | None:
-    if not file.resolve().is_relative_to(workspace.root):
+    if not Path(os.path.realpath(file)).is_relative_to(workspace.root):
         raise ValueError("it is a link out of its folder. Link the skill's whole folder instead.")
     text = text_of(workspace.read(file.name))
     if not (parts := _FRONT_MATTER.match(text)):
@@ -109,7 +109,8 @@ def _skill_in(file: Path, workspace: Workspace) -> Skill | None:
             raise ValueError('its front matter is not closed. Put "---" on a line of its own before and after it.')
         raise ValueError(f"it has no front matter. {_EXAMPLE}")
     # With the lines before it, so that YAML's line numbers are the file's.
-    fields = _fields("\n" * text.count("\n", 0, parts.start("fields")) + parts["fields"])
+    source = "\n" * text.count("\n", 0, parts.start("fields")) + parts["fields"]
+    fields = _fields(source.replace("\xa0", " "))  # Text copied from a web page has such spaces.
     if str(fields.get("disable-model-invocation")).lower() == "true":  # Its author wants only a person to start it.
         return None
     name = _text(fields, "name", workspace.root.name)
@@ -154,11 +155,15 @@ def _quoted_if_needed(found: re.Match[str]) -> str:
     if key in ("name", "description") and value.startswith(tuple("\"'[{|>")):  # That was meant as YAML.
         return found[0]
     with contextlib.suppress(yaml.YAMLError):
-        if not isinstance(_parsed(found[0])[key], dict) or key != "description":
+        alone = _parsed(found[0])
+        if key != "description" or isinstance(alone[key], str | list):
             return found[0]
     return f"{key}: {json.dumps(value, ensure_ascii=False)}" + "\n" * found[0].count("\n")
 
 
 def _parsed(source: str) -> Any:
     """This loader builds no objects and leaves each value as text, so a skill can be called 404 or no."""
-    return yaml.load(source, yaml.BaseLoader)
+    try:
+        return yaml.load(source, yaml.BaseLoader)
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise yaml.YAMLError("an escape is out of range, or the nesting is too deep") from error

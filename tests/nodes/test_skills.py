@@ -250,6 +250,7 @@ SAVED = {
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "cp1252": CLEAN.encode("cp1252"),
     "spaces": "\n\n" + CLEAN.replace("\n", "  \n"),
+    "no-break spaces": CLEAN.replace(": ", ":\xa0"),
     "quoted": described(' "Fill in forms. Use when: asked, café."'),
     "folded": described(" >\n  Fill in forms.\n  Use when: asked, café."),
     "literal": described(" |-\n  Fill in forms.\n\n  Use when: asked, café."),
@@ -274,6 +275,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, form):
         ("---\nname: pdf\n", "not closed. Put"),
         ("---\nJust words.\n---\n", '"key: value" lines'),
         ("\n" + described(' "Unclosed'), "not valid YAML at line 4: .* quotes"),
+        (described(r' "\U99999999"'), "not valid YAML: an escape"),
         (described(" [a, b]"), "description is a list or a mapping, not text. Put"),
         (described(""), "no description. Put"),
         ("---\n---\n", 'no name. Put a line such as "name: pdf"'),
@@ -284,6 +286,13 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, form):
 def test_a_broken_file_is_named_with_the_cause_and_the_remedy(folder, content, message):
     file = write(folder / "pdf/SKILL.md", content)
     with pytest.raises(ConfigurationError, match=f"^{re.escape(str(file))}: .*{message}"):
+        Skills(folder)
+
+
+def test_a_skill_file_that_is_a_link_out_is_refused(folder, tmp_path):
+    (folder / "sql/SKILL.md").unlink()
+    (folder / "sql/SKILL.md").symlink_to(add_skill(tmp_path, "sql"))
+    with pytest.raises(ConfigurationError, match="a link out of its folder"):
         Skills(folder)
 
 
