@@ -3,7 +3,7 @@
 import asyncio
 import os
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from strategraph import ConfigurationError, Context, History, Message, Spec, ToolError, tool
@@ -40,7 +40,7 @@ class Skills:
 
     def spec(self) -> Spec:
         """Brings the two tools. A rollback takes a skill away with the history, so their undo has nothing to do."""
-        methods = {"load_skill": self._load, "read_skill_file": self._read}
+        methods: dict[str, Callable[..., object]] = {"load_skill": self._load, "read_skill_file": self._read}
         tools = [tool(each, name=name, idempotent=True, undo=lambda: None) for name, each in methods.items()]
         names = textwrap.wrap(", ".join(self.skills), 40, max_lines=2, placeholder=" …", break_on_hyphens=False)
         return Spec("memory", [*names, ", ".join(methods)], tools if self.skills else ())
