@@ -17,7 +17,8 @@ from strategraph.errors import (
 from strategraph.graph.edge import FINISH, START, Edge
 from strategraph.graph.spec import Spec
 from strategraph.graph.strategy import InnerGraph, Strategy
-from strategraph.llm.messages import Image, Message, ToolCall
+from strategraph.llm.attachments import Document, Image
+from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.model import Model
 from strategraph.llm.request import Completion, Reply, Request, Usage
 from strategraph.log.events import Event, Question
@@ -42,6 +43,7 @@ __all__ = [
     "ConfigurationError",
     "Context",
     "ContextOverflowError",
+    "Document",
     "Edge",
     "Event",
     "GraphError",

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from strategraph._text import counted
+from strategraph.llm.attachments import listed
 from strategraph.llm.messages import Message
 from strategraph.llm.tokens import text_tokens
 from strategraph.log.excerpts import even_cap, excerpt, what_fits
@@ -25,7 +25,7 @@ def quoted(message: Message, tokens: int | None = None) -> Request:
     """Whole, or its head and tail if it has more than about `tokens`."""
     words, pictures = message.content, ""
     if message.images:
-        pictures = f'[{counted(len(message.images), "picture")}. To see: recall(handle="{message.handle}")]'
+        pictures = f'[{listed(message.images)}. To see: recall(handle="{message.handle}")]'
     if tokens is not None:
         alone = Message("user", words, id=message.id)
         if shown := what_fits(alone, tokens - text_tokens(pictures) - 3 * _LINE_TOKENS):

@@ -12,8 +12,9 @@ from typing import Any, cast
 from strategraph._text import closest
 from strategraph.errors import ModelError
 from strategraph.llm import compaction, failures, replies, wire
+from strategraph.llm.attachments import PDF
 from strategraph.llm.library import litellm, model_info
-from strategraph.llm.pictures import PictureLimits, current
+from strategraph.llm.pictures import PictureLimits
 from strategraph.llm.quirks import KEYLESS, Quirks, chat_name, ollama_settings
 from strategraph.llm.request import OUTPUT_TOOL, Completion, FinishReason, Request, Usage
 
@@ -28,8 +29,8 @@ class _Attempt:
     request: Request
     stream: bool
     quirks: Quirks
-    pictures: PictureLimits
-    tighter: Iterator[PictureLimits] | None = None
+    limits: list[PictureLimits]
+    tighter: dict[int, Iterator[PictureLimits]] = field(default_factory=dict)
     unsigned: bool = False
     binding: str | None = None
     mode: tuple[str, str] | None = None
@@ -45,18 +46,21 @@ class Endpoint:
     window: int | None
     key_variable: str
     settings: dict[str, Any] = field(repr=False)
-    pictures: PictureLimits
+    limits: list[PictureLimits]
+    """On documents and on pictures."""
     cannot_stream: bool = False
 
     async def complete(self, request: Request, retrying: failures.Retrying, stream: bool | None) -> Completion:
         """With None for `stream`, only a call that has timed out is streamed, which tells slow from stalled."""
-        if not _may_send(request, self.pictures):
-            raise ModelError(f"{self.name} does not take the request's pictures.")
-        attempt = _Attempt(request, bool(stream), self.quirks, self.pictures)
+        for limits in self.limits:
+            if not _may_send(request, limits):
+                what = "documents" if limits.of_documents else "pictures"
+                raise ModelError(f"{self.name} does not take the request's {what}.")
+        attempt = _Attempt(request, bool(stream), self.quirks, list(self.limits))
         while True:
             try:
                 completion = await self._within_time(attempt)
-                self.quirks, self.pictures = attempt.quirks, attempt.pictures  # Only a change that helped is kept.
+                self.quirks, self.limits = attempt.quirks, attempt.limits  # Only a change that helped is kept.
                 return completion
             except Exception as error:
                 if body := failures.refused_call(error):
@@ -78,19 +82,9 @@ class Endpoint:
             attempt.quirks = dataclasses.replace(quirks, one_system_message=True)
         elif attempt.mode and attempt.mode[0] != "tool" and failures.is_about(attempt.mode[0], error):
             attempt.quirks = dataclasses.replace(quirks, refused_modes=quirks.refused_modes | {attempt.mode})
-        elif limits := self._fewer_pictures(attempt, error):
-            attempt.pictures = limits
         else:
-            return False
+            return _leave_out_more(attempt, error)
         return True
-
-    def _fewer_pictures(self, attempt: _Attempt, error: Exception) -> PictureLimits | None:
-        messages = attempt.request.messages
-        sent = attempt.pictures.taken(messages)
-        if not sent or not failures.is_about_pictures(error, sum(map(len, sent))):
-            return None
-        attempt.tighter = attempt.tighter or attempt.pictures.tighter(messages, error)
-        return next((limits for limits in attempt.tighter if _may_send(attempt.request, limits)), None)
 
     async def _within_time(self, attempt: _Attempt) -> Completion:
         """litellm's own time-out is for one read, so a server that trickles would never reach it."""
@@ -131,6 +125,8 @@ class Endpoint:
     async def _send(self, attempt: _Attempt, on_piece: Callable[[str, str], None] | None) -> Completion | None:
         request, quirks, arguments = attempt.request, attempt.quirks, self._arguments(attempt)
         history = request.messages
+        if quirks.needs_pdfs_fetched:
+            await _fetch_pdfs(arguments["messages"])
         with contextlib.nullcontext() if quirks.claude else compaction.carried(arguments, history):
             if on_piece:
                 stream = await litellm.acompletion(**arguments, stream=True, stream_options={"include_usage": True})
@@ -170,7 +166,9 @@ class Endpoint:
         else:
             arguments.pop("tool_choice", None)
             arguments.pop("parallel_tool_calls", None)
-        messages = attempt.pictures.apply(request.messages)
+        messages = request.messages
+        for limits in attempt.limits:
+            messages = limits.apply(messages)
         arguments["messages"] = wire.to_wire(messages if tools else wire.without_tools(messages), quirks)
         attempt.binding = wire.binding(arguments) if quirks.claude else None
         wire.drop_stale_signatures(arguments, quirks, attempt.binding, attempt.unsigned)
@@ -182,9 +180,29 @@ class Endpoint:
         return arguments
 
 
+def _leave_out_more(attempt: _Attempt, error: Exception) -> bool:
+    request = attempt.request
+    for position, limits in enumerate(attempt.limits):
+        if limits.is_blamed(request.messages, error):
+            tighter = attempt.tighter.setdefault(position, limits.tighter(request.messages, error))
+            if found := next((each for each in tighter if _may_send(request, each)), None):
+                attempt.limits[position] = found
+                return True
+    return False
+
+
+async def _fetch_pdfs(sent: list[wire.Wire]) -> None:
+    parts = (part for each in sent if isinstance(each["content"], list) for part in each["content"])
+    for file in (part["file"] for part in parts if "file_id" in part.get("file", ())):
+        fetched = await litellm.litellm_core_utils.prompt_templates.image_handling.async_convert_url_to_base64(
+            file.pop("file_id")
+        )
+        file["file_data"] = f"data:{PDF};base64,{fetched.partition(',')[2]}"  # Servers often name another type.
+
+
 def _may_send(request: Request, limits: PictureLimits) -> bool:
-    """A fallback that may see the current pictures comes before an answer without them."""
-    return not request.has_fallback or current(request.messages) <= set(limits.taken(request.messages))
+    """A fallback that may see the current pictures or documents comes before an answer without them."""
+    return not request.has_fallback or limits.takes_current(request.messages)
 
 
 def resolve(name: str, settings: dict[str, Any], window: int | None) -> Endpoint:
@@ -216,8 +234,11 @@ def resolve(name: str, settings: dict[str, Any], window: int | None) -> Endpoint
         settings = ollama_settings(settings, window, info)
         window = settings["num_ctx"]
     quirks = Quirks(provider, name, info)
-    pictures = PictureLimits(None if quirks.sees_pictures else 0)
-    return Endpoint(name, quirks, window or info.get("max_input_tokens"), key_variable, settings, pictures)
+    limits = [
+        PictureLimits(None if quirks.reads_pdfs else 0, of_documents=True),
+        PictureLimits(None if quirks.sees_pictures else 0),
+    ]
+    return Endpoint(name, quirks, window or info.get("max_input_tokens"), key_variable, settings, limits)
 
 
 def _provider_of(settings: dict[str, Any]) -> str:

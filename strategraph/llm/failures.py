@@ -4,6 +4,7 @@ import email.utils
 import random
 import re
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from strategraph._secrets import without_secrets
@@ -35,6 +36,11 @@ _ABOUT = {
     "schema": re.compile(r"(?i)response_format|json_schema|output_format|output_config|schema"),
     "forced tool": re.compile(r"(?i)tool[_ ]choice"),
     "picture": re.compile(r"(?i)(?<![a-z-])(image|picture|media.type)|fetch content"),
+    "document": re.compile(
+        r"(?i)\b(pdf|documents?)\b|file_(data|id|url)|input_file|\.file\b|['\"`]file['\"`]|type\W{1,3}file\b"
+        r"|(invalid|unsupported|uploaded) file|file (type|content|input)|unsupported content|content.{0,20}be a string"
+    ),
+    "fetching": re.compile(r"(?i)(fetch|download)\w* (the )?(content|file|image from)"),
     "size": re.compile(r"(?i)exceed|too.(large|big)|size|dimensions"),
     "no vision": re.compile(
         r"(?i)(image|vision)[\w ]{0,20} (is|are) (not|only) supported|not support (image|vision|multi-?modal)"
@@ -98,6 +104,14 @@ def is_about_pictures(error: BaseException, their_bytes: int) -> bool:
     if _status(error) == 413:
         return their_bytes > _HEAVY_PICTURES
     about = is_about("picture", error) or is_about("no vision", error)
+    return about and not is_overflow(error) and not _FILTERED.search(_words(error))
+
+
+def is_about_documents(error: BaseException, urls: Sequence[str]) -> bool:
+    if _status(error) == 413:
+        return sum(map(len, urls)) > _HEAVY_PICTURES
+    fetched = is_about("fetching", error) and not all(url.startswith("data:") for url in urls)
+    about = fetched or is_about("document", error)
     return about and not is_overflow(error) and not _FILTERED.search(_words(error))
 
 

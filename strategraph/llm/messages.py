@@ -1,46 +1,21 @@
 """Messages, as the library holds them. `wire` turns them into what a provider is sent."""
 
-import base64
 import contextlib
 import json
-import mimetypes
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Literal, get_args
 
 from strategraph._text import well_formed
 from strategraph.errors import ConfigurationError
-from strategraph.llm.tokens import CALL_TOKENS, IMAGE_TOKENS, MESSAGE_TOKENS, text_tokens
+from strategraph.llm.attachments import Image as Image
+from strategraph.llm.attachments import is_text, tokens_of, with_texts_inline
+from strategraph.llm.tokens import CALL_TOKENS, MESSAGE_TOKENS, text_tokens
 
 Role = Literal["system", "user", "assistant", "tool"]
 Origin = Literal["prompt", "user", "node", "model", "tool", "summary", "memory", "repair"]
 Lifetime = Literal["ordinary", "pinned", "next_request"]
 _USUAL_ORIGIN: dict[str, Origin] = {"system": "node", "user": "user", "assistant": "model", "tool": "tool"}
-
-
-@dataclass(frozen=True, slots=True)
-class Image:
-    """A picture for a model to see: an https URL or a data URL. A tool may return one."""
-
-    url: str
-
-    @classmethod
-    def from_bytes(cls, data: bytes, media_type: str = "image/png") -> "Image":
-        """An image held in memory."""
-        return cls(f"data:{media_type};base64,{base64.b64encode(data).decode()}")
-
-    @classmethod
-    def from_file(cls, path: str | os.PathLike[str]) -> "Image":
-        """An image file, with its type taken from the extension."""
-        media_type = mimetypes.guess_type(path)[0] or ""
-        if not media_type.startswith("image/"):
-            raise ConfigurationError(f"{path} has no image extension. Use Image.from_bytes(data, media_type).")
-        try:
-            return cls.from_bytes(Path(path).read_bytes(), media_type)
-        except OSError as error:
-            raise ConfigurationError(f"Cannot read the image {path}: {error.strerror}.") from error
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +80,7 @@ class Message:
     back untouched, such as signed reasoning.
 
     Attributes:
+        images: Its pictures and PDFs. A PDF is a `Document`.
         metadata: JSON of your own, which is logged with the message and never sent.
         lifetime: An "ordinary" message stays until it is compressed away. A "pinned" one is kept through every
             compression, and a "next_request" one leaves once the model has answered.
@@ -132,8 +108,13 @@ class Message:
             raise ConfigurationError(f"A message's role is system, user, assistant or tool, not {self.role!r}.")
         if not isinstance(self.content, str):
             raise ConfigurationError(
-                f"A message's content must be text, not {type(self.content).__name__}. Pictures go in `images`."
+                f"A message's content must be text, not {type(self.content).__name__}. "
+                "Pictures and documents go in `images`."
             )
+        if self.images and any(map(is_text, self.images)):
+            content, images = with_texts_inline(self.content, self.images)
+            object.__setattr__(self, "content", content)
+            object.__setattr__(self, "images", images)
         if self.lifetime != "ordinary" or self.key is not None:
             if self.lifetime not in get_args(Lifetime):
                 raise ConfigurationError(f"A lifetime is ordinary, pinned or next_request, not {self.lifetime!r}.")
@@ -146,7 +127,7 @@ class Message:
 
     @classmethod
     def user(cls, content: str, *images: Image) -> "Message":
-        """A message from the user, with any pictures."""
+        """A message from the user, with any pictures and documents."""
         return cls("user", content, images=images)
 
     @property
@@ -166,7 +147,7 @@ class Message:
     def tokens(self) -> int:
         """Its estimated size."""
         if not self._tokens:
-            tokens = MESSAGE_TOKENS + text_tokens(self.content) + IMAGE_TOKENS * len(self.images)
+            tokens = MESSAGE_TOKENS + text_tokens(self.content) + sum(map(tokens_of, self.images))
             for call in self.tool_calls:
                 tokens += CALL_TOKENS + text_tokens(call.arguments_json)
             if fields := self.provider_fields:

@@ -11,6 +11,7 @@ from typing import Any, Literal
 OutputMode = Literal["schema", "forced tool", "tool"]
 
 _CLAUDE_HOSTS = ("bedrock", "vertex_ai", "openrouter", "azure_ai")
+_WITH_FILES = ("gemini", "vertex_ai", "bedrock", "openrouter", "litellm_proxy")
 _ON_YOUR_MACHINE = ("ollama_chat", "lm_studio")
 KEYLESS = ("bedrock", "vertex_ai", "sagemaker", "azure", "hosted_vllm", *_ON_YOUR_MACHINE)
 """These find credentials in files and roles too, or need none."""
@@ -62,6 +63,28 @@ class Quirks:
         flagged = self.provider in ("deepseek", "groq", "cerebras") or re.search(r"/gpt-(3\.5|4$|4-\d)", self.model)
         vision = self.info.get("supports_vision")
         return bool(vision) if self.info and (flagged or vision is not None) else True
+
+    @property
+    def reads_pdfs(self) -> bool:
+        """For other providers litellm drops a file in silence, or sends a form that they do not have.
+
+        Source: its chat transformations. Its list leaves the flag out for many models of these that do read them.
+        """
+        if self.runs_locally:
+            return False
+        if self.claude or self.provider in _WITH_FILES or self.info.get("supports_pdf_input"):
+            return True
+        return self.provider in ("openai", "azure") and self.sees_pictures
+
+    @property
+    def needs_type_of_url(self) -> bool:
+        """litellm guesses a file's type for these from the URL's extension, and fails if it has none."""
+        return self.provider in ("gemini", "vertex_ai", "bedrock") and not (self.claude and self.provider != "bedrock")
+
+    @property
+    def needs_pdfs_fetched(self) -> bool:
+        """OpenAI's chat API takes no URL. litellm fetches the file for it, but not on its bridge to Responses."""
+        return self.provider in ("openai", "azure")
 
     @property
     def window_is_input_only(self) -> bool:

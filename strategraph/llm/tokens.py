@@ -10,6 +10,7 @@ MESSAGE_TOKENS = 4
 CALL_TOKENS = 12
 _LONG_LINE = 300
 IMAGE_TOKENS = 1_200  # Providers scale a picture down, so its bytes say nothing.
+PAGE_TOKENS = 1_500  # Of a PDF, which is read as text and as a picture of each page.
 
 
 def _kind(byte: int) -> str:

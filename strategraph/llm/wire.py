@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from strategraph._text import digest
+from strategraph.llm.attachments import PDF, Document, chat_part
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.quirks import Quirks
 
@@ -36,11 +37,12 @@ def to_wire(messages: Iterable[Message], quirks: Quirks) -> list[Wire]:
         if role == "assistant":
             _fill_assistant(wire, message, quirks)
         elif message.images and (claude or message.role != "tool"):
-            wire["content"] = _parts(message.content, message)
+            wire["content"] = _parts(message.content, message, quirks)
         elif message.images:
-            # Most providers take only text in a result, so its pictures follow the results.
-            pictures += _parts("The tool returned this picture:", message)
-            wire["content"] = message.content or "(the picture follows)"
+            # Most providers take only text in a result, so its pictures and documents follow the results.
+            kinds = dict.fromkeys("document" if isinstance(each, Document) else "picture" for each in message.images)
+            pictures += _parts(f"The tool returned this {' and this '.join(kinds)}:", message, quirks)
+            wire["content"] = message.content or " ".join(f"(the {kind} follows)" for kind in kinds)
         elif not content or content.isspace():
             wire["content"] = "(no output)" if message.role == "tool" else "(empty)"
         if role == "tool":
@@ -112,9 +114,17 @@ def _call(call: ToolCall, own: bool) -> Wire:
     return wire
 
 
-def _parts(text: str, message: Message) -> list[Wire]:
-    images = [{"type": "image_url", "image_url": {"url": image.url}} for image in message.images]
-    return [{"type": "text", "text": text}, *images] if text.strip() else images
+def _parts(text: str, message: Message, quirks: Quirks) -> list[Wire]:
+    parts: list[Wire] = [{"type": "text", "text": text}] if text.strip() else []
+    for image in message.images:
+        part: Wire = chat_part(image)
+        if isinstance(image, Document):
+            # litellm passes the file's name to few providers, and Bedrock wants text beside a document.
+            parts.append({"type": "text", "text": f"The document {image.name}:"})
+            if "file_id" in part["file"] and quirks.needs_type_of_url:
+                part["file"]["format"] = PDF
+        parts.append(part)
+    return parts
 
 
 def _make_call_ids_unique(sent: list[Wire]) -> None:

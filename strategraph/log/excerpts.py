@@ -2,13 +2,14 @@
 
 import dataclasses
 
+from strategraph.llm.attachments import listed
 from strategraph.llm.messages import Message
 from strategraph.llm.tokens import MESSAGE_TOKENS, whole_lines_within
 
 _NOTICE_TOKENS = 50
 SMALLEST_EXCERPT = MESSAGE_TOKENS + _NOTICE_TOKENS + 10
 Shown = tuple[int, int, int] | str
-"""How many characters of the head and of the tail, and how many pictures; or the text to show instead."""
+"""How many characters of the head and of the tail, and how many pictures or documents; or the text to show instead."""
 
 
 def what_fits(message: Message, tokens: int) -> tuple[int, int, int] | None:
@@ -31,7 +32,7 @@ def excerpt(message: Message, shown: Shown) -> Message:
     text = message.content
     missing = f"{len(text) - head - tail:,} characters"
     if pictures < len(message.images):
-        missing += f" and {len(message.images) - pictures} of the pictures"
+        missing += f" and {listed(message.images[pictures:])}"
     notice = f'\n[{missing} left out here. To read on: recall(handle="{message.handle}", offset={head})]\n'
     content = text[:head] + notice + text[len(text) - tail :]
     return dataclasses.replace(message, content=content, images=message.images[:pictures])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from strategraph.errors import CompressionError
+from strategraph.llm.attachments import mention
 from strategraph.llm.messages import Message, ToolCall, total_tokens
 from strategraph.log.history import Conversation
 
@@ -66,7 +67,7 @@ def _speaker(message: Message, names: dict[str, str]) -> str:
 def message_text(message: Message) -> str:
     parts = [message.content.removeprefix(NOTE_HEADING)] if message.content else []
     parts += [f"Called {call.name} with {call.arguments_json}" for call in message.tool_calls]
-    return "\n".join([*parts, *("(a picture)" for _ in message.images)])
+    return "\n".join([*parts, *map(mention, message.images)])
 
 
 def note(text: str) -> Exchange:

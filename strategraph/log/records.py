@@ -20,7 +20,8 @@ from strategraph._callables import snake_case
 from strategraph._secrets import without_secrets
 from strategraph._text import one_line
 from strategraph.errors import ContextOverflowError, IncompleteReplyError, NodeError, SessionError
-from strategraph.llm.messages import Image, Message, ToolCall
+from strategraph.llm.attachments import Document, Image, restored, stored
+from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.request import Reply, Usage
 from strategraph.log.events import Data, Question
 from strategraph.tools.results import ToolResult, ToolResults
@@ -51,7 +52,7 @@ def message_record(message: Message) -> Data:
     if message.is_error:
         record["is_error"] = True
     if message.images:
-        record["images"] = [image.url for image in message.images]
+        record["images"] = [*map(stored, message.images)]
     if message.provider:
         record["provider"] = message.provider
         record["provider_fields"] = message.provider_fields
@@ -71,7 +72,7 @@ def read_message(record: Data, time: float = 0.0) -> Message:
         tuple(map(read_call, record.get("tool_calls", ()))),
         record.get("tool_call_id"),
         record.get("is_error", False),
-        tuple(map(Image, record.get("images", ()))),
+        tuple(map(restored, record.get("images", ()))),
         record.get("provider"),
         record.get("provider_fields"),
         record["origin"],
@@ -111,14 +112,14 @@ def result_record(result: ToolResult) -> Data:
         "call": call_record(result.call),
         "content": result.content,
         "is_error": result.is_error,
-        "images": [image.url for image in result.images],
+        "images": [*map(stored, result.images)],
         "about": dict(result.metadata),
     }
 
 
 def read_result(record: Data) -> ToolResult:
     about = record.get("about", {}) | ({"tools_withheld": True} if record.get("tools_withheld") else {})
-    images = tuple(map(Image, record["images"]))
+    images = tuple(map(restored, record["images"]))
     return ToolResult(read_call(record["call"]), record["content"], record["is_error"], images, about)
 
 
@@ -183,6 +184,7 @@ class Codec:
         add(ToolCall, "tool_call", call_record, read_call)
         add(Message, "message", message_record, read_message)
         add(Image, "image", lambda image: image.url, Image)
+        add(Document, "document", stored, restored)
         add(bytes, "bytes", lambda data: base64.b64encode(data).decode(), base64.b64decode)
         add(dict, "dict", lambda pairs: self.encode(list(map(list, pairs.items()))), lambda d: dict(self.decode(d)))
         for collection in (ToolResults, tuple, set, frozenset):

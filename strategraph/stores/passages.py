@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from strategraph._text import one_line
 from strategraph._threads import in_thread
 from strategraph._words import FUNCTION_WORDS
+from strategraph.llm.attachments import mention
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.log.exchanges import NOTE_HEADING
 from strategraph.log.history import Conversation
@@ -69,7 +70,7 @@ async def search(
 def readable(message: Message) -> str:
     """Its text and its calls, with their arguments unescaped."""
     calls = (f"Called {call.name} with {_arguments(call)}" for call in message.tool_calls)
-    parts = message.content.removeprefix(NOTE_HEADING), *calls, *("(a picture)" for _ in message.images)
+    parts = message.content.removeprefix(NOTE_HEADING), *calls, *map(mention, message.images)
     return "\n".join(filter(None, parts))
 
 

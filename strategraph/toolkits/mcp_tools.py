@@ -1,18 +1,21 @@
 """An MCP server's tools as ours: their names, their schemas and arguments, and their results."""
 
+import base64
 import contextlib
 import json
 import re
 from collections.abc import Awaitable, Callable
 from typing import Any
+from urllib.parse import unquote
 
 import jsonschema
 import referencing
 from mcp import types
 
 from strategraph._text import digest, one_line
-from strategraph.errors import ToolError
-from strategraph.llm.messages import Image, ToolCall
+from strategraph.errors import ConfigurationError, ToolError
+from strategraph.llm.attachments import PDF, Document, Image
+from strategraph.llm.messages import ToolCall
 from strategraph.tools.arguments import Arguments, Schema, forms_of, repaired
 from strategraph.tools.results import ToolResult
 from strategraph.tools.tool import Tool
@@ -141,6 +144,10 @@ def _part(block: types.ContentBlock) -> str | Image:
         resource = block.resource
         if isinstance(resource, types.TextResourceContents):
             return f"[Resource {resource.uri}]\n{resource.text}"
+        if (kind := resource.mime_type or "") == PDF or kind.startswith("text/"):
+            name = unquote(str(resource.uri).rpartition("/")[2])
+            with contextlib.suppress(ConfigurationError, ValueError):  # Then the model is told its type and size.
+                return Document.from_bytes(base64.b64decode(resource.blob), name)
         return _binary(resource.blob, resource.mime_type, f"Resource {resource.uri}")
     return _binary(block.data, block.mime_type, block.type.capitalize())
 

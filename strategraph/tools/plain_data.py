@@ -13,6 +13,7 @@ import pydantic_core
 
 from strategraph._secrets import is_secret, without_secrets
 from strategraph._text import one_line, well_formed
+from strategraph.llm.attachments import Document, is_text, with_texts_inline
 
 _DEEPEST = 200
 _MOST_FROM_ITERATORS = 20_000_000  # Characters, roughly. An iterator may never end.
@@ -75,6 +76,10 @@ class _Converter:
             return self._mapping(value.items(), where, depth)
         if isinstance(value, list | tuple | Set | MappingView):
             return [self.convert(item, f"{where}[{n}]", depth) for n, item in enumerate(value)]  # type: ignore[arg-type]
+        if isinstance(value, Document):
+            if is_text(value):
+                return with_texts_inline("", [value])[0]
+            return self._mark(where, f"the document {value.name}, which a tool must return alone or in a flat list")
         if isinstance(value, enum.Enum):
             return self.convert(value.value, where, depth)
         if inspect.isclass(value) or inspect.isroutine(value) or inspect.ismodule(value):

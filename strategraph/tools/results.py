@@ -6,7 +6,8 @@ from typing import Any, TypeGuard
 
 from strategraph._text import digest
 from strategraph.errors import ConfigurationError
-from strategraph.llm.messages import Image, Message, ToolCall
+from strategraph.llm.attachments import Image, with_texts_inline
+from strategraph.llm.messages import Message, ToolCall
 from strategraph.tools.plain_data import bytes_text, json_text
 
 _MOST_GAPS_LISTED = 5
@@ -82,7 +83,10 @@ def as_result(call: ToolCall, output: Any) -> ToolResult:
     if isinstance(output, str):
         return ToolResult(call, output)
     if isinstance(output, ToolResult):
-        return replace(output, call=call, metadata=dict(output.metadata))
+        result = replace(output, call=call, metadata=dict(output.metadata))
+        if result.images:  # Now, so that a node that redacts results sees a text file too.
+            result.content, result.images = with_texts_inline(result.content, result.images)
+        return result
     if isinstance(output, Items):
         items = {str(name): _as_text(text) for name, text in output.items()}
         text = "\n\n".join(f"## {name}\n{item}" for name, item in items.items())
@@ -91,6 +95,7 @@ def as_result(call: ToolCall, output: Any) -> ToolResult:
     images = tuple(part for part in parts if isinstance(part, Image))
     if images:
         text = "\n".join(_as_text(part) for part in parts if not isinstance(part, Image))
+        text, images = with_texts_inline(text, images)
         return ToolResult(call, text, images=images)
     return ToolResult(call, _as_text(output))
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from strategraph.llm.attachments import Document
 from strategraph.llm.messages import Message
 from strategraph.log.records import message_record
 from strategraph.viz.page import Pool
@@ -34,8 +35,9 @@ class Views:
     def message(self, message: Message) -> int:
         if id(message) not in self._seen:
             record = message_record(message) | {"content": self.texts.index(message.content)}
-            if message.images:
-                record["images"] = [self.texts.index(image.url) for image in message.images]
+            if message.images:  # The page cannot show a PDF, so it holds only the name.
+                urls = (f"document:{each.name}" if isinstance(each, Document) else each.url for each in message.images)
+                record["images"] = [self.texts.index(url) for url in urls]
             self._seen[id(message)] = message, self.messages.index(record)
         return self._seen[id(message)][1]
 

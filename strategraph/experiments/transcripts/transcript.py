@@ -10,6 +10,7 @@ from strategraph._files import write_bytes
 from strategraph._text import printable
 from strategraph.errors import ConfigurationError
 from strategraph.experiments.transcripts.parsing import RECORDED, Json, TranscriptError
+from strategraph.llm.attachments import chat_part
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.request import ToolSchema
 
@@ -86,7 +87,7 @@ def chat_message(message: Message) -> Json:
     record: Json = {"role": message.role, "content": message.content}
     if message.images:
         text = [{"type": "text", "text": message.content}] if message.content else []
-        record["content"] = [*text, *({"type": "image_url", "image_url": {"url": i.url}} for i in message.images)]
+        record["content"] = [*text, *map(chat_part, message.images)]
     if message.tool_calls:
         record["content"] = record["content"] or None
         record["tool_calls"] = [_call(call) for call in message.tool_calls]

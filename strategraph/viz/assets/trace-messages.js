@@ -8,6 +8,10 @@ const picture = (url) => (RASTER_IMAGE.test(url)
   ? el("img", { src: url, alt: "A picture in this message" })
   : el("p", { class: "note" }, "A picture that is not shown: ", el("code", {}, shorten(url, 200))));
 
+const attachment = (url) => (url.startsWith("document:")
+  ? el("p", { class: "note" }, "A document: ", el("code", {}, url.slice("document:".length)))
+  : picture(url));
+
 const jsonDetails = (title, makeValue) => lazyDetails({ class: "json" }, title, () => textBlock(asJson(makeValue())));
 
 const messageBody = (message) => [
@@ -16,7 +20,7 @@ const messageBody = (message) => [
   message.tool_calls?.map((call) => el("div", { class: "tool-call" },
     el("p", { class: "label" }, "Calls ", el("b", {}, call.name), " ", el("code", {}, call.id)),
     textBlock(call.arguments))),
-  message.images?.map(picture),
+  message.images?.map(attachment),
   message.provider_fields && jsonDetails(`Fields kept for ${message.provider}`, () => message.provider_fields),
 ].filter(Boolean);
 
