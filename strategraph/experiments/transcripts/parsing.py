@@ -11,7 +11,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from strategraph._text import one_line, printable
-from strategraph.errors import StrategraphError
+from strategraph.errors import ConfigurationError, StrategraphError
+from strategraph.llm.attachments import Document
 from strategraph.llm.messages import Image, Message, Origin
 
 T = TypeVar("T")
@@ -213,10 +214,17 @@ def _is_block(block: object) -> bool:
     kind = peek(block, "type")
     if kind in ("text", "input_text", "output_text"):
         return peek(block, "text") is not None
+    if kind == "file":
+        return peek(block, "file", "filename") is not None
     return kind in ("image", "image_url", "input_image", "document", "tool_reference")
 
 
 def _image(block: Json) -> Image | None:
+    if block.get("type") == "file" and isinstance(file := block.get("file"), dict):
+        try:
+            return Document(file.get("file_data") or file.get("file_id") or "", str(file.get("filename") or ""))
+        except ConfigurationError:  # Such as the id of an upload.
+            return None
     if block.get("type") not in ("image", "image_url", "input_image"):
         return None
     source = optional(block, "source", dict) or block
