@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import copy
 import dataclasses
+import importlib
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -11,15 +13,16 @@ from typing import Any, cast
 
 from strategraph._text import closest
 from strategraph.errors import ModelError
-from strategraph.llm import compaction, failures, replies, wire
+from strategraph.llm import compaction, failures, provider_tools, replies, server_blocks, wire
 from strategraph.llm.attachments import PDF
 from strategraph.llm.library import litellm, model_info
 from strategraph.llm.pictures import PictureLimits
 from strategraph.llm.quirks import KEYLESS, Quirks, chat_name, ollama_settings
-from strategraph.llm.request import OUTPUT_TOOL, Completion, FinishReason, Request, Usage
+from strategraph.llm.request import OUTPUT_TOOL, PROVIDER_TOOLS, Completion, FinishReason, Request, Usage
 
 _LONGEST_SILENCE = 300.0
 """The seconds after which a call with no `timeout` counts as stalled: since its start, or a stream's last piece."""
+_MOST_PAUSES = 10
 
 
 @dataclass
@@ -35,6 +38,8 @@ class _Attempt:
     binding: str | None = None
     mode: tuple[str, str] | None = None
     """How typed output is asked for, and its schema."""
+    paused: Completion | None = None
+    """The reply so far, while the provider has paused it."""
 
 
 @dataclass
@@ -56,11 +61,21 @@ class Endpoint:
             if not _may_send(request, limits):
                 what = "documents" if limits.of_documents else "pictures"
                 raise ModelError(f"{self.name} does not take the request's {what}.")
+        theirs = self._provider_tools(request)
+        if request.tools and OUTPUT_TOOL not in request.params and self.quirks.drops_search(theirs, litellm.model_cost):
+            raise ModelError(
+                f"{self.name} cannot search in a request that also offers your tools. "
+                "Use a newer model, or search in a node that has tools=[]."
+            )
         attempt = _Attempt(request, bool(stream), self.quirks, list(self.limits))
         while True:
             try:
                 completion = await self._within_time(attempt)
                 self.quirks, self.limits = attempt.quirks, attempt.limits  # Only a change that helped is kept.
+                if attempt.paused and completion.usage.calls <= _MOST_PAUSES:
+                    continue
+                if theirs and completion.context_tokens is None:
+                    completion.context_tokens = provider_tools.context_tokens(request, completion)
                 return completion
             except Exception as error:
                 if body := failures.refused_call(error):
@@ -71,7 +86,13 @@ class Endpoint:
                 attempt.stream |= stream is None and isinstance(error, TimeoutError)
                 if request.on_retry:
                     request.on_retry({"model": self.name, "error": type(error).__name__, "wait": wait})
+                if attempt.paused and attempt.paused.message.content and request.on_token:
+                    request.on_token("text", attempt.paused.message.content)  # A retry voids what was streamed.
             await asyncio.sleep(wait)
+
+    def _provider_tools(self, request: Request) -> list[dict[str, Any]]:
+        usual = None if request.on_the_side else self.settings.get(PROVIDER_TOOLS)
+        return copy.deepcopy(list(request.params.get(PROVIDER_TOOLS, usual) or ()))  # litellm edits what it is given.
 
     def _mend(self, attempt: _Attempt, error: Exception) -> bool:
         """Change the attempt so as to avoid what the provider refused, if it has not been changed so already."""
@@ -116,29 +137,37 @@ class Endpoint:
             except litellm.BadRequestError as error:
                 if not re.search(r"(?i)\bstream", str(error)) or failures.is_overflow(error):
                     raise
+        shown = len(attempt.paused.message.content) if attempt.paused else 0
         completion = await self._send(attempt, None)
         assert completion
         self.cannot_stream |= stream and bool(completion.message.characters)
-        on_piece("text", completion.message.content)
+        on_piece("text", completion.message.content[shown:])
         return completion
 
     async def _send(self, attempt: _Attempt, on_piece: Callable[[str, str], None] | None) -> Completion | None:
         request, quirks, arguments = attempt.request, attempt.quirks, self._arguments(attempt)
-        history = request.messages
+        history, theirs = request.messages, self._provider_tools(request)
+        events: list[dict[str, Any]] = []
         if quirks.needs_pdfs_fetched:
             await _fetch_pdfs(arguments["messages"])
         with contextlib.nullcontext() if quirks.claude else compaction.carried(arguments, history):
             if on_piece:
                 stream = await litellm.acompletion(**arguments, stream=True, stream_options={"include_usage": True})
+                events = replies.note_events(stream) if theirs else events
                 response = await replies.read_stream(stream, arguments["messages"], on_piece)
             else:
+                if theirs and quirks.claude:
+                    server_blocks.note_reply(arguments, events)
                 response = await litellm.acompletion(**arguments)
         if response is None:
             return None
         message, reported = replies.read_message(response, quirks.provider)
+        message = provider_tools.with_citations(message, response, events)
+        if theirs:
+            message = provider_tools.with_their_work(message, response, events, quirks.provider)
         prices = arguments.get("input_cost_per_token"), arguments.get("output_cost_per_token")
         free = quirks.runs_locally or prices == (0, 0)
-        return Completion(
+        completion = Completion(
             wire.bound(message, quirks.provider, attempt.binding, attempt.unsigned),
             self.name,
             replies.read_usage(response, arguments, quirks.provider, free),
@@ -147,6 +176,10 @@ class Endpoint:
             getattr(getattr(response, "usage", None), "cache_creation_input_tokens", None) or 0,
             compaction.context_tokens(response, message, history),
         )
+        if attempt.paused:
+            completion = provider_tools.joined(attempt.paused, completion)
+        attempt.paused = completion if theirs and provider_tools.is_paused(response) else None
+        return completion
 
     def _arguments(self, attempt: _Attempt) -> dict[str, Any]:
         request, quirks = attempt.request, attempt.quirks
@@ -161,12 +194,14 @@ class Endpoint:
                 arguments.setdefault("response_format", form)
             elif mode == "forced tool":
                 arguments.setdefault("tool_choice", {"type": "function", "function": {"name": name}})
-        if tools:
-            arguments["tools"] = [{"type": "function", "function": tool} for tool in tools]
+        arguments.pop(PROVIDER_TOOLS, None)
+        theirs = self._provider_tools(request)
+        if tools or theirs:
+            arguments["tools"] = [*({"type": "function", "function": tool} for tool in tools), *theirs]
         else:
             arguments.pop("tool_choice", None)
             arguments.pop("parallel_tool_calls", None)
-        messages = request.messages
+        messages = [*request.messages, attempt.paused.message] if attempt.paused else request.messages
         for limits in attempt.limits:
             messages = limits.apply(messages)
         arguments["messages"] = wire.to_wire(messages if tools else wire.without_tools(messages), quirks)
@@ -174,6 +209,7 @@ class Endpoint:
         wire.drop_stale_signatures(arguments, quirks, attempt.binding, attempt.unsigned)
         if quirks.claude:
             wire.mark_for_caching(arguments["messages"])
+        server_blocks.restore(arguments, bool(theirs))
         if not arguments.keys() & {"max_tokens", "max_completion_tokens"}:
             most = quirks.default_max_tokens(request.least_tokens)
             arguments |= {"max_tokens": most} if most else {}
@@ -194,9 +230,8 @@ def _leave_out_more(attempt: _Attempt, error: Exception) -> bool:
 async def _fetch_pdfs(sent: list[wire.Wire]) -> None:
     parts = (part for each in sent if isinstance(each["content"], list) for part in each["content"])
     for file in (part["file"] for part in parts if "file_id" in part.get("file", ())):
-        fetched = await litellm.litellm_core_utils.prompt_templates.image_handling.async_convert_url_to_base64(
-            file.pop("file_id")
-        )
+        handling = importlib.import_module("litellm.litellm_core_utils.prompt_templates.image_handling")
+        fetched = await handling.async_convert_url_to_base64(file.pop("file_id"))
         file["file_data"] = f"data:{PDF};base64,{fetched.partition(',')[2]}"  # Servers often name another type.
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 
 from strategraph._text import well_formed
 from strategraph.errors import ConfigurationError
+from strategraph.llm import server_blocks
 from strategraph.llm.attachments import Image as Image
 from strategraph.llm.attachments import is_text, tokens_of, with_texts_inline
 from strategraph.llm.tokens import CALL_TOKENS, MESSAGE_TOKENS, text_tokens
@@ -15,6 +16,7 @@ from strategraph.llm.tokens import CALL_TOKENS, MESSAGE_TOKENS, text_tokens
 Role = Literal["system", "user", "assistant", "tool"]
 Origin = Literal["prompt", "user", "node", "model", "tool", "summary", "memory", "repair"]
 Lifetime = Literal["ordinary", "pinned", "next_request"]
+CITATIONS = "citations"
 _USUAL_ORIGIN: dict[str, Origin] = {"system": "node", "user": "user", "assistant": "model", "tool": "tool"}
 
 
@@ -136,6 +138,11 @@ class Message:
         return f"m{self.id}"
 
     @property
+    def citations(self) -> list[dict[str, str]]:
+        """The sources that a reply cites. Each has a "url", a "title" and a "quote", empty where none was given."""
+        return list((self.metadata or {}).get(CITATIONS, ()))
+
+    @property
     def characters(self) -> int:
         """The length of the text and of the calls' names and arguments."""
         size = len(self.content)
@@ -152,6 +159,7 @@ class Message:
                 tokens += CALL_TOKENS + text_tokens(call.arguments_json)
             if fields := self.provider_fields:
                 tokens += text_tokens(fields.get("reasoning_content") or fields.get("reasoning") or "")
+                tokens += server_blocks.estimate_tokens(fields)
             object.__setattr__(self, "_tokens", tokens)
         return self._tokens
 

@@ -8,14 +8,14 @@ from strategraph._checks import check_count, check_positive
 from strategraph._threads import in_thread
 from strategraph.errors import ConfigurationError, ContextOverflowError, ModelError
 from strategraph.llm.failures import Retrying, overflow_error
-from strategraph.llm.request import Completion, Request, finish_reason_of
+from strategraph.llm.request import PROVIDER_TOOLS, Completion, Request, finish_reason_of
 
 if TYPE_CHECKING:
     from strategraph.llm.endpoint import Endpoint
 
 _OURS = {
     "messages": "the history supplies them",
-    "tools": "give them to Agent or to the node",
+    "tools": "give them to Agent or to the node, and a provider's own as provider_tools=",
     "stream": "use agent.stream(), or Model(stream=True)",
     "num_retries": "use Model(retries=)",
     "max_retries": "use Model(retries=)",
@@ -37,6 +37,7 @@ class Model:
             four times; and with no fallbacks, a rate limit is waited out for up to ten minutes.
         stream: True or False to always or never stream. By default, only for `Agent.stream`.
         **params: Passed to litellm, such as `temperature` or `max_tokens`. `timeout` bounds each attempt.
+            `provider_tools` lists tools that the provider runs itself, such as its web search.
     """
 
     def __init__(
@@ -109,6 +110,9 @@ class Model:
             if (failed or refused) and request.on_retry:
                 request.on_retry({"model": model.name, "error": "ModelError", "wait": 0, "fallback": True})
             asked = request if model is self._fallbacks[-1] else replace(request, has_fallback=True)
+            if model.name.partition("/")[0] != self.name.partition("/")[0] and PROVIDER_TOOLS in asked.params:
+                # A node's are in the form of the provider that it asked. The fallback has its own, or none.
+                asked = replace(asked, params={k: v for k, v in asked.params.items() if k != PROVIDER_TOOLS})
             try:
                 completion = await (self._complete_alone(asked) if model is self else model.complete(asked))
             except ContextOverflowError:
@@ -168,3 +172,9 @@ def as_model(model: Model | str) -> Model:
 def check_params(params: Mapping[str, Any]) -> None:
     for name in _OURS.keys() & params.keys():
         raise ConfigurationError(f"{name}= cannot be passed on to litellm: {_OURS[name]}.")
+    given = params.get(PROVIDER_TOOLS) or ()
+    if not isinstance(given, list | tuple) or not all(isinstance(t, dict) and "function" not in t for t in given):
+        raise ConfigurationError(
+            f"{PROVIDER_TOOLS}= takes a list of dicts, each a tool as the provider's documentation writes it. "
+            "Give tools of your own to Agent or to the node."
+        )

@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -91,6 +91,18 @@ class Quirks:
         """Gemini has separate limits, and GPT-5's 400,000 tokens are listed as 272,000 in and 128,000 out."""
         limits = self.info.get("max_input_tokens"), self.info.get("max_output_tokens")
         return "gemini" in self.model or limits in ((272_000, 128_000), (922_000, 128_000))
+
+    def drops_search(self, provider_tools: Sequence[Mapping[str, Any]], listed: Mapping[str, Any]) -> bool:
+        """Before Gemini 3 a search cannot be offered beside functions, and litellm then leaves the search out.
+
+        Source: its `_resolve_search_tool_conflict`. `listed` is its price list.
+        """
+        if self.provider not in ("gemini", "vertex_ai") or self.claude:
+            return False
+        bare = self.model.rpartition("/")[2]
+        if any(listed.get(name, {}).get("supports_search_tools_with_functions") for name in (self.model, bare)):
+            return False
+        return any(re.search(r"(?i)search|url_?context", f"{[*tool]} {tool.get('type')}") for tool in provider_tools)
 
     def has_thinking_budget(self, arguments: Mapping[str, Any]) -> bool:
         """litellm turns `reasoning_effort` into a fixed budget for a Claude that has no adaptive thinking."""

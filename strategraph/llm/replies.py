@@ -13,7 +13,9 @@ from strategraph.llm.request import REFUSED, Usage
 _OWN_FIELDS = ("thinking_blocks", "reasoning_content", "reasoning_items")
 _BESIDE_THEM = ("reasoning", "reasoning_details", "extra_content")
 """litellm files these under `provider_specific_fields`, and providers want them back on the message itself."""
-_FOR_LITELLM = ("thought_signatures", "compaction_blocks", "phase", "openai_responses_replay")
+_INVOCATIONS = "server_side_tool_invocations"
+"""Gemini's calls to its own tools, with their results and signatures."""
+_FOR_LITELLM = ("thought_signatures", "compaction_blocks", "phase", "openai_responses_replay", _INVOCATIONS)
 _BROKEN_OFF = re.compile(r"(?i)error|abort|insufficient")  # litellm reports these ends as "stop".
 
 
@@ -78,8 +80,25 @@ async def read_stream(stream: Any, messages: list[Any], on_piece: Callable[[str,
         "reasoning": "".join(dropped["reasoning"]),
         "reasoning_details": _joined([part for delta in deltas for part in _field(delta, "reasoning_details") or ()]),
         "extra_content": next(filter(None, (_field(delta, "extra_content") for delta in deltas)), None),
+        _INVOCATIONS: _whole_invocations([each for delta in deltas for each in _extras(delta).get(_INVOCATIONS) or ()]),
     }
     return response
+
+
+def note_events(stream: Any) -> list[dict[str, Any]]:
+    """A list that fills with the provider's own events as the stream is read, where litellm translates them."""
+    events: list[dict[str, Any]] = []
+    source = stream.completion_stream
+    if parse := _field(source, "chunk_parser"):
+
+        def noting(chunk: Any) -> Any:
+            event = chunk.model_dump(warnings=False) if hasattr(chunk, "model_dump") else chunk
+            if isinstance(event, dict):
+                events.append(event)
+            return parse(chunk)
+
+        source.chunk_parser = noting
+    return events
 
 
 def read_usage(response: Any, arguments: dict[str, Any], provider: str, free: bool) -> Usage:
@@ -158,6 +177,14 @@ def _number_the_calls(parts: list[Any]) -> dict[int, Any]:
             extra_content[position] = extra
         part.index = position
     return extra_content
+
+
+def _whole_invocations(pieces: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A call and its result come in different chunks, and litellm keeps only the last chunk's."""
+    whole: dict[Any, dict[str, Any]] = {}
+    for piece in pieces:
+        whole[piece.get("id")] = piece | whole.get(piece.get("id"), {})
+    return list(whole.values())
 
 
 def _is_whole(arguments: str) -> bool:

@@ -48,6 +48,9 @@ OUTPUT_TOOL = "output_tool"
 """The parameter that says that the first tool is only the form of the answer. With "any", an endpoint may ask for
 that form as a JSON schema instead; with "tool", it may not."""
 
+PROVIDER_TOOLS = "provider_tools"
+"""The parameter that lists tools that the provider runs itself, each in the provider's own form."""
+
 REFUSED = "refused"
 """Among a call's `provider_fields`: why the provider itself turned the call down."""
 
@@ -75,6 +78,7 @@ class Request:
         on_token: Set while someone is watching. Give it "text" or "reasoning" and each piece as it arrives.
         on_retry: Tell it of each failed attempt that another follows. Pieces streamed so far are then void.
         has_fallback: Whether another model is tried if this one fails.
+        on_the_side: Whether it is a side call with no tools, such as a summariser's.
     """
 
     messages: Sequence[Message]
@@ -84,6 +88,7 @@ class Request:
     on_token: Callable[[str, str], None] | None = field(default=None, repr=False)
     on_retry: Callable[[dict[str, Any]], None] | None = field(default=None, repr=False)
     has_fallback: bool = field(default=False, repr=False)
+    on_the_side: bool = field(default=False, repr=False)
 
 
 @dataclass(slots=True)
@@ -96,7 +101,7 @@ class Completion:
         finish_reason: Needed only where the reply is incomplete, as after "length".
         free: Whether a `usage` with no cost means that it cost nothing, and not that the price is unknown.
         cache_write_tokens: Those of the input that the provider wrote to its cache.
-        context_tokens: What the request counts for from now on, if the provider has compacted it.
+        context_tokens: What the request counts for from now on, if the provider compacted it or ran tools.
         refused: What other models answered before this fallback did. Those calls were paid for too.
     """
 

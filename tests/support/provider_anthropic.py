@@ -4,11 +4,12 @@ import hashlib
 import json
 import re
 
-from tests.support.provider_types import Fail, calls_with_ids, from_json, pieces, reply_tokens
+from tests.support.provider_types import PDF_START, Fail, calls_with_ids, from_json, pieces, reply_tokens
 
 NAME = "anthropic"
 MAX_CACHE_MARKS = 4
 STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use"}
+CONTAINER = {"id": "container_1", "expires_at": "2030-01-01T00:00:00Z"}
 ERROR_TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -66,16 +67,42 @@ def read(body, history):
             history.require(signed, "Invalid `signature` in `thinking` block")
         blocks += content
 
+    _check_server_tools(body, history)
     ids = [block["id"] for block in blocks if block["type"] == "tool_use"]
     history.require(len(set(ids)) == len(ids), "tool_use ids must be unique")
     for call_id in ids:
         history.require(re.fullmatch(r"[a-zA-Z0-9_-]+", call_id), f"ill-formed tool_use id {call_id!r}")
-    nested = [inner for block in blocks for inner in _blocks(block.get("content") or [])]
+    nested = [
+        inner for block in blocks if block["type"] == "tool_result" for inner in _blocks(block.get("content") or [])
+    ]
     marks = sum(bool(item.get("cache_control")) for item in [body, *tools, *system, *blocks, *nested])
     history.require(
         marks <= MAX_CACHE_MARKS,
         f"A maximum of {MAX_CACHE_MARKS} blocks with cache_control may be provided. Found {marks}.",
     )
+
+
+def _check_server_tools(body, history):
+    """A call may wait for its result only across a message of nothing but results, or at the end of a paused turn."""
+    offered, waiting = {tool["name"] for tool in body.get("tools") or []}, set()
+    for message in body["messages"]:
+        for block in _blocks(message["content"]):
+            if block["type"] == "server_tool_use":
+                history.require(block["name"] in offered, f"no `{block['name']}` tool was provided")
+                waiting.add(block["id"])
+            elif block["type"].endswith("_tool_result"):
+                history.require(
+                    block["tool_use_id"] in waiting, "a result must have a `server_tool_use` block before it"
+                )
+                waiting.discard(block["tool_use_id"])
+            elif block["type"] == "tool_result":
+                history.require(not block["tool_use_id"].startswith("srvtoolu_"), "a result for the server's own call")
+            elif message["role"] == "user":
+                history.require(not waiting, f"tool use with id {waiting} was found without a corresponding result")
+    replies = [_blocks(message["content"]) for message in body["messages"] if message["role"] == "assistant"]
+    latest = {block["id"] for reply in replies[-1:] for block in reply if block["type"] == "server_tool_use"}
+    history.require(waiting <= latest, f"tool use with id {waiting} was found without a corresponding result")
+    history.resumes = bool(latest)
 
 
 def _blocks(content):
@@ -84,6 +111,12 @@ def _blocks(content):
 
 def _text(blocks, history):
     history.images += sum(block["type"] == "image" for block in blocks)
+    for block in (block for block in blocks if block["type"] in ("image", "document")):
+        source = block["source"]
+        if source["type"] == "base64":
+            is_pdf = source["media_type"] == "application/pdf" and source["data"].startswith(PDF_START)
+            history.require(is_pdf == (block["type"] == "document"), f"{block['type']}.source.base64: wrong media_type")
+        history.require(source["type"] in ("base64", "url"), "no such upload")
     texts = [block["text"] for block in blocks if block["type"] == "text"]
     history.require(all(text.strip() for text in texts), "text content blocks must be non-empty")
     return "\n".join(texts)
@@ -113,6 +146,7 @@ def reply(say, seen, number):
     content = []
     if say.thinking is not None:
         content.append({"type": "thinking", "thinking": say.thinking, "signature": signature(say.thinking, seen.body)})
+    content += say.blocks
     if say.text:
         content.append({"type": "text", "text": say.text})
     for name, arguments, call_id in calls_with_ids(say, f"toolu_{number}"):
@@ -128,6 +162,7 @@ def reply(say, seen, number):
         "content": content,
         "stop_reason": STOP_REASONS.get(finish, finish),
         "stop_sequence": None,
+        **({"container": CONTAINER} if any("code" in block.get("name", "") for block in say.blocks) else {}),
         "usage": {
             "input_tokens": seen.tokens - cached,
             "cache_read_input_tokens": cached,
@@ -150,13 +185,21 @@ def events(say, seen, number):
         elif block["type"] == "text":
             empty = {"text": ""}
             deltas = [{"type": "text_delta", "text": piece} for piece in pieces(block["text"])]
+            if block.get("citations"):
+                empty["citations"] = []
+                deltas += [{"type": "citations_delta", "citation": each} for each in block["citations"]]
+        elif block["type"].endswith("_tool_result"):
+            empty, deltas = {}, []
+        elif block["type"] == "server_tool_use":
+            empty = {"input": {}}
+            deltas = [{"type": "input_json_delta", "partial_json": p} for p in pieces(json.dumps(block["input"]))]
         else:
             empty = {"input": {}}
             deltas = [{"type": "input_json_delta", "partial_json": p} for p in pieces(next(raw_arguments))]
         stream.append(_event("content_block_start", index=index, content_block=block | empty))
         stream += [_event("content_block_delta", index=index, delta=delta) for delta in deltas]
         stream.append(_event("content_block_stop", index=index))
-    stop = {"stop_reason": whole["stop_reason"], "stop_sequence": None}
+    stop = {"stop_reason": whole["stop_reason"], "stop_sequence": None, "container": whole.get("container")}
     return [*stream, _event("message_delta", delta=stop, usage=whole["usage"]), _event("message_stop")]
 
 

@@ -3,7 +3,7 @@
 import itertools
 import json
 
-from tests.support.provider_types import Fail, calls_with_ids, from_json, pieces, reply_tokens
+from tests.support.provider_types import PDF_START, Fail, calls_with_ids, from_json, pieces, reply_tokens
 
 NAME = "openai"
 MESSAGE_KEYS = {"role", "content", "name", "tool_calls", "tool_call_id", "reasoning_content", "reasoning"}
@@ -62,6 +62,15 @@ def _text(message, history):
     images = sum(part["type"] == "image_url" for part in content)
     history.images += images
     history.require(not images or message["role"] != "tool", "an image is not allowed in a tool message")
+    for part in content:
+        if part["type"] == "image_url":
+            history.require(PDF_START not in part["image_url"]["url"][:60], "Invalid MIME type. Only image types")
+        elif part["type"] == "file":
+            file = part["file"]
+            history.require(message["role"] == "user", "a file is allowed only in a user message")
+            history.require(file.keys() == {"file_data", "filename"}, "a file needs file_data and a filename, no more")
+            is_pdf = file.get("file_data", "").startswith(f"data:application/pdf;base64,{PDF_START}")
+            history.require(is_pdf, "Invalid file data: 'file_data'. Expected a base64-encoded data URL of a PDF")
     return "\n".join(part["text"] for part in content if part["type"] == "text")
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 BYTES_PER_TOKEN = 3.6
 MESSAGE_TOKENS = 4
 IMAGE_TOKENS = 800
+PDF_START = "JVBERi0"
+"""In base64."""
 
 
 @dataclass
@@ -26,6 +28,8 @@ class Say:
     trickle: bool = False
     """Send a byte that says nothing twenty times a second, for ever."""
     refusal: str | None = None
+    blocks: list = field(default_factory=list)
+    """Anthropic's content blocks, which come after the thinking and before the text."""
 
 
 @dataclass
@@ -59,6 +63,8 @@ class History:
         self.messages = []
         self.schemas = []
         self.images = 0
+        self.resumes = False
+        """Whether the last message is a turn that the provider paused."""
         self.problems = []
         # Kept beside the messages so that tests can compare those without knowing any id.
         self._ids = []
@@ -87,7 +93,7 @@ class History:
     def check(self, body):
         roles = [m["role"] for m in self.messages if m["role"] != "system"]
         self.require(roles[:1] == ["user"], "the first non-system message must be the user's")
-        self.require(roles[-1:] != ["assistant"], "the last message must not be the assistant's")
+        self.require(roles[-1:] != ["assistant"] or self.resumes, "the last message must not be the assistant's")
         self.require(body.get("tools") != [], "tools must not be an empty list")
         self._check_pairs()
         used_tools = any(m.get("calls") for m in self.messages)
