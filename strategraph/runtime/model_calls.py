@@ -79,7 +79,8 @@ async def on_the_side(
 ) -> Reply:
     raw = total_tokens(messages) + (offer.tokens if offer else 0)
     model, tools = frame.plan.model_for(asked, on_the_side=True), offer.schemas if offer else ()
-    completion = await _call(frame, model, Request(messages, tools, params, Meter().least_tokens(raw)), {}, raw)
+    request = Request(messages, tools, params, Meter().least_tokens(raw), on_the_side=offer is None)
+    completion = await _call(frame, model, request, {}, raw)
     return Reply(completion.message.content, completion.message.tool_calls, completion.finish_reason, id=None)
 
 
