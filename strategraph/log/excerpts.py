@@ -31,9 +31,12 @@ def excerpt(message: Message, shown: Shown) -> Message:
     head, tail, pictures = shown
     text = message.content
     missing = f"{len(text) - head - tail:,} characters"
+    way = f'To read on: recall(handle="{message.handle}", offset={head})'
     if pictures < len(message.images):
         missing += f" and {listed(message.images[pictures:])}"
-    notice = f'\n[{missing} left out here. To read on: recall(handle="{message.handle}", offset={head})]\n'
+        if head:  # They come only with the first page.
+            way += ". For what is not text, use offset=0"
+    notice = f"\n[{missing} left out here. {way}]\n"
     content = text[:head] + notice + text[len(text) - tail :]
     return dataclasses.replace(message, content=content, images=message.images[:pictures])
 
