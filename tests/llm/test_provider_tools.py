@@ -167,11 +167,11 @@ async def test_notes_are_asked_for_with_the_same_tools_and_the_history_stays_val
         if asks_for_notes(seen):
             return "Pages were read.\nNext: the others."
         n = next(turns)
-        return Say(blocks=[found(n - 1), search(n)][n == 0 :], calls=[("read", {"i": n})]) if n < 12 else "Done."
+        return Say(blocks=[found(n - 1), search(n)][n == 0 :], calls=[("read", {"i": n})]) if n < 16 else "Done."
 
     turns = itertools.count()
     with Provider(script) as provider:
-        result = await Agent(claude(provider, context_window=5_000), [read]).run("Tides?")
+        result = await Agent(claude(provider, context_window=12_000), [read]).run("Tides?")
     in_place = [seen for seen in provider.accepted if asks_for_notes(seen) and "<transcript>" not in seen.text]
     assert (result.output, provider.invalid, bool(in_place)) == ("Done.", [], True)
     assert all(seen.body["tools"] == provider.accepted[0].body["tools"] for seen in in_place)

@@ -95,6 +95,7 @@ def _check_server_tools(body, history):
                     block["tool_use_id"] in waiting, "a result must have a `server_tool_use` block before it"
                 )
                 waiting.discard(block["tool_use_id"])
+                history.found.append(block["content"])
             elif block["type"] == "tool_result":
                 history.require(not block["tool_use_id"].startswith("srvtoolu_"), "a result for the server's own call")
             elif message["role"] == "user":

@@ -63,6 +63,8 @@ class History:
         self.messages = []
         self.schemas = []
         self.images = 0
+        self.found = []
+        """What the provider's own tools gave."""
         self.resumes = False
         """Whether the last message is a turn that the provider paused."""
         self.problems = []
@@ -118,7 +120,7 @@ class History:
         parts = []
         for message in self.messages:
             parts += [message["content"], *(as_json(arguments) for _, arguments in message.get("calls", []))]
-        tokens = count_tokens(*parts, *map(as_json, self.schemas))
+        tokens = count_tokens(*parts, *map(as_json, [*self.schemas, *self.found]))
         return Seen(
             protocol=protocol,
             body=body,
