@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import copy
 import dataclasses
+import importlib
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -11,14 +13,16 @@ from typing import Any, cast
 
 from strategraph._text import closest
 from strategraph.errors import ModelError
-from strategraph.llm import compaction, failures, replies, wire
+from strategraph.llm import compaction, failures, provider_tools, replies, server_blocks, wire
+from strategraph.llm.attachments import PDF
 from strategraph.llm.library import litellm, model_info
-from strategraph.llm.pictures import PictureLimits, current
+from strategraph.llm.pictures import PictureLimits
 from strategraph.llm.quirks import KEYLESS, Quirks, chat_name, ollama_settings
-from strategraph.llm.request import OUTPUT_TOOL, Completion, FinishReason, Request, Usage
+from strategraph.llm.request import OUTPUT_TOOL, PROVIDER_TOOLS, Completion, FinishReason, Request, Usage
 
 _LONGEST_SILENCE = 300.0
 """The seconds after which a call with no `timeout` counts as stalled: since its start, or a stream's last piece."""
+_MOST_PAUSES = 10
 
 
 @dataclass
@@ -28,12 +32,14 @@ class _Attempt:
     request: Request
     stream: bool
     quirks: Quirks
-    pictures: PictureLimits
-    tighter: Iterator[PictureLimits] | None = None
+    limits: list[PictureLimits]
+    tighter: dict[int, Iterator[PictureLimits]] = field(default_factory=dict)
     unsigned: bool = False
     binding: str | None = None
     mode: tuple[str, str] | None = None
     """How typed output is asked for, and its schema."""
+    paused: Completion | None = None
+    """The reply so far, while the provider has paused it."""
 
 
 @dataclass
@@ -45,18 +51,31 @@ class Endpoint:
     window: int | None
     key_variable: str
     settings: dict[str, Any] = field(repr=False)
-    pictures: PictureLimits
+    limits: list[PictureLimits]
+    """On documents and on pictures."""
     cannot_stream: bool = False
 
     async def complete(self, request: Request, retrying: failures.Retrying, stream: bool | None) -> Completion:
         """With None for `stream`, only a call that has timed out is streamed, which tells slow from stalled."""
-        if not _may_send(request, self.pictures):
-            raise ModelError(f"{self.name} does not take the request's pictures.")
-        attempt = _Attempt(request, bool(stream), self.quirks, self.pictures)
+        for limits in self.limits:
+            if not _may_send(request, limits):
+                what = "documents" if limits.of_documents else "pictures"
+                raise ModelError(f"{self.name} does not take the request's {what}.")
+        theirs = self._provider_tools(request)
+        if request.tools and OUTPUT_TOOL not in request.params and self.quirks.drops_search(theirs, litellm.model_cost):
+            raise ModelError(
+                f"{self.name} cannot search in a request that also offers your tools. "
+                "Use a newer model, or search in a node that has tools=[]."
+            )
+        attempt = _Attempt(request, bool(stream), self.quirks, list(self.limits))
         while True:
             try:
                 completion = await self._within_time(attempt)
-                self.quirks, self.pictures = attempt.quirks, attempt.pictures  # Only a change that helped is kept.
+                self.quirks, self.limits = attempt.quirks, attempt.limits  # Only a change that helped is kept.
+                if attempt.paused and completion.usage.calls <= _MOST_PAUSES:
+                    continue
+                if theirs and completion.context_tokens is None:
+                    completion.context_tokens = provider_tools.context_tokens(request, completion)
                 return completion
             except Exception as error:
                 if body := failures.refused_call(error):
@@ -67,7 +86,13 @@ class Endpoint:
                 attempt.stream |= stream is None and isinstance(error, TimeoutError)
                 if request.on_retry:
                     request.on_retry({"model": self.name, "error": type(error).__name__, "wait": wait})
+                if attempt.paused and attempt.paused.message.content and request.on_token:
+                    request.on_token("text", attempt.paused.message.content)  # A retry voids what was streamed.
             await asyncio.sleep(wait)
+
+    def _provider_tools(self, request: Request) -> list[dict[str, Any]]:
+        usual = None if request.on_the_side else self.settings.get(PROVIDER_TOOLS)
+        return copy.deepcopy(list(request.params.get(PROVIDER_TOOLS, usual) or ()))  # litellm edits what it is given.
 
     def _mend(self, attempt: _Attempt, error: Exception) -> bool:
         """Change the attempt so as to avoid what the provider refused, if it has not been changed so already."""
@@ -78,19 +103,9 @@ class Endpoint:
             attempt.quirks = dataclasses.replace(quirks, one_system_message=True)
         elif attempt.mode and attempt.mode[0] != "tool" and failures.is_about(attempt.mode[0], error):
             attempt.quirks = dataclasses.replace(quirks, refused_modes=quirks.refused_modes | {attempt.mode})
-        elif limits := self._fewer_pictures(attempt, error):
-            attempt.pictures = limits
         else:
-            return False
+            return _leave_out_more(attempt, error)
         return True
-
-    def _fewer_pictures(self, attempt: _Attempt, error: Exception) -> PictureLimits | None:
-        messages = attempt.request.messages
-        sent = attempt.pictures.taken(messages)
-        if not sent or not failures.is_about_pictures(error, sum(map(len, sent))):
-            return None
-        attempt.tighter = attempt.tighter or attempt.pictures.tighter(messages, error)
-        return next((limits for limits in attempt.tighter if _may_send(attempt.request, limits)), None)
 
     async def _within_time(self, attempt: _Attempt) -> Completion:
         """litellm's own time-out is for one read, so a server that trickles would never reach it."""
@@ -122,27 +137,37 @@ class Endpoint:
             except litellm.BadRequestError as error:
                 if not re.search(r"(?i)\bstream", str(error)) or failures.is_overflow(error):
                     raise
+        shown = len(attempt.paused.message.content) if attempt.paused else 0
         completion = await self._send(attempt, None)
         assert completion
         self.cannot_stream |= stream and bool(completion.message.characters)
-        on_piece("text", completion.message.content)
+        on_piece("text", completion.message.content[shown:])
         return completion
 
     async def _send(self, attempt: _Attempt, on_piece: Callable[[str, str], None] | None) -> Completion | None:
         request, quirks, arguments = attempt.request, attempt.quirks, self._arguments(attempt)
-        history = request.messages
+        history, theirs = request.messages, self._provider_tools(request)
+        events: list[dict[str, Any]] = []
+        if quirks.needs_pdfs_fetched:
+            await _fetch_pdfs(arguments["messages"])
         with contextlib.nullcontext() if quirks.claude else compaction.carried(arguments, history):
             if on_piece:
                 stream = await litellm.acompletion(**arguments, stream=True, stream_options={"include_usage": True})
+                events = replies.note_events(stream) if theirs else events
                 response = await replies.read_stream(stream, arguments["messages"], on_piece)
             else:
+                if theirs and quirks.claude:
+                    server_blocks.note_reply(arguments, events)
                 response = await litellm.acompletion(**arguments)
         if response is None:
             return None
         message, reported = replies.read_message(response, quirks.provider)
+        message = provider_tools.with_citations(message, response, events)
+        if theirs:
+            message = provider_tools.with_their_work(message, response, events, quirks.provider)
         prices = arguments.get("input_cost_per_token"), arguments.get("output_cost_per_token")
         free = quirks.runs_locally or prices == (0, 0)
-        return Completion(
+        completion = Completion(
             wire.bound(message, quirks.provider, attempt.binding, attempt.unsigned),
             self.name,
             replies.read_usage(response, arguments, quirks.provider, free),
@@ -151,6 +176,10 @@ class Endpoint:
             getattr(getattr(response, "usage", None), "cache_creation_input_tokens", None) or 0,
             compaction.context_tokens(response, message, history),
         )
+        if attempt.paused:
+            completion = provider_tools.joined(attempt.paused, completion)
+        attempt.paused = completion if theirs and provider_tools.is_paused(response) else None
+        return completion
 
     def _arguments(self, attempt: _Attempt) -> dict[str, Any]:
         request, quirks = attempt.request, attempt.quirks
@@ -165,26 +194,50 @@ class Endpoint:
                 arguments.setdefault("response_format", form)
             elif mode == "forced tool":
                 arguments.setdefault("tool_choice", {"type": "function", "function": {"name": name}})
-        if tools:
-            arguments["tools"] = [{"type": "function", "function": tool} for tool in tools]
+        arguments.pop(PROVIDER_TOOLS, None)
+        theirs = self._provider_tools(request)
+        if tools or theirs:
+            arguments["tools"] = [*({"type": "function", "function": tool} for tool in tools), *theirs]
         else:
             arguments.pop("tool_choice", None)
             arguments.pop("parallel_tool_calls", None)
-        messages = attempt.pictures.apply(request.messages)
+        messages = [*request.messages, attempt.paused.message] if attempt.paused else request.messages
+        for limits in attempt.limits:
+            messages = limits.apply(messages)
         arguments["messages"] = wire.to_wire(messages if tools else wire.without_tools(messages), quirks)
         attempt.binding = wire.binding(arguments) if quirks.claude else None
         wire.drop_stale_signatures(arguments, quirks, attempt.binding, attempt.unsigned)
         if quirks.claude:
             wire.mark_for_caching(arguments["messages"])
+        server_blocks.restore(arguments, bool(theirs))
         if not arguments.keys() & {"max_tokens", "max_completion_tokens"}:
             most = quirks.default_max_tokens(request.least_tokens)
             arguments |= {"max_tokens": most} if most else {}
         return arguments
 
 
+def _leave_out_more(attempt: _Attempt, error: Exception) -> bool:
+    request = attempt.request
+    for position, limits in enumerate(attempt.limits):
+        if limits.is_blamed(request.messages, error):
+            tighter = attempt.tighter.setdefault(position, limits.tighter(request.messages, error))
+            if found := next((each for each in tighter if _may_send(request, each)), None):
+                attempt.limits[position] = found
+                return True
+    return False
+
+
+async def _fetch_pdfs(sent: list[wire.Wire]) -> None:
+    parts = (part for each in sent if isinstance(each["content"], list) for part in each["content"])
+    for file in (part["file"] for part in parts if "file_id" in part.get("file", ())):
+        handling = importlib.import_module("litellm.litellm_core_utils.prompt_templates.image_handling")
+        fetched = await handling.async_convert_url_to_base64(file.pop("file_id"))
+        file["file_data"] = f"data:{PDF};base64,{fetched.partition(',')[2]}"  # Servers often name another type.
+
+
 def _may_send(request: Request, limits: PictureLimits) -> bool:
-    """A fallback that may see the current pictures comes before an answer without them."""
-    return not request.has_fallback or current(request.messages) <= set(limits.taken(request.messages))
+    """A fallback that may see the current pictures or documents comes before an answer without them."""
+    return not request.has_fallback or limits.takes_current(request.messages)
 
 
 def resolve(name: str, settings: dict[str, Any], window: int | None) -> Endpoint:
@@ -216,8 +269,11 @@ def resolve(name: str, settings: dict[str, Any], window: int | None) -> Endpoint
         settings = ollama_settings(settings, window, info)
         window = settings["num_ctx"]
     quirks = Quirks(provider, name, info)
-    pictures = PictureLimits(None if quirks.sees_pictures else 0)
-    return Endpoint(name, quirks, window or info.get("max_input_tokens"), key_variable, settings, pictures)
+    limits = [
+        PictureLimits(None if quirks.reads_pdfs else 0, of_documents=True),
+        PictureLimits(None if quirks.sees_pictures else 0),
+    ]
+    return Endpoint(name, quirks, window or info.get("max_input_tokens"), key_variable, settings, limits)
 
 
 def _provider_of(settings: dict[str, Any]) -> str:

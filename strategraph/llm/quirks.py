@@ -4,13 +4,14 @@
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 OutputMode = Literal["schema", "forced tool", "tool"]
 
 _CLAUDE_HOSTS = ("bedrock", "vertex_ai", "openrouter", "azure_ai")
+_WITH_FILES = ("gemini", "vertex_ai", "bedrock", "openrouter", "litellm_proxy")
 _ON_YOUR_MACHINE = ("ollama_chat", "lm_studio")
 KEYLESS = ("bedrock", "vertex_ai", "sagemaker", "azure", "hosted_vllm", *_ON_YOUR_MACHINE)
 """These find credentials in files and roles too, or need none."""
@@ -64,10 +65,44 @@ class Quirks:
         return bool(vision) if self.info and (flagged or vision is not None) else True
 
     @property
+    def reads_pdfs(self) -> bool:
+        """For other providers litellm drops a file in silence, or sends a form that they do not have.
+
+        Source: its chat transformations. Its list leaves the flag out for many models of these that do read them.
+        """
+        if self.runs_locally:
+            return False
+        if self.claude or self.provider in _WITH_FILES or self.info.get("supports_pdf_input"):
+            return True
+        return self.provider in ("openai", "azure") and self.sees_pictures
+
+    @property
+    def needs_type_of_url(self) -> bool:
+        """litellm guesses a file's type for these from the URL's extension, and fails if it has none."""
+        return self.provider in ("gemini", "vertex_ai", "bedrock") and not (self.claude and self.provider != "bedrock")
+
+    @property
+    def needs_pdfs_fetched(self) -> bool:
+        """OpenAI's chat API takes no URL. litellm fetches the file for it, but not on its bridge to Responses."""
+        return self.provider in ("openai", "azure")
+
+    @property
     def window_is_input_only(self) -> bool:
         """Gemini has separate limits, and GPT-5's 400,000 tokens are listed as 272,000 in and 128,000 out."""
         limits = self.info.get("max_input_tokens"), self.info.get("max_output_tokens")
         return "gemini" in self.model or limits in ((272_000, 128_000), (922_000, 128_000))
+
+    def drops_search(self, provider_tools: Sequence[Mapping[str, Any]], listed: Mapping[str, Any]) -> bool:
+        """Before Gemini 3 a search cannot be offered beside functions, and litellm then leaves the search out.
+
+        Source: its `_resolve_search_tool_conflict`. `listed` is its price list.
+        """
+        if self.provider not in ("gemini", "vertex_ai") or self.claude:
+            return False
+        bare = self.model.rpartition("/")[2]
+        if any(listed.get(name, {}).get("supports_search_tools_with_functions") for name in (self.model, bare)):
+            return False
+        return any(re.search(r"(?i)search|url_?context", f"{[*tool]} {tool.get('type')}") for tool in provider_tools)
 
     def has_thinking_budget(self, arguments: Mapping[str, Any]) -> bool:
         """litellm turns `reasoning_effort` into a fixed budget for a Claude that has no adaptive thinking."""
