@@ -154,6 +154,7 @@ class CachedModel(Model):
 
     def _path(self, request: Request) -> Path:
         asked = [*self._identity, dict(request.params), [(m.role, m.content) for m in request.messages]]
+        asked += [image.url for message in request.messages for image in message.images]
         if request.tools:
             asked += request.tools, [(c.name, c.arguments_json) for m in request.messages for c in m.tool_calls]
         key = json.dumps(asked, sort_keys=True, default=plain_data)

@@ -72,7 +72,7 @@ class Skills:
         message = Message("user", content, origin="node", lifetime="pinned", metadata={"skill": skill.name})
         if message.tokens <= self._room_to_keep(history):
             ctx.add_message(message)
-            return f"The instructions of {skill.name} follow these results. If they do not, call load_skill again."
+            return f"The instructions of {skill.name} follow these results."
         # Results join the history only once all of a reply's calls have run.
         reply = next(((m.id, m.time) for m in reversed(history.messages) if m.role == "assistant"), None)
         if reply and ctx.cache.get((Skills, skill.name)) == reply:

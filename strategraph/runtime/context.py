@@ -171,6 +171,8 @@ class Context(Generic[Deps]):
         if message.role == "assistant":  # It may answer in place of a model that failed.
             model_calls.keep_unanswered(self._frame)
         self._frame.add_message(message)
+        if (running := tool_calls.running_call.get()) and running.frame is self._frame:
+            running.added.append(message)
 
     def add_results(self, results: Iterable[ToolResult]) -> None:
         """Add tool results to the history."""

@@ -18,11 +18,11 @@ from strategraph._text import closest, did_you_mean, one_line
 from strategraph._threads import in_thread
 from strategraph.errors import RUN_STOPPERS, ConfigurationError, LimitExceededError, ToolError
 from strategraph.graph.approvals import routed_to
-from strategraph.llm.messages import ToolCall
+from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.request import Reply
 from strategraph.log.events import Data, EventType, seconds_since
 from strategraph.log.journal import NOT_RUN, OUTCOME_UNKNOWN
-from strategraph.log.records import read_result, result_record
+from strategraph.log.records import message_record, read_message, read_result, result_record
 from strategraph.log.session import stored_key
 from strategraph.runtime.frame import Frame
 from strategraph.runtime.pauses import together
@@ -39,6 +39,8 @@ class RunningCall(NamedTuple):
     """Among the step's calls. By this a sub-agent finds its scope again."""
     call: ToolCall
     loop: asyncio.AbstractEventLoop
+    added: list[Message]
+    """What the tool has added to the history. It is kept with the result, since the step may yet be taken back."""
 
 
 running_call: ContextVar[RunningCall | None] = ContextVar("running_call", default=None)
@@ -128,6 +130,8 @@ async def _answer(
     # A node that is tried again may ask the model again, and get another call for this position.
     finished = session.scratch_at(scope.path).get(key)
     if finished and (finished["call"]["name"], finished["call"]["arguments"]) == (call.name, call.arguments_json):
+        for record in finished.get("added", ()):
+            frame.add_message(read_message(record))
         return dataclasses.replace(read_result(finished), call=call)
     try:
         tool = _find(frame, reply, call)
@@ -152,7 +156,8 @@ async def _answer(
         sub_agent = scope.children.get(scope.child_path(f"[{position}]"))
         earlier = {stored_key(scope.path, key): None, **(session.clearing(sub_agent) if sub_agent else {})}
     await journal.write_now(EventType.TOOL_STARTED, starting, earlier)
-    began, token = time.perf_counter(), running_call.set(RunningCall(frame, position, call, asyncio.get_running_loop()))
+    began, added = time.perf_counter(), list[Message]()
+    token = running_call.set(RunningCall(frame, position, call, asyncio.get_running_loop(), added))
 
     def finish(result: ToolResult) -> Awaitable[None]:
         if tool.origin != "tool":
@@ -161,7 +166,8 @@ async def _answer(
         scratch, lasting = frame.state.changes()
         events = [journal.event(EventType.STATE, {"objects": lasting})] if lasting else []
         events.append(journal.event(EventType.TOOL_FINISHED, outcome))
-        return session.write(events, {stored_key(scope.path, key): result_record(result), **scratch})
+        record = result_record(result) | ({"added": list(map(message_record, added))} if added else {})
+        return session.write(events, {stored_key(scope.path, key): record, **scratch})
 
     result = None
     try:

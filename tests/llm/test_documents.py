@@ -7,8 +7,6 @@ import zlib
 import pytest
 
 from strategraph import Agent, ConfigurationError, Document, Image, Message, Model
-from strategraph.transcripts.parsing import read_content
-from strategraph.transcripts.transcript import chat_message
 from strategraph.llm.library import litellm
 from strategraph.log.excerpts import capped
 from strategraph.log.exchanges import message_text
@@ -16,6 +14,8 @@ from strategraph.log.records import Codec
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel
 from strategraph.tools.results import as_result
+from strategraph.transcripts.parsing import read_content
+from strategraph.transcripts.transcript import chat_message
 from tests.support.agents import model_at
 from tests.support.playback import Playback, Recorded
 from tests.support.provider import Fail, Provider, Say

@@ -29,6 +29,7 @@ HANDED_OUT = [
 NOT_CONSTRUCTED = {"Comparison", "CompressionContext", "Compressor", "Context", "Entry", "ExperimentResults"}
 NOT_CONSTRUCTED |= {
     "FactType",
+    "Failed",
     "Hit",
     "Picture",
     "Turn",
