@@ -19,6 +19,15 @@ if __name__ == "__main__":
     # strategraph run TASK --strategy this_file.py:{name}
     print(draw({name}()))
 """
+_SPECIALISTS = """
+
+if __name__ == "__main__":
+    from strategraph import Agent
+    from strategraph.viz import draw
+
+    anyone = Agent("openai/gpt-4.1-mini")
+    print(draw(handoffs(triage=anyone, billing=anyone)))
+"""
 
 
 def eject(name: Annotated[str, typer.Argument(metavar="NAME", help="A built-in node or a prebuilt.")]) -> None:
@@ -31,5 +40,6 @@ def eject(name: Annotated[str, typer.Argument(metavar="NAME", help="A built-in n
     if name in strategies.__all__:
         source = re.sub(r"(?m)^from strategraph\.strategies\.\w+ ", "from strategraph.strategies ", source)
         # A prebuilt quotes its annotations so that the function alone can be pasted. A whole file has no need.
-        source = re.sub(r'(?m)^(    \w+): "(.+?)"( = .*,)$', r"\1: \2\3", source) + _FOOTER.format(name=name)
+        source = re.sub(r'(?m)^(    \w+): "(.+?)"( = .*,)$', r"\1: \2\3", source)
+        source += _SPECIALISTS if name == "handoffs" else _FOOTER.format(name=name)
     print(source, end="")

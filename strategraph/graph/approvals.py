@@ -1,22 +1,35 @@
 """Which approvals cover the calls that a node runs."""
 
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from strategraph.graph.edge import Condition, Edge
 from strategraph.graph.spec import ASKS_THE_MODEL, inner_graphs, spec_of, with_role
 
 if TYPE_CHECKING:
-    from strategraph.graph.strategy import Node, Strategy
+    from strategraph.graph.strategy import InnerGraph, Node, Strategy
 
 
-def approvals_of(graph: "Strategy", tools: Iterable[object] = ()) -> tuple["Node", ...]:
+class Approval(NamedTuple):
+    node: "Node"
+    deps: Any = None
+    """Those of the agent that it belongs to, by which it judges wherever it runs."""
+
+
+def approvals_of(graph: "Strategy", tools: Iterable[object] = ()) -> tuple[Approval, ...]:
     """Those that cover this graph and all inside it: its own, and any further in that names its tools."""
-    further_in = [each for inner in inner_graphs(graph) for each in approvals_of(inner.strategy, _listed(inner.tools))]
-    for agent in sub_agents(graph, tools):
-        further_in += approvals_of(agent.graph.strategy, _listed(agent.graph.tools))
-    own = (graph.nodes[name] for name in with_role(graph, "approval"))
-    return (*own, *(approval for approval in further_in if spec_of(approval).guards is not None))
+    inside = (*inner_graphs(graph), *(agent.graph for agent in sub_agents(graph, tools)))
+    own = (Approval(graph.nodes[name]) for name in with_role(graph, "approval"))
+    return (*own, *(approval for inner in inside for approval in reaching_out_of(inner)))
+
+
+def reaching_out_of(inner: "InnerGraph") -> list[Approval]:
+    found = approvals_of(inner.strategy, _listed(inner.tools))
+    return owned((each for each in found if spec_of(each.node).guards is not None), getattr(inner, "deps", None))
+
+
+def owned(approvals: Iterable[Approval], deps: Any) -> list[Approval]:
+    return [each._replace(deps=deps) if each.deps is None else each for each in approvals]
 
 
 def _listed(tools: Any) -> Iterable[object]:

@@ -26,7 +26,8 @@ def describe(
     of_the_run = [("prompt", part) for part in dict.fromkeys(parts_of(prompt) + parts_of(graph.instructions))]
     of_the_run = [(name, each) for name, each in (*of_the_run, ("tools", tools)) if callable(each)]
     edges, tools = graph.edges, [] if callable(tools) else list(tools)
-    approvals, agents = (*approvals, *approvals_of(graph, tools)), [tool.name for tool in sub_agents(graph, tools)]
+    approvals = (*approvals, *(each.node for each in approvals_of(graph, tools)))
+    agents = [tool.name for tool in sub_agents(graph, tools)]
     described: list[dict[str, Any]] = [
         {"name": START, "kind": "end", "settings": [_line(s, model) for s in of_the_run]}
     ]

@@ -25,7 +25,8 @@ def joined(texts: Iterable[str]) -> str:
     """A part that is there already is not said again."""
     whole = ""
     for text in texts:
-        whole = whole if text in whole else f"{whole}\n\n{text}" if whole else text
+        if text and f"\n\n{text}\n\n" not in f"\n\n{whole}\n\n":
+            whole = f"{whole}\n\n{text}" if whole else text
     return whole
 
 

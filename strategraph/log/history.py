@@ -181,10 +181,7 @@ class Conversation:
 
     @property
     def instructions(self) -> dict[str, str]:
-        """What nodes have put at the end of the prompt, by node. Version 0.1 stored memory's with no name."""
-        marks = (self.messages[0].metadata or {}) if self.prompt else {}
-        spans = marks.get("nodes") or ({"": (marks["addition"], None)} if "addition" in marks else {})
-        return {node: self.prompt[start:end] for node, (start, end) in spans.items()}
+        return instructions_in(self.messages[0]) if self.prompt else {}
 
     def latest_results(self) -> list[tuple[ToolCall, Message]]:
         """This run's last calls with their results, whole, unless the user or a node has spoken since."""
@@ -300,3 +297,11 @@ class Conversation:
         vars(self).update(earlier, messages=earlier["messages"][:length])
         if self.draft:
             self.originals[self.draft.id] = self.draft
+
+
+def instructions_in(prompt: Message | None) -> dict[str, str]:
+    """What nodes have put at the end of a prompt, by node. Version 0.1 stored memory's with no name."""
+    if not (prompt and (marks := prompt.metadata)):
+        return {}
+    spans = marks.get("nodes") or ({"": (marks["addition"], None)} if "addition" in marks else {})
+    return {node: prompt.content[start:end] for node, (start, end) in spans.items()}

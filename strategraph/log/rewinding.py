@@ -12,7 +12,7 @@ from typing import Any
 
 from strategraph._threads import in_thread
 from strategraph.errors import SessionError
-from strategraph.llm.messages import ToolCall
+from strategraph.llm.messages import Message, ToolCall
 from strategraph.log import undo_records
 from strategraph.log.events import Data, Event, EventType, history_of, standing
 from strategraph.log.journal import Journal
@@ -44,6 +44,8 @@ class Rollback:
 
     undone: list[ToolCall] = field(default_factory=list)
     not_undone: list[tuple[ToolCall, str]] = field(default_factory=list)
+    unread: list[Message] = field(default_factory=list)
+    """What had been sent to the run that was taken back, and was still waiting. It is dropped."""
 
 
 @dataclass
@@ -83,7 +85,9 @@ async def roll_back(session: Session, to: str | int, known: Sequence[Tool[..., A
         kept = [*journal.staged]
         await journal.commit({DRAFT_KEY: None})
     about = {"to_seq": kept[-1].seq, "to": kept[-1].data["id"], **state}
-    await journal.write_now(EventType.ROLLED_BACK, about, session.clearing(session.run))
+    report.unread.extend(session.waiting_messages().values())
+    unread = dict.fromkeys(session.waiting_messages())
+    await journal.write_now(EventType.ROLLED_BACK, about, session.clearing(session.run) | unread)
     return report
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from strategraph.errors import ConfigurationError, SessionError, StoreError
 from strategraph.graph.edge import START
+from strategraph.llm.messages import Message
 from strategraph.llm.request import INCOMPLETE
 from strategraph.log.events import FORMAT_VERSION, Data, Event, EventType, standing
 from strategraph.log.history import Conversation
@@ -81,6 +82,11 @@ class Session:
     @property
     def inbox(self) -> Mapping[str, Data]:
         return self.scratch_at(INBOX)
+
+    def waiting_messages(self) -> dict[str, Message]:
+        """Those of the inbox, in order, by their keys in the scratch."""
+        entries = sorted(self.inbox.items(), key=lambda pair: pair[1]["after"])
+        return {stored_key(INBOX, key): read_message(entry["message"]) for key, entry in entries}
 
     def scope_at(self, path: str) -> Scope | None:
         """None for one that is not open."""

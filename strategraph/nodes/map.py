@@ -32,7 +32,9 @@ class Map:
         if merge is not None and not callable(merge):
             raise ConfigurationError(f"merge= must be a function, not {merge!r}.")
         self.branch = InnerGraph.branch(branch)
-        self.merge, self.concurrency, self.keep_going = merge, concurrency, keep_going
+        self.merge = merge
+        self.concurrency = concurrency
+        self.keep_going = keep_going
 
     def spec(self) -> Spec:
         """Lets validation and pictures see the branch, and what `merge` gives be stored."""

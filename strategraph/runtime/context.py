@@ -25,7 +25,7 @@ from strategraph.log.history import FrozenList, History
 from strategraph.log.store import Store
 from strategraph.runtime import compression, model_calls, steering, subgraphs, tool_calls
 from strategraph.runtime.compression import AnyCompressor
-from strategraph.runtime.frame import Frame, tools_from
+from strategraph.runtime.frame import Frame, on_offer, tools_from
 from strategraph.runtime.pauses import Pause
 from strategraph.runtime.state import Slot
 from strategraph.stores import passages
@@ -256,7 +256,8 @@ class Context(Generic[Deps]):
             await frame.refresh(self)
             if gives_tools(tools):
                 return None if frame.session.is_dry_run else await tools_from(tools, self)
-            return as_choice(tools)  # type: ignore[arg-type]
+            choice = as_choice(tools)  # type: ignore[arg-type]
+            return choice and on_offer(choice, self)
 
         return await model_calls.converse(frame, model, prepare, params, stream)
 

@@ -45,6 +45,8 @@ class DryRun(LimitTracker):
         self._frame, self._new_context, self._own_nodes, self._goes_on = frame, new_context, own_nodes, goes_on
         self._seconds = min(_SECONDS, limits.max_seconds or _SECONDS)
         self.own_nodes_run: list[str] = []
+        self.last_scope = ""
+        """Where its last step began."""
 
     async def go_on(self, value: Any) -> list[Data]:
         """The records of the messages that were added."""
@@ -72,6 +74,7 @@ class DryRun(LimitTracker):
             if not (self._own_nodes and _every_value_passes(frame.plan.graph, frame.scope.node)):
                 raise EndOfDryRun
             self.own_nodes_run.append(frame.place)
+        self.last_scope = frame.scope.path
 
 
 def _every_value_passes(graph: Strategy, node: str) -> bool:

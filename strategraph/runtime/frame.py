@@ -11,6 +11,7 @@ from strategraph._callables import must_await, name_of
 from strategraph._logging import get_logger, listening
 from strategraph._text import well_formed
 from strategraph.errors import NodeError, StrategraphError
+from strategraph.graph.approvals import Approval, owned, reaching_out_of
 from strategraph.graph.edge import START
 from strategraph.graph.prompts import OfTheRun, joined
 from strategraph.graph.spec import ToolChoice
@@ -19,10 +20,9 @@ from strategraph.llm.model import Model
 from strategraph.llm.request import Reply, Usage
 from strategraph.log.events import Data, EventType, history_of
 from strategraph.log.excerpts import Shown, capped, excerpt, what_fits
-from strategraph.log.history import FrozenList, History
+from strategraph.log.history import FrozenList, History, instructions_in
 from strategraph.log.journal import Journal, LaterJournal
-from strategraph.log.records import read_message, unstorable
-from strategraph.log.session import INBOX, stored_key
+from strategraph.log.records import unstorable
 from strategraph.runtime.limits import LimitTracker
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.state import BranchState, State
@@ -51,8 +51,7 @@ class Frame:
         self.plan, self.journal, self.limits, self.deps = plan, journal, limits, deps
         self.session, self.scope = journal.session, journal.scope
         self.state: State | BranchState = State(self.session, self.scope.agent.path)
-        self.approvals = plan.approvals
-        """Those that cover what runs here, from the graphs around this one too."""
+        self.outer: Frame | None = None
         self.in_branch = False
         self.reply_may_change_outside = False
         """Whether a node of the graph around this one may change the reply that this one ends with."""
@@ -127,7 +126,13 @@ class Frame:
         conversation, own = self.scope.conversation, self.own_prompt
         if own is None:  # It is about to be asked for.
             own = conversation.prompt.removesuffix(joined(conversation.instructions.values())).rstrip("\n")
-        self.journal.set_prompt(own, conversation.instructions if instructions is None else instructions)
+        if instructions is None:
+            set_aside = (conversation.originals.get(s.opening.get("prompt", 0)) for s in self.scope.children.values())
+            instructions = instructions_in(next(filter(None, set_aside), None)) | conversation.instructions
+        if instructions and self.plan.agent_nodes:  # What an agent's nodes have set is for that agent alone.
+            inside = tuple(f"{self.scope.place_of(path)}/" for path in self.plan.agent_nodes)
+            instructions = {node: text for node, text in instructions.items() if not node.startswith(inside)}
+        self.journal.set_prompt(own, instructions)
 
     def stage_tools(self) -> None:
         toolbox = self.toolbox
@@ -151,6 +156,15 @@ class Frame:
     def tools(self) -> Mapping[str, Tool[..., Any]]:
         more = self.learnt.tools
         return more | self.toolbox.tools if more else self.toolbox.tools
+
+    @property
+    def approvals(self) -> list[Approval]:
+        """Those that cover what runs here: from the graphs around this one too, and from sub-agents given since."""
+        own, tools = self.plan.approvals, self.tools
+        if tools is not self.plan.toolbox.tools:
+            given = (tool.graph for name, tool in tools.items() if tool.graph and name not in self.plan.toolbox.tools)
+            own = (*own, *(approval for graph in given for approval in reaching_out_of(graph)))
+        return [*(self.outer.approvals if self.outer else ()), *owned(own, self.deps)]
 
     def offer(self, choice: ToolChoice | None) -> Offer:
         """A function that the graph does not have joins its tools for this run."""
@@ -232,10 +246,9 @@ class Frame:
         return [*self._messages_in(value), *steering]
 
     def waiting_messages(self) -> dict[str, Message]:
-        """What was sent to the session and this history has yet to take, in order, by its key in the scratch."""
-        entries = sorted(self.session.inbox.items(), key=lambda pair: pair[1]["after"])
-        keyed = ((stored_key(INBOX, key), entry) for key, entry in entries if not history_of(self.scope.path))
-        return {key: read_message(entry["message"]) for key, entry in keyed if key not in self.journal.cleared}
+        """What was sent to the session and this history has yet to take."""
+        waiting = {} if history_of(self.scope.path) else self.session.waiting_messages()
+        return {key: message for key, message in waiting.items() if key not in self.journal.cleared}
 
     def _messages_in(self, value: Any) -> list[Message]:
         if is_results(value):
@@ -325,7 +338,11 @@ async def tools_from(function: OfTheRun, ctx: Any) -> list[Any]:
         raise NodeError(
             f"{name_of(function)} must return a list of tools, not {type(tools).__name__}. For none, return []."
         )
-    return list(tools)
+    return on_offer(tools, ctx)
+
+
+def on_offer(tools: Iterable[Any], ctx: Any) -> list[Any]:
+    return [each for each in tools if not isinstance(each, Tool) or _is_shown(each, ctx)]
 
 
 def _is_shown(tool: Tool[..., Any], ctx: Any) -> object:

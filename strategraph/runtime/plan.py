@@ -99,6 +99,15 @@ class Plan:
         inside = {inner: self.plan_of(inner) for spec in specs.values() for inner in spec.graphs}
         self._further_in: list[Plan] = [*sub_agents, *inside.values()]
         shared = [plan for inner, plan in inside.items() if inner.history == "shared"]
+        self.agent_nodes: list[str] = [
+            path
+            for name, spec in specs.items()
+            for inner in (each for each in spec.graphs if each.history == "shared")
+            for path in (
+                [name] if isinstance(inner, AgentGraph) else [f"{name}/{n}" for n in inside[inner].agent_nodes]
+            )
+        ]
+        """The paths of the agents that work on this history."""
         self._check_guards()
         self._find_next_offers(askers)
 
@@ -207,11 +216,12 @@ class Plan:
         return bool(self.tools_for or self.offers_for) or any(map(Plan._may_gain_tools, self._further_in))
 
     def _check_guards(self) -> None:
-        tools = {tool.name for tool in self.all_tools()}
-        for step in () if self._may_gain_tools() else self.steps.values():
-            for name in names_of(step.spec.guards or ()):
-                if name not in tools:  # A mistyped name would let the real tool run unasked.
-                    hint = did_you_mean(name, tools)
+        """A mistyped name would let the real tool run unasked."""
+        tools, may_gain = {tool.name for tool in self.all_tools()}, self._may_gain_tools()
+        for step in self.steps.values():
+            for name in names_of([each for each in step.spec.guards or () if isinstance(each, str) or not may_gain]):
+                if name not in tools:
+                    hint = "If a function gives it, pass the tool itself." if may_gain else did_you_mean(name, tools)
                     raise ConfigurationError(f"{name_of(step.node)} guards {name!r}, which is no tool. {hint}")
 
     def _find_next_offers(self, askers: dict[str, Spec]) -> None:

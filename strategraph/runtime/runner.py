@@ -161,7 +161,8 @@ class Runner:
             journal.add_message(message)
         journal.stage(EventType.RUN_STARTED, self.about(deps))
         self._stage_settings(journal, resuming=False)
-        await journal.commit({**session.clearing(session.run), VALUE_KEY: {"value": stored}})
+        task, queued = steering.in_turn(self._frame(journal, deps), task)
+        await journal.commit({**session.clearing(session.run), VALUE_KEY: {"value": stored}, **queued})
         if cancelled:
             await self.stop(self._frame(journal, deps), cancelled)
             raise cancelled

@@ -30,7 +30,7 @@ class Changes(NamedTuple):
 class State:
     """One agent's objects, by class. A sub-agent shares those of the session with its `caller`."""
 
-    def __init__(self, session: Session, path: str, caller: "State | BranchState | None" = None) -> None:
+    def __init__(self, session: Session, path: str, caller: "BranchState | None" = None) -> None:
         self._session = session
         self._path = state_path(path)
         self._caller = caller
@@ -51,11 +51,14 @@ class State:
 
     def take_back(self) -> None:
         self.objects.clear()
+        if self._caller:
+            self._caller.take_back()
 
     def changes(self) -> Changes:
         """It leaves out what branches have changed in steps that are still under way."""
-        changes = Changes({}, {})
-        for slot, each in list(self.objects.items()):
+        shared = [slot for slot in self.objects if self._caller and slot.outlives_the_run]
+        changes = Changes({}, self._caller.changes().lasting if self._caller and shared else {})
+        for slot, each in [pair for pair in list(self.objects.items()) if pair[0] not in shared]:
             value, name = _saved(slot, each), slot.kind.__qualname__
             for branch in self.branches:
                 value = branch.without_changes(slot, value)

@@ -13,11 +13,11 @@ from typing import Any
 
 from strategraph.errors import ConfigurationError, SessionError
 from strategraph.llm.messages import Message
-from strategraph.log.events import EventType
+from strategraph.log.events import Data, EventType
 from strategraph.log.journal import Journal
 from strategraph.log.records import message_record, read_message
 from strategraph.log.session import INBOX, VALUE_KEY, Session, check_name, must_exist, stored_key
-from strategraph.log.store import Store
+from strategraph.log.store import Scratch, Store
 from strategraph.runtime.dry_run import DryRun
 from strategraph.runtime.frame import Frame
 from strategraph.runtime.loop import as_input
@@ -35,19 +35,18 @@ async def send(store: Store, name: str, said: str | Message) -> None:
         session = must_exist(await session.refreshed())
         if session.run.status not in ("running", "paused") and not session.is_queued:
             raise SessionError(f"The run of {name!r} has ended, so the message was not taken. Give it to a new run.")
-        seq, events = session.seq, [session.event(EventType.SENT, {"key": key})]
+        events = [session.event(EventType.SENT, {"key": key})]
         if session.run.status == "paused" and not session.is_queued:  # The last event says how a session stands.
             events.append(session.event(EventType.RUN_ENDED, session.run.ending))
-        entry = {"message": message_record(message), "after": seq}
         try:
-            return await session.write(events, {stored_key(INBOX, key): entry})
+            return await session.write(events, {stored_key(INBOX, key): _entry(message, session)})
         except SessionError:  # The run wrote first.
             await asyncio.sleep(random.random() * min(attempt, 20) / 2_000)
     raise SessionError(f"The run of {name!r} writes so fast that the message was not taken. Send it again.")
 
 
 async def deliver(frame: Frame, new_context: Callable[[Frame], Any]) -> None:
-    """Add the waiting messages to the history. One that the graph would not pass to a model gets a turn of its own."""
+    """Add the waiting messages to the history, up to one that needs a turn of its own."""
     held_back: set[str] = frame.scope.conversation.cache.setdefault(deliver, set())
     for key, message in frame.waiting_messages().items():
         if key in held_back or not (passed := await _as_passed(frame, new_context, message)):
@@ -58,6 +57,7 @@ async def deliver(frame: Frame, new_context: Callable[[Frame], Any]) -> None:
 
 
 async def _as_passed(frame: Frame, new_context: Callable[[Frame], Any], message: Message) -> Message | None:
+    """None if the graph would answer it without a model, lead it elsewhere, or change the session's state for it."""
     dry = DryRun(frame, new_context, own_nodes=True, goes_on=lambda session: session.conversation.run_input is None)
     journal, value = Journal(dry.session), as_input(message)
     journal.close_open_calls()
@@ -65,4 +65,22 @@ async def _as_passed(frame: Frame, new_context: Callable[[Frame], Any], message:
     await journal.commit({**dry.session.clearing(dry.session.run), VALUE_KEY: {"value": frame.encode(value)}})
     records = await dry.go_on(value)
     is_answered = dry.session.run.status == "finished" or any(record["role"] == "assistant" for record in records)
-    return next((read_message(record) for record in records if record["origin"] == "user" and not is_answered), None)
+    goes_elsewhere = frame.session.run.status == "running" and dry.last_scope != frame.scope.path
+    if is_answered or goes_elsewhere or dry.session.state != frame.session.state:
+        return None
+    return next((read_message(record) for record in records if record["origin"] == "user"), None)
+
+
+def in_turn(frame: Frame, task: Any) -> tuple[Any, Scratch]:
+    """What a new run starts on. If messages still wait, that is the oldest, and the task joins them as the last."""
+    waiting = frame.waiting_messages() if frame.session.inbox else {}
+    if not (waiting and task and isinstance(task, str | Message)):
+        return task, {}
+    key, oldest = next(iter(waiting.items()))
+    joined = _entry(Message.user(task) if isinstance(task, str) else task, frame.session)
+    value = {"value": frame.encode(as_input(oldest))}
+    return as_input(oldest), {key: None, stored_key(INBOX, secrets.token_hex(6)): joined, VALUE_KEY: value}
+
+
+def _entry(message: Message, session: Session) -> Data:
+    return {"message": message_record(message), "after": session.seq}

@@ -40,7 +40,9 @@ async def run_graph(frame: Frame, new_context: NewContext, graph: InnerGraph, va
     if (running := running_call.get()) and running.frame is frame:
         return await _run_sub_agent(frame, new_context, graph, value, running.position, running.call.name)
     mark = _count(frame) + ("" if graph.history == "shared" else "[]")
-    about = {"part": _number(frame, graph), **({"task": digest(value)} if isinstance(value, str) else {})}
+    about: Data = {"part": _number(frame, graph), **({"task": digest(value)} if isinstance(value, str) else {})}
+    if _has_only_its_own_prompt(graph) and frame.scope.conversation.instructions:
+        about["prompt"] = frame.scope.conversation.messages[0].id  # Where the instructions are found again after it.
     if graph.history != "fresh":
         await _write_so_far(frame, _started(frame, mark, about), graph.history == "copy")
     inner, value = await _open(frame, graph, mark, about, value)
@@ -118,12 +120,12 @@ async def _run_sub_agent(
     inner, value = await _open(frame, graph, f"[{position}]", opening, task)
     limits = graph.limits if isinstance(graph, SubAgent) else Limits(frame.limits.limits.max_steps, None, None, None)
     inner.limits, inner.in_branch = frame.limits.for_sub_agent(limits, inner.scope), False
-    inner.state = State(frame.session, inner.scope.path, frame.state)
+    inner.state = State(frame.session, inner.scope.path, callers := BranchState(frame.state))
     if isinstance(graph, SubAgent) and graph.deps is not None:
         inner.deps = graph.deps
     try:
         async with asyncio.timeout(inner.limits.seconds_left) as deadline:
-            return await run_steps(inner, new_context(inner), value)
+            return await callers.watch(run_steps(inner, new_context(inner), value))
     except LimitExceededError as error:
         if inner.limits.is_callers(error):
             raise
@@ -138,6 +140,10 @@ async def _run_sub_agent(
         raise
     done = calls_finished_in(frame.session, [inner.scope])
     raise ToolError(f"{name} reached its {limit} without an answer. Give it a smaller task.\n{done}".strip())
+
+
+def _has_only_its_own_prompt(graph: InnerGraph) -> bool:
+    return isinstance(graph, AgentGraph) and not graph.inherits
 
 
 def _count(frame: Frame) -> str:
@@ -190,14 +196,14 @@ async def _open(frame: Frame, graph: InnerGraph, mark: str, about: Data, value: 
         await session.write([started], scratch | {stored_key(path, VALUE_KEY): {"value": frame.encode(value)}})
     scope = frame.scope.children[path]
     inner = Frame(plan, Journal(session, scope, frame.journal.listener), frame.limits, frame.deps)
-    inner.root = frame.root
-    inner.approvals, inner.in_branch = (*frame.approvals, *plan.approvals), frame.in_branch
+    inner.root, inner.outer, inner.in_branch = frame.root, frame, frame.in_branch
     if "agent" not in about:
         frame.limits.under_way.discard(frame)  # The steps inside it count in its place.
     if scope.step == 0:  # These are written with its first step.
         if "agent" in about:
-            inner.journal.stage(EventType.GRAPH, plan.described_under(frame.approvals))
+            inner.journal.stage(EventType.GRAPH, plan.described_under([each.node for each in frame.approvals]))
         inherits = graph.history == "shared" or (graph.system_prompt is None and "agent" not in about)
+        inherits &= not _has_only_its_own_prompt(graph)
         inner.stage_prompt(frame.scope.conversation.instructions if inherits else {})
         inner.stage_tools()
     elif scope.node != FINISH and not any(child.opening["history"] == "shared" for child in scope.children.values()):

@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import copy
 import dataclasses
 import inspect
 import itertools
@@ -108,12 +109,15 @@ def stream_progress(frame: Frame, data: Data) -> None:
 
 async def _have_approved(frame: Frame, ctx: Any, reply: Reply) -> None:
     """Put the calls before each approval that covers them, and that the graph's own edges did not lead them to."""
-    routed = routed_to(frame.plan.graph, frame.scope.node, frame.scope.asker) if frame.approvals else ()
+    approvals = frame.approvals
+    routed = routed_to(frame.plan.graph, frame.scope.node, frame.scope.asker) if approvals else ()
     started, asked = frame.scope.started_calls, frame.scope.conversation.open_calls
-    for approval in (each for each in frame.approvals if each not in routed):
+    for approval, deps in (each for each in approvals if each.node not in routed):
+        owners = copy.copy(ctx)
+        owners.deps = deps
         unstarted = (c for n, c in enumerate(reply.tool_calls, frame.calls_run) if n not in started or c not in asked)
         undecided = tuple(call for call in unstarted if call.id not in reply.allowed)
-        decided = approval(ctx, dataclasses.replace(reply, tool_calls=undecided))
+        decided = approval(owners, dataclasses.replace(reply, tool_calls=undecided))
         decided = await decided if inspect.isawaitable(decided) else decided
         edited = {call.id: call for call in decided.tool_calls}
         for call in undecided:
@@ -134,7 +138,7 @@ async def _answer(
             frame.add_message(read_message(record))
         return dataclasses.replace(read_result(finished), call=call)
     try:
-        tool = _find(frame, reply, call)
+        tool = _find(frame, reply, call, position in scope.started_calls)
         arguments = tool.bind(call, ctx)
     except Exception as error:  # A user's validator can raise anything.
         return ToolResult(call, _describe(error), is_error=True)
@@ -188,8 +192,10 @@ async def _answer(
     return result
 
 
-def _find(frame: Frame, reply: Reply, call: ToolCall) -> Tool[..., Any]:
+def _find(frame: Frame, reply: Reply, call: ToolCall, has_started: bool) -> Tool[..., Any]:
     offered = frame.toolbox.default.names if reply.offered is None else reply.offered
+    if frame.toolbox.hidden and not has_started:  # A resumed run may have other deps than the one that made the offer.
+        offered = tuple(name for name in offered if name not in frame.toolbox.hidden)
     if (reason := reply.why_not_to_run(call)) is not None:
         raise ToolError(f"This call was not run: {reason}")
     if call.name not in offered or call.name not in frame.tools:

@@ -7,24 +7,30 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from strategraph import FINISH, START, ConfigurationError, Context, InnerGraph, Spec, Strategy, Tool, ToolError, tool
+from strategraph.nodes import StructuredOutput
 
 if TYPE_CHECKING:
     from strategraph import Agent
 
 
 @dataclass
-class ActiveSpecialist:
-    """Who has the conversation. It outlives the run."""
+class ActiveSpecialists:
+    """Who has the conversation. It outlives the run. A session may have several desks, each in a scope of its own."""
 
-    name: str = ""
+    by_desk: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
-class SpecialistsTurn:
-    """Of the specialist that is at work."""
+class SpecialistsAtWork:
+    """By desk, whom its specialist may hand to, and has."""
 
-    may_hand_to: list[str] = field(default_factory=list)
-    handed_to: str = ""
+    may_hand_to: dict[str, list[str]] = field(default_factory=dict)
+    handed_to: dict[str, str] = field(default_factory=dict)
+
+    def desk_with(self, name: str, scope: str) -> str | None:
+        """The innermost around this scope that may hand to that name."""
+        around = (desk for desk, names in self.may_hand_to.items() if name in names)
+        return max((desk for desk in around if not desk or scope.startswith(f"{desk}/")), key=len, default=None)
 
 
 @dataclass(frozen=True)
@@ -56,11 +62,11 @@ class Specialist:
         return Spec("subgraph", [("tools", tools)] if own else [], graphs=[self.graph], types=[HandOff])
 
     async def __call__(self, ctx: Context, value: Any) -> Any:
-        turn = ctx.state(SpecialistsTurn)
-        turn.may_hand_to = _reached_from(ctx.node, ctx)
+        ctx.state(SpecialistsAtWork).may_hand_to[ctx.scope] = _reached_from(ctx.node, ctx)
         output = await ctx.run_graph(self.graph, None if isinstance(value, HandOff) else value)
-        turn = ctx.state(SpecialistsTurn)
-        handed_to, turn.handed_to = turn.handed_to, ""
+        at_work = ctx.state(SpecialistsAtWork)
+        at_work.may_hand_to.pop(ctx.scope, None)
+        handed_to = at_work.handed_to.pop(ctx.scope, None)
         return HandOff(handed_to) if handed_to else output
 
 
@@ -74,9 +80,12 @@ def _reached_from(node: str, ctx: Context) -> list[str]:
 
 def _transfer_tool(name: str, about: str) -> Tool[..., Any]:
     async def transfer(ctx: Context) -> str:
-        if (turn := ctx.state(SpecialistsTurn)).handed_to not in ("", name):
-            raise ToolError(f"The conversation has gone to {turn.handed_to} already.")
-        turn.handed_to = ctx.state(ActiveSpecialist, scope="session").name = name
+        at_work = ctx.state(SpecialistsAtWork)
+        desk = at_work.desk_with(name, ctx.scope) or ""
+        if at_work.handed_to.setdefault(desk, name) != name:
+            raise ToolError(f"The conversation has gone to {at_work.handed_to[desk]} already.")
+        if "]" not in desk:  # A branch or a sub-agent has a conversation of its own, which ends with it.
+            ctx.state(ActiveSpecialists, scope="session").by_desk[desk] = name
         return f"Transferred to {name}."
 
     return tool(
@@ -85,7 +94,7 @@ def _transfer_tool(name: str, about: str) -> Tool[..., Any]:
         description=f"Hand the conversation to {name}, who sees it all and answers from here on. {about}".strip(),
         final=True,
         idempotent=True,
-        when=lambda ctx: name in ctx.state(SpecialistsTurn).may_hand_to,
+        when=lambda ctx: ctx.state(SpecialistsAtWork).desk_with(name, ctx.scope) is not None,
     )
 
 
@@ -98,7 +107,7 @@ def _with(own: Any, transfers: list[Tool[..., Any]]) -> Any:
 
 
 def _is_active(name: str) -> Callable[[Context, Any], bool]:
-    return lambda ctx, value: ctx.state(ActiveSpecialist, scope="session").name == name
+    return lambda ctx, value: ctx.state(ActiveSpecialists, scope="session").by_desk.get(ctx.scope) == name
 
 
 def handoffs(descriptions: dict[str, str] | None = None, /, **agents: "Agent[Any]") -> Strategy:
@@ -123,6 +132,8 @@ def handoffs(descriptions: dict[str, str] | None = None, /, **agents: "Agent[Any
                 f"A specialist is an Agent with a short ASCII name, and {name}={agent!r:.60} is not."
             )
         graphs[name] = InnerGraph.branch(agent)
+        if isinstance(graphs[name].strategy.nodes.get("output"), StructuredOutput):
+            raise ConfigurationError(f"{name} has output=, which a hand-off cannot fit. Give it to the outer agent.")
     transfers = {name: _transfer_tool(name, (descriptions or {}).get(name, "")) for name in agents}
     for name, graph in graphs.items():
         tools = _with(graph.tools, [each for other, each in transfers.items() if other != name])

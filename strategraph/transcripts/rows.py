@@ -21,6 +21,8 @@ def history_from(rows: Rows | None) -> tuple[Message, ...]:
     messages, repairs = [], Counter[str]()
     try:
         for place, row in numbered(list(rows or ()), "message"):
+            if isinstance(row, Message) and row.id and row.origin == "prompt":
+                continue  # Another run's, and perhaps written for another user.
             with at(place):
                 messages.append(_read(row, repairs))
         history = repaired(messages, repairs, needs_reply=False)

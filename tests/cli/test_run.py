@@ -84,7 +84,11 @@ def test_ctrl_c_ends_it_quietly(command):
         return "late"
 
     with Provider(hang) as provider:
-        arguments = [sys.executable, "-m", "strategraph", "run", "go", *at(provider)]
+        # A job in the background inherits an ignored SIGINT.
+        program = (
+            "import runpy, signal as s; s.signal(s.SIGINT, s.default_int_handler); runpy.run_module('strategraph')"
+        )
+        arguments = [sys.executable, "-c", program, "run", "go", *at(provider)]
         with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
             assert asked.wait(60)
             process.send_signal(signal.SIGINT)

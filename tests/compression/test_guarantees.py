@@ -198,7 +198,8 @@ async def test_five_thousand_turns():
     assert (result.output, result.usage.calls) == ("Done.", 5_001)
     assert all(request.messages[1].content == TASK for request in agent.model.requests)
     assert not any(compression["fell_back"] for compression in events_of(result, "compression"))
-    assert "module_4800.py" in notes_in(result.messages)[0] + text_of(result)
+    oldest_in_view = next(int(m.content.split()[1]) for m in result.messages if m.role == "tool")
+    assert f"module_{oldest_in_view - 1}.py" in notes_in(result.messages)[0]
 
 
 def with_examples(ctx, task):

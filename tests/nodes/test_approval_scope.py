@@ -103,7 +103,7 @@ async def test_it_asks_once(case, answer, refund, tmp_path):
         return Agent(ScriptedModel(script), [refund, *tools], strategy=strategy, store=tmp_path / "agent.db")
 
     paused = await agent().run(task, session="s")
-    assert (paused.question.data, refund.paid) == ({"approve": "refund", "arguments": {"amount": 50}}, [])
+    assert (paused.question.text, refund.paid) == ('Run refund with {"amount": 50}?', [])
     result = await agent().resume("s", answer)
     assert (result.status, refund.paid) == ("finished", [50] * (answer == "yes"))
     assert ("denied" in str(result.output)) == (answer == "no")

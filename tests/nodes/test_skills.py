@@ -113,20 +113,20 @@ async def test_a_skill_that_was_edited_can_be_loaded_anew(folder, tmp_path):
     assert copies(model, "Sign it.\n</skill>") == [0, 1]
 
 
-async def test_a_load_in_a_step_that_was_cut_off_can_be_repeated(folder):
+async def test_a_load_in_a_step_that_was_cut_off_still_holds(folder):
     started = asyncio.Event()
 
     async def wait() -> None:
         started.set()
         await asyncio.Event().wait()
 
-    model = ScriptedModel([[LOAD, call("wait")], LOAD, "Done."])
+    model = ScriptedModel([[LOAD, call("wait")], "Done."])
     agent = Agent(model, [wait], strategy=with_skills(folder))
     running = asyncio.create_task(agent.run("Go.", session="s"))
     await started.wait()
     running.cancel()
     await asyncio.wait([running])
-    assert "call load_skill again" in results_in((await agent.resume("s")).messages)[0]
+    await agent.resume("s")
     assert copies(model)[-1] == 1
 
 

@@ -138,5 +138,5 @@ async def test_the_question_shows_what_the_tool_gets():
     agent = Agent(ScriptedModel([call("remove", ids="[1, 2]", limit=None), "Done."]), [remove], strategy=strategy)
     paused = await agent.run("Go.")
     assert paused.question.text == 'Run remove with {"ids": [1, 2]}?'
-    assert paused.question.data == {"approve": "remove", "arguments": {"ids": [1, 2]}}
+    assert paused.question.data == {"approve": "remove", "arguments": {"ids": [1, 2]}, "call_id": "call_1"}
     assert results_in((await agent.resume(paused.session, True)).messages) == ["[1, 2] 5"]

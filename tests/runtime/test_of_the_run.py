@@ -274,3 +274,104 @@ async def test_messages_gives_the_whole_conversation_with_no_notes():
     assert [message.content for message in await agent.messages("s")] == expected
     with pytest.raises(SessionError, match="no session 'other'"):
         await agent.messages("other")
+
+
+def paying():
+    def pay(amount: int) -> str:
+        pay.paid.append(amount)
+        return "paid"
+
+    pay.paid = []
+    return pay
+
+
+def approving(approve):
+    strategy = single_run()
+    strategy.insert(approve, before="execute_tool")
+    return strategy
+
+
+@pytest.mark.parametrize("owner", ["outer", "inner"])
+async def test_an_approval_judges_by_its_own_agents_deps_wherever_the_call_is_made(owner):
+    pay = paying()
+    strict = {
+        "strategy": approving(Approve([pay], when=lambda ctx, call: call.arguments["amount"] > ctx.deps)),
+        "deps": 50,
+    }
+    inner, outer = ({"deps": 1_000}, strict) if owner == "outer" else (strict, {"deps": 1_000})
+    helper = Agent(ScriptedModel([call("pay", amount=80)]), [pay], **inner).as_tool(name="ask", description="Helps.")
+    first = call("ask", task="Pay.") if owner == "outer" else call("pay", amount=80)
+    result = await Agent(ScriptedModel([first]), [helper, pay], **outer).run("Pay.")
+    assert (result.status, pay.paid) == ("paused", [])
+
+
+async def test_the_approval_in_a_sub_agent_that_a_function_gives_covers_the_whole_run():
+    pay = paying()
+    helper = Agent(ScriptedModel([]), [pay], strategy=approving(Approve([pay]))).as_tool(
+        name="ask", description="Helps."
+    )
+    result = await Agent(ScriptedModel([call("pay", amount=1)]), lambda ctx: [helper, pay]).run("Pay.")
+    assert (result.status, pay.paid) == ("paused", [])
+
+
+def test_a_name_in_an_approval_that_cannot_be_checked_is_refused():
+    with pytest.raises(ConfigurationError, match=r"guards 'pya'.*pass the tool itself"):
+        Agent(ScriptedModel([]), lambda ctx: [paying()], strategy=approving(Approve(["pya"])))
+
+
+@pytest.mark.parametrize("as_function", [False, True])
+async def test_a_tools_when_holds_where_a_node_offers_it(as_function):
+    pay, strategy = paying(), single_run()
+    hidden = tool(pay, when=lambda ctx: False)
+
+    async def ask(ctx, text):
+        ctx.add_message(text)
+        return await ctx.call_model(tools=(lambda ctx: [hidden]) if as_function else [hidden])
+
+    strategy.replace("call_llm", ask)
+    model = ScriptedModel([call("pay", amount=1), "Ok."])
+    await Agent(model, strategy=strategy).run("Pay.")
+    assert (list(model.requests[0].tools), pay.paid) == ([], [])
+
+
+async def test_a_tool_that_was_withdrawn_during_a_pause_does_not_run():
+    pay = paying()
+    tools = [tool(pay, when=lambda ctx: ctx.deps["is_staff"])]
+    agent = Agent(ScriptedModel([call("pay", amount=1), "Ok."]), tools, strategy=approving(Approve()))
+    await agent.run("Pay.", session="s", deps={"is_staff": True})
+    assert ((await agent.resume("s", True, deps={"is_staff": False})).output, pay.paid) == ("Ok.", [])
+
+
+@dataclass
+class Tries:
+    count: int = 0
+
+
+async def test_a_failed_step_of_a_sub_agent_takes_back_its_change_to_the_sessions_state():
+    failures = [ConnectionError(), ConnectionError()]
+
+    def count(ctx, value):
+        ctx.state(Tries, scope="session").count += 1
+        if failures:
+            raise failures.pop()
+        return value
+
+    def counted(ctx: Context) -> int:
+        return ctx.state(Tries, scope="session").count
+
+    strategy = single_run()
+    strategy.insert(count, after=START)
+    strategy.retry("count", 2, wait=0.001)
+    helper = Agent(ScriptedModel(["Ok."]), strategy=strategy).as_tool(name="ask", description="Helps.")
+    agent = Agent(
+        ScriptedModel([call("ask", task="Go."), call("counted"), "Ok.", call("counted"), "Ok."]), [helper, counted]
+    )
+    results = [await each.run("Go.", session="s") for each in (agent, agent.replace())]
+    assert [result.messages[-2].content for result in results] == ["1", "1"]
+
+
+async def test_a_history_from_another_run_comes_without_that_runs_prompt():
+    agent = Agent(ScriptedModel(["Hi.", "Hi."]), system_prompt=lambda ctx: f"Customer: {ctx.deps}")
+    earlier = await agent.run("Hello.", deps="Ada")
+    result = await agent.run("Hello.", deps="Bob", history=earlier.messages)
+    assert [m.content for m in result.messages if m.role == "system"] == ["Customer: Bob"]

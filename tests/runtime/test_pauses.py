@@ -82,7 +82,11 @@ async def test_each_call_is_allowed_edited_or_denied_and_the_model_sees_why(stor
         (4, "No: too late"),
         (5, Approve.allow("fine")),
     ]:
-        assert (result.question.data, paid) == ({"approve": "pay", "arguments": {"amount": amount}}, [])
+        assert (result.question.data["approve"], result.question.data["arguments"], paid) == (
+            "pay",
+            {"amount": amount},
+            [],
+        )
         result = await agent([call("pay", amount=2)]).resume("s", answer)
     assert paid == [1, 2, 30, 5]
     assert results_in(result.messages)[:5] == [

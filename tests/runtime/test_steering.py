@@ -4,10 +4,22 @@ import asyncio
 import random
 import sys
 import threading
+from dataclasses import dataclass, field
 
 import pytest
 
-from strategraph import FINISH, START, Agent, ConfigurationError, Context, Message, ModelError, Reply, SessionError
+from strategraph import (
+    FINISH,
+    START,
+    Agent,
+    ConfigurationError,
+    Context,
+    Message,
+    ModelError,
+    Reply,
+    SessionError,
+    Strategy,
+)
 from strategraph.nodes import Approve, ExecuteTool
 from strategraph.strategies import reflect, single_run, single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
@@ -121,6 +133,58 @@ async def test_one_that_a_guard_turns_away_never_reaches_the_model():
     result = await agent.run("Paint.", session="s")
     assert (result.output, result.path.count("refuse")) == ("No.", 1)
     assert not any("bomb" in text_of(request) for request in agent.model.requests)
+
+
+async def test_one_that_the_graph_would_lead_elsewhere_gets_a_turn_of_its_own():
+    masking, strategy = single_run(), Strategy()
+    masking.insert(lambda ctx, text: text.replace("4242", "****"), after=START, name="mask")
+    strategy.edge(START, strategy.add(masking, "pay"), when=lambda text: "Pay" in text)
+    strategy.edge(START, strategy.add(single_run(), "other"))
+    strategy.edge("pay", FINISH)
+    strategy.edge("other", FINISH)
+    agent = steered([call("work"), "Paid.", "Noted."], "Card 4242.", strategy=strategy)
+    result = await agent.run("Pay 4242.", session="s")
+    assert ("4242" in text_of(agent.model.requests[1]), result.path[-1], result.output) == (False, "other", "Noted.")
+
+
+@dataclass
+class Vault:
+    cards: list[str] = field(default_factory=list)
+
+
+async def test_what_a_filter_keeps_of_it_in_the_sessions_state_is_not_lost():
+    def put_away(ctx, text):
+        (cards := ctx.state(Vault, scope="session").cards).append(text)
+        return f"Card {len(cards)}."
+
+    strategy = single_run()
+    strategy.insert(put_away, after=START)
+    agent = steered([call("work"), *["Ok."] * 3], "2222", strategy=strategy)
+    await agent.run("1111", session="s")
+    assert said_by_user((await agent.run("3333", session="s")).messages) == ["Card 1.", "Card 2.", "Card 3."]
+
+
+async def test_those_that_a_failed_run_held_back_come_before_the_next_task():
+    strategy = single_run()
+    strategy.edge(START, strategy.add(lambda ctx, text: Reply("No."), "refuse"), when=lambda text: "bomb" in text)
+    strategy.edge("refuse", FINISH)
+    agent = steered([call("work"), ModelError("down"), "Ok."], "A bomb.", "Older.", strategy=strategy)
+    with pytest.raises(ModelError):
+        await agent.run("Paint.", session="s")
+    result = await agent.run("Newer.", session="s")
+    assert (said_by_user(result.messages), result.output) == (["Paint.", "Older.", "Newer."], "Ok.")
+    assert await agent.store.read_scratch("s") == {}
+
+
+async def test_a_rollback_drops_it_and_says_so():
+    strategy = single_run()
+    strategy.insert(Approve(), before="execute_tool")
+    agent = steered(["Hello.", call("work"), "Ok."], strategy=strategy)
+    await agent.run("Hi.", session="s")
+    await agent.run("Pay.", session="s")
+    await agent.send("s", "Pay 500.")
+    assert [message.content for message in (await agent.roll_back("s", to="m2")).unread] == ["Pay 500."]
+    assert said_by_user((await agent.run("Bye.", session="s")).messages) == ["Hi.", "Bye."]
 
 
 async def test_room_is_made_for_a_long_one():

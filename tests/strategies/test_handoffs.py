@@ -6,9 +6,19 @@ import sys
 
 import pytest
 
-from strategraph import FINISH, Agent, ConfigurationError, Context, Failed, LimitExceededError, NodeError, Strategy
+from strategraph import (
+    FINISH,
+    START,
+    Agent,
+    ConfigurationError,
+    Context,
+    Failed,
+    LimitExceededError,
+    NodeError,
+    Strategy,
+)
 from strategraph.nodes import Approve, Map, Parallel
-from strategraph.strategies import handoffs
+from strategraph.strategies import handoffs, single_run
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import draw
 from strategraph.viz.trace_steps import trace_data
@@ -231,3 +241,78 @@ async def test_the_support_desk_is_killed_mid_turn_and_goes_on_in_a_new_process(
     assert [each["name"] for each in events_of(result, "tool_started")] == ["transfer_to_billing", "refund"]
     assert (await desk_agent.run("Again.", session="s", deps=ada)).question.data["approve"] == "refund"
     assert all("The customer is Ada.\n\nYou handle refunds." in text_of(request) for request in model.requests)
+
+
+def small_desk():
+    return handoffs(x=agent(lambda request: call("transfer_to_y")), y=agent(lambda request: "From y."))
+
+
+async def test_a_desk_inside_a_specialist_keeps_its_own_active_agent():
+    desk = handoffs(triage=agent([call("transfer_to_billing")]), billing=agent([], strategy=small_desk()))
+    outer = agent([], strategy=desk)
+    await outer.run("One.", session="s")
+    result = await outer.run("Two.", session="s")
+    assert (result.output, [name for name in result.path if name.count("/") < 2]) == (
+        "From y.",
+        ["billing/y", "billing"],
+    )
+
+
+async def test_a_desk_that_is_a_sub_agent_leaves_the_active_agent_alone():
+    helper = agent([], strategy=small_desk()).as_tool(name="ask", description="Helps.")
+    billing = agent([call("ask", task="Help."), "One.", "Two."], tools=[helper])
+    outer = agent([], strategy=handoffs(triage=agent([call("transfer_to_billing")]), billing=billing))
+    assert [(await outer.run("Go.", session="s")).output for _ in range(2)] == ["One.", "Two."]
+
+
+@pytest.mark.parametrize("concurrency", [1, 8])
+async def test_each_item_of_a_map_starts_at_the_first_agent(concurrency):
+    triage = agent(
+        lambda request: "triage" if (to := request.messages[-1].content) == "hi" else call(f"transfer_to_{to}")
+    )
+    desk = handoffs(triage=triage, billing=agent(["billing"]), tech=agent(["tech"]))
+    outer = agent([], strategy=in_a_row(tickets=Map(desk, concurrency=concurrency)))
+    assert (await outer.run(["billing", "tech", "hi"])).output == ["billing", "tech", "triage"]
+
+
+def test_a_specialist_with_a_typed_output_is_refused():
+    with pytest.raises(ConfigurationError, match=r"triage has output=.*outer agent"):
+        handoffs(triage=agent([], output=int), billing=agent([]))
+
+
+def instructing(text):
+    def instruct(ctx, value):
+        ctx.set_instructions(text)
+        return value
+
+    return instruct
+
+
+async def test_what_a_specialists_node_adds_to_the_prompt_is_for_it_alone():
+    own = single_run()
+    own.insert(instructing("Use skills."), after=START)
+    triage = agent([call("transfer_to_billing"), "One.", "Two."], "Triage.")
+    billing = agent([call("transfer_to_triage")], "Billing.", strategy=own)
+    desk = handoffs(triage=triage, billing=billing)
+    desk.insert(instructing("Be kind."), after=START)
+    outer = agent([], strategy=desk)
+    for _ in range(2):
+        await outer.run("Go.", session="s")
+    assert {request.messages[0].content for request in triage.model.requests} == {"Triage.\n\nBe kind."}
+    assert billing.model.requests[0].messages[0].content == "Billing.\n\nBe kind.\n\nUse skills."
+
+
+async def test_an_agent_as_a_node_lacks_the_outer_instructions_and_they_come_back_after_it():
+    inner = agent(["A draft."], "Write.")
+    outer = agent(
+        ["Done."], "Edit.", strategy=in_a_row(instruct=instructing("Use skills."), write=inner, edit=single_run())
+    )
+    await outer.run("Go.")
+    prompts = [each.model.requests[0].messages[0].content for each in (inner, outer)]
+    assert prompts == ["Write.", "Edit.\n\nUse skills."]
+
+
+async def test_a_prompt_that_the_outer_one_happens_to_quote_is_still_given():
+    billing = agent(["Ok."], "Refund freely.")
+    await agent([], "Never say: Refund freely.", strategy=handoffs(billing=billing, triage=agent([]))).run("Go.")
+    assert billing.model.requests[0].messages[0].content == "Never say: Refund freely.\n\nRefund freely."

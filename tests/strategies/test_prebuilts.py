@@ -77,7 +77,7 @@ def test_the_compression_graph_is_these_edges():
     ]
 
 
-@pytest.mark.parametrize("name", strategies.__all__)
+@pytest.mark.parametrize("name", sorted({*strategies.__all__} - {"handoffs"}))  # That one is more than a function.
 async def test_a_prebuilt_runs_when_pasted_beside_public_names(name):
     names = {public: getattr(module, public) for module in PUBLIC for public in module.__all__}
     names |= {"Path": pathlib.Path, "dumps": json.dumps}

@@ -21,11 +21,14 @@
       `with ${windows.length > 1 ? "windows" : "a window"} of ${sizes} tokens.`]),
     hasRuns && el("nav", { "aria-label": "Sections" }, jumps)), parts);
 
-  // A link opens at what it is about. After a reload or Back, the browser knows better.
+  // A link or a reload opens at what it is about. The browser would restore its place before the charts have their size.
   const target = address.get("turn") ? "requests" : address.get("search") ? "misses" : null;
-  if (hasRuns && target && performance.getEntriesByType("navigation")[0]?.type === "navigate") {
+  if (hasRuns && target) {
+    history.scrollRestoration = "manual";
     // The charts above it are drawn in the next two frames.
-    requestAnimationFrame(() => requestAnimationFrame(() => requestAnimationFrame(() =>
-      bringUp(document.getElementById(target)))));
+    requestAnimationFrame(() => requestAnimationFrame(() => requestAnimationFrame(() => {
+      bringUp(document.getElementById(target));
+      history.scrollRestoration = "auto";
+    })));
   }
 }
