@@ -47,6 +47,8 @@ class Agent(Generic[Output]):
         output: A pydantic model or another type for the run's output. It adds `StructuredOutput` before FINISH.
         deps: What nodes and tools get as `ctx.deps`, unless the run is given its own.
         on_event: A function, or several, called with each `Event` once it is in the log.
+        record_values: Whether the log also gets each step's input, output and state, and the text of side calls, for
+            traces. These can hold what a node later redacts.
         max_steps: The most nodes that one `run` or `resume` may go through. None lifts a limit.
         max_tokens: No model is called once this many tokens, in and out, have been used.
         max_cost: No model is called once this many US dollars have been spent.
@@ -64,6 +66,7 @@ class Agent(Generic[Output]):
         output: "type[Output] | UnionType | _SpecialForm | None" = None,
         deps: Any = None,
         on_event: Callable[[Event], object] | Iterable[Callable[[Event], object]] = (),
+        record_values: bool = False,
         max_steps: int | None = 2_500,
         max_tokens: int | None = None,
         max_cost: float | None = None,
@@ -84,7 +87,8 @@ class Agent(Generic[Output]):
         self.tools: Any = tuple(tools) if isinstance(tools, Iterable) else tools
         """The tools that it was given, without those that its nodes bring."""
         listed, tools_for = ((), [self.tools]) if callable(self.tools) else (self.tools, [])
-        plan = Plan(self._strategy, as_model(model), listed, parts_of(system_prompt), tools_for=tools_for)
+        prompt = parts_of(system_prompt)
+        plan = Plan(self._strategy, as_model(model), listed, prompt, tools_for=tools_for, records_values=record_values)
         limits = Limits(max_steps, max_tokens, max_cost, max_seconds)
         self._runner = Runner(plan, open_store(store), limits, observers, deps)
 
@@ -221,7 +225,7 @@ class Agent(Generic[Output]):
         own = self._runner
         same = {"model": self.model, "tools": self.tools, "strategy": self._strategy, "store": self.store}
         same |= {"system_prompt": self.system_prompt, "deps": own.deps, "on_event": own.observers}
-        return Agent(**{**same, **own.limits.settings, **changes})
+        return Agent(**{**same, **own.limits.settings, "record_values": own.plan.records_values, **changes})
 
 
 def runner_of(agent: Agent[Any]) -> Runner:

@@ -53,6 +53,7 @@ class Frame:
         self.state: State | BranchState = State(self.session, self.scope.agent.path)
         self.outer: Frame | None = None
         self.in_branch = False
+        self.records_values = plan.records_values
         self.reply_may_change_outside = False
         """Whether a node of the graph around this one may change the reply that this one ends with."""
         self.verbose = listening(logging.INFO)

@@ -25,6 +25,7 @@ from strategraph.runtime.frame import Frame
 from strategraph.runtime.model_calls import keep_unanswered
 from strategraph.runtime.plan import Route, Step
 from strategraph.runtime.tool_calls import stream_result
+from strategraph.runtime.values import for_display, state_after
 from strategraph.tools.results import as_message, is_results
 from strategraph.tools.tool import Tool, output_type
 
@@ -47,9 +48,12 @@ async def run_steps(frame: Frame, ctx: Any, value: Any) -> Any:
             step, began, caught = frame.plan.steps[scope.node], time.perf_counter(), None
             journal.step = scope.step
             frame.begin_attempt(value)
+            values = {"input": for_display(value)} if frame.records_values else None
             try:
                 output = _with_retries(frame, ctx, step, value) if step.policy else step.node(ctx, value)
                 value = await output if must_await(output) else output
+                if values:
+                    values["output"] = for_display(value)
             except RUN_STOPPERS:
                 raise
             except Exception as error:
@@ -59,7 +63,7 @@ async def run_steps(frame: Frame, ctx: Any, value: Any) -> Any:
                     frame.stage_prompt()
             route, value = await _take_edge(frame, ctx, step, value, caught)
             value = _as_output(frame, value) if route.edge.target == FINISH else value
-            scratch = _stage_step(frame, route, value, caught, seconds_since(began))
+            scratch = _stage_step(frame, route, value, caught, seconds_since(began), values)
             if route.edge.target == FINISH and not scope.parent:
                 value = await _finish(frame, value)
             else:
@@ -138,7 +142,9 @@ def _typed(tool: Tool[..., Any], result: Message, text: str) -> Any:
         return text
 
 
-def _stage_step(frame: Frame, route: Route, value: Any, caught: Exception | None, seconds: float) -> Scratch:
+def _stage_step(
+    frame: Frame, route: Route, value: Any, caught: Exception | None, seconds: float, values: Data | None
+) -> Scratch:
     """Stage the step's last events, and give the scratch entries that must be written with them."""
     journal, scope, session, target = frame.journal, frame.scope, frame.session, route.edge.target
     step: Data = {"node": scope.node, "next": target, "edge": route.position, "seconds": seconds}
@@ -159,11 +165,12 @@ def _stage_step(frame: Frame, route: Route, value: Any, caught: Exception | None
             journal.stage_draft()
     if frame.verbose:
         frame.log.debug("step", next=target, step=journal.step, error=caught and type(caught).__name__)
-    if frame.state.objects:
-        changes = frame.state.changes()
-        scratch |= changes.scratch
-        if changes.lasting:
-            journal.stage(EventType.STATE, {"objects": changes.lasting})
+    changed, lasting = frame.state.changes() if frame.state.objects else ({}, {})
+    scratch |= changed
+    if lasting:
+        journal.stage(EventType.STATE, {"objects": lasting})
+    if values:
+        step["values"] = values | {"state": state_after(frame, changed, lasting)}
     if target == FINISH and not scope.parent:
         keep_unanswered(frame)
         journal.stage(EventType.STEP, step)

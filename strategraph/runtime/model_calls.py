@@ -15,6 +15,7 @@ from strategraph.log.forgetting import erase_forgotten
 from strategraph.log.history import FrozenList, Meter
 from strategraph.runtime.frame import Frame
 from strategraph.runtime.pauses import EndOfDryRun
+from strategraph.runtime.values import side_call
 from strategraph.tools.toolbox import Offer
 
 _TRIES_FOR_AN_ANSWER = 3
@@ -155,6 +156,10 @@ async def _call(
         for refusal in completion.refused:
             await frame.journal.write_now(EventType.MODEL_CALL, _record(model, refusal, tokens, 0.0))
         record = _record(model, completion, tokens, seconds_since(began)) | details
+        if frame.records_values and "estimate" not in details:
+            pairs = zip(request.messages, frame.scope.conversation.messages, strict=False)
+            shared = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+            record["values"] = side_call(request.messages, completion.message, shared)
         await frame.journal.write_now(EventType.MODEL_CALL, record)
     except ModelError as error:
         failure = {"model": model.name, "error": type(error).__name__, "seconds": seconds_since(began)}

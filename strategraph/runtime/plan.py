@@ -73,10 +73,12 @@ class Plan:
         stand_ins: StandIns | None = None,
         outer: "Plan | None" = None,
         tools_for: Sequence[OfTheRun] = (),
+        records_values: bool = False,
     ) -> None:
         """Each of `tools_for` gives more tools, from the context."""
         graph.validate()
         self.graph, self.model, self.outer = graph, model, outer
+        self.records_values = records_values
         self.stand_ins = stand_ins or StandIns()
         self.prompt = (*parts_of(system_prompt), *parts_of(graph.instructions, "instructions="))
         texts = [part for part in self.prompt if isinstance(part, str)]

@@ -197,6 +197,7 @@ async def _open(frame: Frame, graph: InnerGraph, mark: str, about: Data, value: 
     scope = frame.scope.children[path]
     inner = Frame(plan, Journal(session, scope, frame.journal.listener), frame.limits, frame.deps)
     inner.root, inner.outer, inner.in_branch = frame.root, frame, frame.in_branch
+    inner.records_values = frame.records_values
     if "agent" not in about:
         frame.limits.under_way.discard(frame)  # The steps inside it count in its place.
     if scope.step == 0:  # These are written with its first step.
