@@ -252,7 +252,7 @@ class Context(Generic[Deps]):
 
         async def prepare() -> ToolChoice | None:
             if frame.session.inbox:
-                await steering.deliver(frame, Context)
+                await steering.deliver(frame, Context, frame.waiting_messages())
             await frame.refresh(self)
             if gives_tools(tools):
                 return None if frame.session.is_dry_run else await tools_from(tools, self)

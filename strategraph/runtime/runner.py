@@ -154,14 +154,15 @@ class Runner:
         journal = Journal(session, None, listener)
         cancelled = await self._stage_leftovers(journal, deps)
         journal.close_open_calls()
-        if session.inbox and session.run.id and not cancelled:  # What was sent to the last run comes before the task.
-            await steering.deliver(self._frame(journal, deps), Context)
+        frame = self._frame(journal, deps)
+        if not cancelled:
+            await steering.deliver(frame, Context, steering.left_over(frame))
         journal.run, journal.step = secrets.token_hex(4), 0
         for message in history:
             journal.add_message(message)
         journal.stage(EventType.RUN_STARTED, self.about(deps))
         self._stage_settings(journal, resuming=False)
-        task, queued = steering.in_turn(self._frame(journal, deps), task)
+        task, queued = steering.in_turn(frame, task)
         await journal.commit({**session.clearing(session.run), VALUE_KEY: {"value": stored}, **queued})
         if cancelled:
             await self.stop(self._frame(journal, deps), cancelled)

@@ -39,16 +39,16 @@ async def send(store: Store, name: str, said: str | Message) -> None:
         if session.run.status == "paused" and not session.is_queued:  # The last event says how a session stands.
             events.append(session.event(EventType.RUN_ENDED, session.run.ending))
         try:
-            return await session.write(events, {stored_key(INBOX, key): _entry(message, session)})
+            return await session.write(events, {stored_key(INBOX, key): _entry(message, session.seq)})
         except SessionError:  # The run wrote first.
             await asyncio.sleep(random.random() * min(attempt, 20) / 2_000)
     raise SessionError(f"The run of {name!r} writes so fast that the message was not taken. Send it again.")
 
 
-async def deliver(frame: Frame, new_context: Callable[[Frame], Any]) -> None:
+async def deliver(frame: Frame, new_context: Callable[[Frame], Any], waiting: dict[str, Message]) -> None:
     """Add the waiting messages to the history, up to one that needs a turn of its own."""
     held_back: set[str] = frame.scope.conversation.cache.setdefault(deliver, set())
-    for key, message in frame.waiting_messages().items():
+    for key, message in waiting.items():
         if key in held_back or not (passed := await _as_passed(frame, new_context, message)):
             held_back.add(key)
             return
@@ -71,16 +71,30 @@ async def _as_passed(frame: Frame, new_context: Callable[[Frame], Any], message:
     return next((read_message(record) for record in records if record["origin"] == "user"), None)
 
 
+def left_over(frame: Frame) -> dict[str, Message]:
+    """What waits from before a new run was asked for, and so comes before its task."""
+    if not (session := frame.session).inbox:
+        return {}
+    asked_at = _asked_at(session)
+    earlier = {stored_key(INBOX, key) for key, entry in session.inbox.items() if entry["after"] < asked_at}
+    return {key: message for key, message in frame.waiting_messages().items() if key in earlier}
+
+
 def in_turn(frame: Frame, task: Any) -> tuple[Any, Scratch]:
-    """What a new run starts on. If messages still wait, that is the oldest, and the task joins them as the last."""
-    waiting = frame.waiting_messages() if frame.session.inbox else {}
-    if not (waiting and task and isinstance(task, str | Message)):
+    """What a new run starts on. If messages are still left over, that is the oldest, and the task waits behind them."""
+    if not ((waiting := left_over(frame)) and task and isinstance(task, str | Message)):
         return task, {}
     key, oldest = next(iter(waiting.items()))
-    joined = _entry(Message.user(task) if isinstance(task, str) else task, frame.session)
+    joined = _entry(Message.user(task) if isinstance(task, str) else task, _asked_at(frame.session) - 1)
     value = {"value": frame.encode(as_input(oldest))}
     return as_input(oldest), {key: None, stored_key(INBOX, secrets.token_hex(6)): joined, VALUE_KEY: value}
 
 
-def _entry(message: Message, session: Session) -> Data:
-    return {"message": message_record(message), "after": session.seq}
+def _asked_at(session: Session) -> int:
+    """A worker's task was asked for before the worker took it."""
+    requests = (event.seq for event in reversed(session.events) if event.type == EventType.REQUESTED)
+    return next(requests, 0) if session.is_queued else session.seq + 1
+
+
+def _entry(message: Message, after: int) -> Data:
+    return {"message": message_record(message), "after": after}
