@@ -32,7 +32,8 @@ IMPORTS = {
 ENTRANTS = {
     "step": [name for name in NAMES if name != "compression"],
     "turn": list(NAMES),
-    "long": ["strategraph", "compression", "asyncio"],  # The peers' turns grow, so 5,000 would take them very long.
+    "long": ["strategraph", "compression", "asyncio"],  # The peers' turns grow, so 10,000 would take them very long.
+    "hold": ["strategraph", "compression"],
     "stored": ["strategraph", "compression", "langgraph"],
     "crowd": list(NAMES),
     "import": list(IMPORTS),
@@ -42,7 +43,9 @@ ROWS = [
     ("One step of a bare loop, µs", "step", "cpu", 1e6),
     ("One turn of 1,000, ms", "turn", "cpu", 1e3),
     ("A turn at 1,000 against one at 100", "turn", "growth", 1),
-    ("A turn at 5,000 against one at 500", "long", "growth", 1),
+    ("One turn of 10,000, ms", "long", "cpu", 1e3),
+    ("The longest hold on the event loop, ms", "hold", "all", 1e3),
+    ("The same, without Python's collector, ms", "hold", "own", 1e3),
     ("One turn of 1,000 in SQLite, ms", "stored", "cpu", 1e3),
     ("1,000 agents at once, s", "crowd", "cpu", 1),
     ("The same, on the clock, s", "crowd", "wall", 1),

@@ -1,6 +1,7 @@
 """One measurement, in a process of its own: python -m benchmarks.peers.measure WORK FRAMEWORK [URL]"""
 
 import asyncio
+import gc
 import importlib
 import json
 import resource
@@ -46,7 +47,25 @@ async def turn(framework):
 
 
 async def long(framework):
-    return await turns(framework, 5_000)
+    return await turns(framework, 10_000)
+
+
+async def hold(framework):
+    """The longest that another task waits in 1,000 turns: in all, and without the time of Python's collector."""
+    await framework.agent(Script(5))()
+    collecting, holds = [0.0], []
+
+    def count(phase, info):
+        collecting[0] += time.process_time() * (-1 if phase == "start" else 1)
+
+    run = asyncio.ensure_future(cpu_of(framework.agent(Script(1_000, latency=1e-6)), "Done."))
+    gc.callbacks.append(count)
+    while not run.done():
+        began, collected = time.process_time(), collecting[0]
+        await asyncio.sleep(0)
+        holds.append((held := time.process_time() - began, held - (collecting[0] - collected)))
+    await run
+    return dict(zip(("all", "own"), map(max, zip(*holds, strict=True)), strict=True))
 
 
 async def stored(framework):
