@@ -1,5 +1,6 @@
 """Ledger: old exchanges become one readable record, with no model needed."""
 
+import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -64,7 +65,7 @@ class Ledger:
             quoted_ids: The requests and earlier notes that the other note has, or takes the place of.
             only_exact: Whether to keep to the user's words, changes, installations and failures.
         """
-        book, aim = book_of(ctx), int(target * _AIM)
+        book, aim = await book_of(ctx), int(target * _AIM)
         kept = [message for exchange in ctx.kept for message in exchange.messages]
         words = tokens_for(REQUESTS, out_of_view(book.requests, {*quoted_ids, *(message.id for message in kept)}))
         if words and words + _SMALLEST_NOTE <= target:
@@ -82,7 +83,11 @@ class Ledger:
         decisions = await _decisions(ctx, older, min(tokens, cap) // 4) if self.decisions else ""
         shown_ids, text = {*quoted_ids, *(message.id for message in shown)}, "\n".join(map(message_text, shown))
         summaries = {each.id: each for each in (*book.inherited, book.summary) if each and each.id not in shown_ids}
-        written = write_note(Contents(book, shown_ids, text, [*summaries.values()], decisions, only_exact), tokens, cap)
+        whole_ids = {message.id for message in shown if ctx.context.originals.get(message.id) is message}
+        contents = Contents(book, shown_ids, whole_ids, text, [*summaries.values()], decisions, only_exact)
+        await asyncio.sleep(0)  # Writing is the longest stretch of a compression, so it stands alone.
+        written = write_note(contents, tokens, cap)
+        await asyncio.sleep(0)
         return [*tail] if only_exact and written == TITLE else [written, *tail]
 
 

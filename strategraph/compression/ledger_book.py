@@ -1,7 +1,7 @@
 """The Ledger's raw material: what a session's log says happened, gathered one message at a time."""
 
+import asyncio
 import dataclasses
-import heapq
 import operator
 import re
 from collections import deque
@@ -23,7 +23,8 @@ TITLE = "# Ledger"
 HAND_OVER_TITLE = "# Hand-over"
 _FROM_THE_LOG = (NOTE_HEADING + TITLE, NOTE_HEADING + HAND_OVER_TITLE)
 _MOST_ENTRIES = 300
-_MOST_NAMES = 20_000
+_MOST_NAMES = 8_000
+_MESSAGES_BETWEEN_YIELDS = 32
 _SCANNED = 20_000  # Characters at each end of a message.
 _LONGEST_CONCLUSION = 300
 # How much a mention says about whether the agent will need the name again.
@@ -65,21 +66,25 @@ class Failure:
 class Mention:
     weight: float
     turn: int
-    ids: list[int]
+    ids: tuple[int, ...]
     """The latest few messages that have it."""
 
 
-def book_of(ctx: CompressionContext) -> "Book":
+async def book_of(ctx: CompressionContext) -> "Book":
     """Cached, so that a long session is not read again from its start at each compression."""
-    originals, book = ctx.originals, ctx.context.cache.get(Book)
+    # It is out of the cache meanwhile, since a compression in the background may want it too.
+    originals, book = ctx.originals, ctx.context.cache.pop(Book, None)
     if book is None or len(book.entered) > len(originals) or not all(map(operator.is_, book.entered, originals)):
-        book = ctx.context.cache[Book] = Book()  # Some were taken back or rewritten.
+        book = Book()  # Some were taken back or rewritten.
     trimmed = trimmed_through(ctx.context)
-    for message in originals[len(book.entered) :]:
+    for count, message in enumerate(originals[len(book.entered) :], 1):
         book.enter(message)
         if message.origin == "summary" and message.role == "user" and message.id <= trimmed:
             book.inherited.append(message)
-    return book
+        if count % _MESSAGES_BETWEEN_YIELDS == 0:
+            await asyncio.sleep(0)  # Other agents share the event loop.
+    ctx.context.cache[Book] = book
+    return book  # type: ignore[no-any-return]
 
 
 class Book:
@@ -136,12 +141,9 @@ class Book:
 
     def ranked_names(self, count: int) -> list[str]:
         """Often used and lately used come first, and a short name before a long one that is as likely."""
-
-        def worth(name: str) -> float:
-            mention = self.names[name]
-            return float(mention.weight / (self.turn - mention.turn + 10) / (len(name) + 8))
-
-        return heapq.nlargest(count, self.names, key=worth)
+        now = self.turn + 10
+        worth = {name: each.weight / (now - each.turn) / (len(name) + 8) for name, each in self.names.items()}
+        return sorted(worth, key=worth.__getitem__, reverse=True)[:count]
 
     def _enter_reply(self, message: Message, text: str) -> None:
         self.turn += 1
@@ -200,9 +202,11 @@ class Book:
 
     def _mention(self, text: str, weight: float, message_id: int) -> None:
         for name in names_in(text):
-            mention = self.names.setdefault(name, Mention(0.0, self.turn, []))
-            mention.weight += weight
-            mention.turn, mention.ids = self.turn, [message_id, *mention.ids[:5]]
+            if mention := self.names.get(name):
+                mention.weight += weight
+                mention.turn, mention.ids = self.turn, (message_id, *mention.ids[:5])
+            else:
+                self.names[name] = Mention(weight, self.turn, (message_id,))
         if len(self.names) > _MOST_NAMES:
             self.names = {name: self.names[name] for name in self.ranked_names(_MOST_NAMES // 2)}
 

@@ -10,7 +10,6 @@ from strategraph.compression.quoting import out_of_view, tokens_for, write_reque
 from strategraph.llm.messages import Message
 from strategraph.llm.tokens import characters_within, text_tokens
 from strategraph.log.exchanges import message_text
-from strategraph.tools.references import may_hold_a_name
 
 DECISIONS = "## Decisions"
 REQUESTS = "## Earlier requests"
@@ -58,6 +57,8 @@ class Contents:
 
     book: Book
     shown_ids: Collection[int]
+    whole_ids: Collection[int]
+    """Of those, the messages that are in view just as the log has them."""
     shown_text: str
     summaries: Sequence[Message]
     """Other notes to carry on."""
@@ -112,7 +113,7 @@ def _draft(contents: Contents, tokens: int, shown_text: str) -> tuple[list[str],
     rest += (line for section in sections for line in section.lines())
     if has_names:
         written = "\n".join([shown_text, *opening, *rest])
-        rest += _names(book, min(for_names + left, int(room * _MOST_FOR_NAMES)), written)
+        rest += _names(contents, min(for_names + left, int(room * _MOST_FOR_NAMES)), written)
     return opening, rest
 
 
@@ -164,15 +165,16 @@ def _new_first(entries: list[Entry]) -> Iterator[Entry]:
     yield from repeats
 
 
-def _names(book: Book, tokens: int, written: str) -> list[str]:
+def _names(contents: Contents, tokens: int, written: str) -> list[str]:
+    book = contents.book
     chosen: dict[str, int] = {}
     handles: set[int] = set()
     spent, listed = 0, ""
-    written = " ".join(filter(may_hold_a_name, set(written.split())))  # This is far less to search.
+    written = " ".join(set(written.split()))  # This is far less to search.
     for name in book.ranked_names(max(tokens, 0)):
-        if name in listed or name in written:
-            continue
         ids = book.names[name].ids
+        if ids[0] in contents.whole_ids or name in listed or name in written:
+            continue
         message_id = next((each for each in ids if each in handles), ids[0])  # A handle already listed is free.
         covered = chosen.keys() & _parts(name)
         cost = text_tokens(f" {name}") + (0 if message_id in handles else _LINE_TOKENS)

@@ -1,5 +1,6 @@
 """What a call did and how it ended, judged with no model from its name, its arguments and its result."""
 
+import itertools
 import re
 from dataclasses import dataclass
 
@@ -34,6 +35,7 @@ _LOOKS = re.compile(r"(?:^|[_-])(get|list|read|search|find|look|lookup|view|show
 _OLD, _NEW = (re.compile(rf"(?i)({words})[_-]?(str|string|text|content)?") for words in ("old|search", "new|replace"))
 _DIFF_LINE = re.compile(r"(?m)^[-+](?![-+]{2})[ \t]*\w.*")
 _LONGEST_CHANGE = 220
+_FIRST_LINES, _LAST_LINES = 12, 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,11 +58,11 @@ def outcome_of(call: ToolCall, result: Message, text: str) -> Outcome:
     command = command_of(call)
     outline = outline_of(command) if command else f"{call.name} {call.arguments_json}"
     read, changed = ([], []) if result.origin == "memory" else files_touched(call)
-    lines = [line for line in text.splitlines() if not _MARKUP_LINE.fullmatch(line.strip())]
+    lines = _first_and_last(text.splitlines())
     code = (_EXIT_CODE.search(text[:200]) or _EXIT_CODE.search(text[-200:])) if command else None
     failed = result.is_error or (code[1] != "0" if code else bool(_STARTS_AS_ERROR.match(text)))
     # A pipe or a tool can hide a command's exit code, but a file that is read may hold any words.
-    errors = _ERROR_LINE.findall(text if failed else "\n".join(lines[-3:]) if command and not read else "")
+    errors = _ERROR_LINE.findall(text if failed else "\n".join(lines[-_LAST_LINES:]) if command and not read else "")
     if failed:  # What came before the failing part of a command has still happened.
         read, changed = [], changed if command and re.search(r"&&|;", outline) else []
     ending, said = f"exit {code[1]}" if code else "failed" if failed else "returned", ""
@@ -89,11 +91,25 @@ def ends(text: str, limit: int) -> str:
     return line if len(line) <= limit else f"{line[: limit * 2 // 3]} … {line[-limit // 3 :]}"
 
 
+def _first_and_last(lines: list[str]) -> list[str]:
+    """Of the lines that say something, the few at each end, which are all that is quoted."""
+    rest = iter(lines)
+    first = list(itertools.islice(filter(_says_something, rest), _FIRST_LINES))
+    last = list(itertools.islice(filter(_says_something, reversed(list(rest))), _LAST_LINES))
+    return first + last[::-1]
+
+
+def _says_something(line: str) -> bool:
+    return not _MARKUP_LINE.fullmatch(line.strip())
+
+
 def _upshot(lines: list[str], is_command: bool) -> str:
     """A command saves its point for last. Other results open with theirs, and JSON says as much without quotes."""
     if not is_command:
-        return one_line(" ".join(lines[:12]).replace('"', "") if lines[0].lstrip()[0] in '{["' else lines[0], 180)
-    last = [line.strip(" =-") for line in lines[-3:]]
+        return one_line(
+            " ".join(lines[:_FIRST_LINES]).replace('"', "") if lines[0].lstrip()[0] in '{["' else lines[0], 180
+        )
+    last = [line.strip(" =-") for line in lines[-_LAST_LINES:]]
     while len(last) > 1 and sum(map(len, last)) > 130:
         del last[0]
     return one_line(_CLOSING_TAG.sub("", " | ".join(last)), 140)

@@ -1,6 +1,5 @@
 """Finding the paths and symbols in text and in tool calls. Compression and memory share it."""
 
-import functools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +16,15 @@ _TOKEN = re.compile(
     r"|[\u30a0-\u30ff\u4e00-\u9fff]{1,20}\.[a-z]{2,4}(?![A-Za-z])"
     rf"|(?:[{_LETTERS}./@~-]+|(?<=\w)::(?=\w)|(?<=/)\[[\w.]{{1,40}}\])+)"
 )
-_LOOKS_LIKE_CODE = re.compile(r"[_/\\:]|\w-\w+-\w|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w\.\w|[A-Z]\d|\d[A-Z]|[a-z]-?\d\d")
+# It opens with one class of characters, so that the search skips all others at once.
+_LOOKS_LIKE_CODE = re.compile(
+    r"""[_/\\:.A-Z\d-] (?: (?<=[_/\\:])
+        | (?<=\w\.)\w | (?<=\w-)\w+-\w                            # os.path, some-long-name
+        | (?<=[a-z][A-Z]) | (?<=[A-Z]{2})[a-z]{2}                 # camelCase, IOError
+        | (?<=[A-Z]\d) | (?<=\d[A-Z]) | (?<=[a-z]\d)\d | (?<=[a-z]-)\d\d  # HAT136, sha256, pve-01
+    )""",
+    re.VERBOSE,
+)
 _NOISE = re.compile(r"</\w+>|\b0x[0-9a-f]{8,}\b")  # Closing tags and memory addresses.
 _HAS_LETTER = re.compile(r"[^\W\d_]")
 _FILE = re.compile(r"(?:[^\s'\"`<>|;&()*?$]*[/\\])?[\w@.+-]*\w\.[A-Za-z]\w{0,7}|(?:\S*/)?(?:Makefile|Dockerfile)")
@@ -38,29 +45,16 @@ _WRITERS = frozenset({"tee", "touch", "rm", "mv"})
 
 def names_in(text: str) -> list[str]:
     """Paths, symbols and ids, each once, in order. Plain words and numbers are left out."""
-    found: list[str] = []
-    for word in dict.fromkeys(text.split()):
-        if len(word) >= _SHORTEST and not (word.isalpha() and word.islower() and word.isascii()):
-            found += _remembered(word) if len(word) <= _LONGEST else _names_in_word(word)
-    return list(dict.fromkeys(found))
+    words = [w for w in dict.fromkeys(text.split()) if len(w) >= _SHORTEST and not (w.isalpha() and w.islower())]
+    code = _NOISE.sub(" ", " ".join(filter(_LOOKS_LIKE_CODE.search, words)))
+    tokens = dict.fromkeys([token.lstrip("-@").rstrip(".-") for token in _TOKEN.findall(code)])
+    return [
+        t for t in tokens if _SHORTEST <= len(t) <= _LONGEST and _LOOKS_LIKE_CODE.search(t) and _HAS_LETTER.search(t)
+    ]
 
 
 def may_hold_a_name(word: str) -> bool:
     return len(word) >= _SHORTEST and _LOOKS_LIKE_CODE.search(word) is not None
-
-
-def _names_in_word(word: str) -> tuple[str, ...]:
-    if not may_hold_a_name(word):
-        return ()
-    tokens = (token.lstrip("-@").rstrip(".-") for token in _TOKEN.findall(_NOISE.sub(" ", word)))
-    return tuple(
-        token
-        for token in tokens
-        if _SHORTEST <= len(token) <= _LONGEST and _LOOKS_LIKE_CODE.search(token) and _HAS_LETTER.search(token)
-    )
-
-
-_remembered = functools.lru_cache(maxsize=16_384)(_names_in_word)  # An agent meets the same words again and again.
 
 
 def is_file_name(name: str) -> bool:

@@ -1,14 +1,15 @@
+import asyncio
 import itertools
 import re
 
 import pytest
 
 from strategraph import Agent, CompressionError, LimitExceededError, Message, ModelError, tool
-from strategraph.compression import NoCompression, SlidingWindow, WholeHistory, messages_over
+from strategraph.compression import Ledger, NoCompression, SlidingWindow, WholeHistory, messages_over
 from strategraph.strategies import single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
 from tests.support.agents import events_of, model_at, read, text_of
-from tests.support.compressing import COMPRESSORS, TASK, assert_safe, compressing, failing, notes_in, summariser
+from tests.support.compressing import COMPRESSORS, TASK, assert_safe, compressing, failing, give, notes_in, summariser
 from tests.support.provider import Fail, Provider, Say
 
 WRITTEN_BY_A_MODEL = ["whole", "blocks", "last_n", "timestamp", "chunked", "middle", "facts"]
@@ -200,6 +201,30 @@ async def test_five_thousand_turns():
     assert not any(compression["fell_back"] for compression in events_of(result, "compression"))
     oldest_in_view = next(int(m.content.split()[1]) for m in result.messages if m.role == "tool")
     assert f"module_{oldest_in_view - 1}.py" in notes_in(result.messages)[0]
+
+
+async def test_other_tasks_run_while_a_long_history_is_read():
+    turns_of_the_loop, seen = itertools.count(), []
+
+    async def watched(ctx, exchanges):
+        before = next(turns_of_the_loop)
+        proposal = await Ledger()(ctx, exchanges)
+        seen.append((len(ctx.originals), next(turns_of_the_loop) - before - 1))
+        return proposal
+
+    async def other():
+        for _ in turns_of_the_loop:
+            await asyncio.sleep(0)
+
+    ticking = asyncio.create_task(other())
+    strategy = single_run_with_history_compression(compression_strategy=watched)
+    model = ScriptedModel(
+        [*(call("give", text=f"line {n} ", times=12) for n in range(150)), "Done."], context_window=8_000
+    )
+    await Agent(model, [give], strategy=strategy).run(TASK)
+    ticking.cancel()
+    messages, turns = seen[0]
+    assert turns >= messages // 32 >= 3
 
 
 def with_examples(ctx, task):
