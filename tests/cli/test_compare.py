@@ -42,6 +42,7 @@ def test_json_alone_goes_to_standard_output_and_never_over_an_input(command, arg
     assert json.loads(Path("run.json").read_text()) == long_run()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_another_way_gives_the_same_figures(command, encoding):
     Path("run.txt").write_text("\n\n".join(map(json.dumps, long_run())), encoding=encoding, newline="\r\n")
@@ -86,6 +87,7 @@ def test_a_page_that_is_no_report_is_not_replaced(command):
     assert Path("index.html").read_text() == "<!doctype html><p>Mine"
 
 
+@pytest.mark.slow
 def test_probes_are_written_and_then_decide(command, monkeypatch):
     monkeypatch.setenv("STRATEGRAPH_CACHE", "cache")
     with Provider(lambda seen: (writer if "<history>" in seen.text else examiner)(seen)) as provider:

@@ -10,6 +10,7 @@ def at(provider):
     return "--model", "openai/test", "--api-base", provider.api_base("openai")
 
 
+@pytest.mark.slow
 def test_memory_from_one_command_to_the_next(command):
     Path("app.py").write_text("x = 1")
     Path("agents.md").write_text("Answer in French.", encoding="utf-16")
@@ -32,6 +33,7 @@ def test_memory_from_one_command_to_the_next(command):
     assert command("memory", "list").out == ""
 
 
+@pytest.mark.slow
 def test_a_trimmed_session_keeps_its_model_graph_and_memory(command):
     Path("app.py").write_text("x = 1")
     with Provider([WRITE, "First.", "Second."]) as provider:

@@ -39,6 +39,7 @@ def server(provider):
     return "--api-base", provider.api_base("openai")
 
 
+@pytest.mark.slow
 def test_a_sessions_life(command):
     subprocess.run(["git", "init", "-q"], check=True)
     assert "No sessions" in command("sessions", "list").err

@@ -137,6 +137,7 @@ async def test_by_default_the_agents_model_writes_at_the_end_of_the_request_that
     assert not any("Write terse lines" in message.content for message in result.messages)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reply",
     [
@@ -156,6 +157,7 @@ async def test_a_model_that_goes_on_with_its_task_is_asked_again_with_a_quoted_t
     assert [each["fell_back"] for each in events_of(result, "compression")] == [False]
 
 
+@pytest.mark.slow
 async def test_what_an_earlier_compression_trimmed_is_read_from_the_originals():
     strategy = single_run_with_history_compression(None, Tiered(TrimToolOutputs(1), Briefing()))
     with Provider(agent_and_writer(count=70)) as provider:
@@ -183,6 +185,7 @@ async def test_the_default_never_asks_a_local_model(local):
     assert not events_of(result, "model_failed")
 
 
+@pytest.mark.slow
 def test_compare_prices_the_cached_prefix_only_for_the_agents_own_model(tmp_path):
     with Provider(lambda seen: "Pages.\nNext: more.") as provider:
         model = model_at(provider)
@@ -194,6 +197,7 @@ def test_compare_prices_the_cached_prefix_only_for_the_agents_own_model(tmp_path
     assert 0.1 * in_place < own.cost - (other.cost - quoted) < 0.3 * in_place
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folds", [False, True])
 async def test_all_that_is_in_view_is_read_whatever_was_shortened_or_folded(folds):
     def bulky(i: int):
@@ -225,6 +229,7 @@ async def test_an_answer_that_is_no_notes_is_never_kept(answer):
     assert [each["fell_back"] for each in events_of(result, "compression")] == [True]
 
 
+@pytest.mark.slow
 async def test_a_model_that_never_writes_notes_in_place_is_soon_asked_only_the_other_way():
     with Provider(agent_and_writer("Here is more of the poem.", 90)) as provider:
         result = await Agent(model_at(provider, context_window=8_000), [read]).run(TASK)
@@ -232,6 +237,7 @@ async def test_a_model_that_never_writes_notes_in_place_is_soon_asked_only_the_o
     assert (sum(in_place), len(events_of(result, "compression")) > 3) == (2, True)
 
 
+@pytest.mark.slow
 async def test_a_message_that_may_be_withdrawn_never_reaches_the_notes():
     strategy = single_run_with_history_compression()
     strategy.insert(

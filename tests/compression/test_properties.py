@@ -129,6 +129,7 @@ def test_the_guarantees_hold(name, session, by_count):
     asyncio.run(check(COMPRESSORS[name], session, by_count, summariser_window=2_000))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["default", "briefing", "background"])
 @settings(max_examples=25)
 @given(session=SESSIONS, by_count=st.booleans())

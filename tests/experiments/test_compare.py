@@ -187,6 +187,7 @@ def test_scripted_summarisers_never_get_each_others_replies(tmp_path):
     assert "The third." in again.runs[0].changes[0].written[0][2]
 
 
+@pytest.mark.slow
 def test_a_sweep_tries_every_combination_and_its_best_code_builds_the_best_variant():
     sweep = {"threshold": [0.5, 3_000], "keep_last": [2, 6]}
     comparison = judged("none", "SlidingWindow", Tiered(TrimToolOutputs(), Ledger()), sweep=sweep)
@@ -198,6 +199,7 @@ def test_a_sweep_tries_every_combination_and_its_best_code_builds_the_best_varia
     assert (best.facts_kept, compared(pasted["strategy"]).results[0].cost) == (1, best.cost)
 
 
+@pytest.mark.slow
 def test_a_sweep_of_the_window_replays_variants_and_controls_at_each():
     comparison = compare(long_run(), variants=["Ledger"], sweep={"window": [3_000, 6_000]})
     assert [row.window for row in comparison.results] == [3_000, 6_000]

@@ -76,6 +76,7 @@ def test_a_cap_that_cannot_be_met_stops_it_before_any_call(probed):
     assert not provider.requests
 
 
+@pytest.mark.slow
 def test_what_was_paid_for_before_the_cap_is_kept(probed, tmp_path):
     with Provider(examiner) as provider:
         whole = probed(provider, cache=tmp_path / "other")
@@ -159,6 +160,7 @@ def test_written_probes_have_evidence_from_well_before_their_turn(tmp_path, caps
     assert all(f"Page {n}," in provider.requests[0].text for n in range(20))
 
 
+@pytest.mark.slow
 def test_the_shared_probes_are_read_and_placed(transcripts, tmp_path):
     run = transcripts / "mini-swe-agent"
     probes = json.loads((file := transcripts.parent / "probes" / "mini-swe-agent.json").read_text())
@@ -170,6 +172,7 @@ def test_the_shared_probes_are_read_and_placed(transcripts, tmp_path):
     assert len(comparison.warnings) == 1
 
 
+@pytest.mark.slow
 def test_max_cost_holds_for_a_price_that_only_replies_tell_and_warns_of_an_unknown_one(tmp_path):
     options = {"window": 4_000, "probes": [dataclasses.replace(PROBES[0], run="messages")], "max_cost": 0.001}
     with Provider(examiner) as provider:
@@ -180,6 +183,7 @@ def test_max_cost_holds_for_a_price_that_only_replies_tell_and_warns_of_an_unkno
     assert "max_cost could not count openai/test-model" in comparison.warnings[-1]
 
 
+@pytest.mark.slow
 def test_an_overflow_or_an_empty_reply_is_not_kept_for_good(tmp_path):
     script = [writer]
     with Provider(lambda seen: script[0](seen), window=2_000) as provider:

@@ -150,6 +150,7 @@ def test_what_stands_for_a_document_names_it():
     assert ("alone or in a flat list" in nested, DATA in nested) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_pdf_from_an_mcp_server():
     types = pytest.importorskip("mcp.types")
     from strategraph.toolkits import mcp_tools

@@ -86,6 +86,7 @@ async def test_a_follow_up_continues_or_changes_the_requirement(project, request
     assert len(stored) == requirements
 
 
+@pytest.mark.slow
 async def test_the_hand_over_note_carries_the_stores_across_compressions(project):
     script = [*WORK, *(call("read", i=i) for i in range(40)), "Done."]
     agent = project.agent(script, [write_file, read], window=6_000)

@@ -31,6 +31,7 @@ def offered(request):
     return {each["name"] for each in request.tools} - {"recall", "read", "search_tools"}
 
 
+@pytest.mark.slow
 async def test_hundreds_of_tools_cost_one_until_a_search_finds_them(protocol):
     script = [
         Say(calls=[("search_tools", {"query": "delete old invoices"})]),
@@ -46,6 +47,7 @@ async def test_hundreds_of_tools_cost_one_until_a_search_finds_them(protocol):
     assert "300 tools behind search_tools" in str(draw(agent))
 
 
+@pytest.mark.slow
 async def test_what_was_found_stays_over_compressions_and_restarts_up_to_a_limit(tmp_path):
     def agent(*script):
         model = ScriptedModel([*script, "Ok."], context_window=4_000)

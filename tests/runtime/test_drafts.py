@@ -197,6 +197,7 @@ BETWEEN = {
 }
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(sorted(BETWEEN)), max_size=3), st.booleans(), st.booleans())
 async def test_a_run_stopped_after_every_step_logs_what_an_unbroken_one_does(names, own_executor, nested):
     async def execute(ctx, reply):

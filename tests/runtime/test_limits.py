@@ -110,6 +110,7 @@ async def test_a_call_that_never_ends_blocks_its_tool_in_its_own_session_only(mo
     assert results_in(other.messages) == ["False"]
 
 
+@pytest.mark.slow
 async def test_only_the_latest_unnamed_sessions_stay_in_memory():
     agent = Agent(ScriptedModel(lambda request: ModelError("down") if request.messages[-1].content == "fail" else "ok"))
     held, dropped, continued = await agent.run("a"), (await agent.run("b")).session, (await agent.run("c")).session

@@ -152,6 +152,7 @@ KEYS = st.sampled_from(["$", "value", "a"]) | st.integers()
 LEAVES = st.none() | st.booleans() | st.floats(allow_nan=False) | st.binary() | st.dates() | st.uuids() | KEYS
 
 
+@pytest.mark.slow
 @given(st.recursive(LEAVES, lambda v: st.lists(v) | st.tuples(v, v) | st.dictionaries(KEYS, v) | st.sets(KEYS)))
 def test_values_survive_strict_json(value):
     codec = Codec()

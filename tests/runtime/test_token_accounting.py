@@ -43,6 +43,7 @@ def test_a_count_that_cannot_be_true_is_ignored():
     assert meter.tokens(6_000) == 6_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ["plain words here ", "日本語の文です。"])
 async def test_the_measure_follows_the_provider_across_compressions(text):
     measured = []

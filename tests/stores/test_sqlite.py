@@ -33,6 +33,7 @@ async def test_an_empty_file_becomes_a_private_store(store, path):
     assert mode(path) == 0o600
 
 
+@pytest.mark.slow
 async def test_a_collected_store_closes_its_connections(path):
     store = SQLiteStore(path)
     await store.append("s", 0, [event(1)])

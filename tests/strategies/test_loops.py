@@ -19,6 +19,7 @@ SCRIPTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", SCRIPTS)
 async def test_a_prebuilt_compresses_and_resumes_after_every_step(make, tmp_path):
     model = ScriptedModel(SCRIPTS[make], context_window=3_000)

@@ -43,6 +43,7 @@ async def test_single_run_dies_of_overflow_with_the_remedy(protocol):
     assert caught.value.result.usage.calls > 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", [6_000, pytest.param(None, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("compressor", [None, *(pytest.param(each, marks=pytest.mark.slow) for each in ASKING)])
 async def test_the_compression_graph_finishes_the_same_task(protocol, compressor, window):

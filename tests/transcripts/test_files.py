@@ -131,6 +131,7 @@ def mutated(value, random):
     return bytes(data)
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(random=st.randoms(use_true_random=True))
 def test_a_mutated_file_is_either_valid_or_refused_by_name(random, tmp_path):

@@ -93,6 +93,7 @@ async def test_steps_nest_and_each_has_the_request_that_its_model_got():
     assert [name[:6] for name in names if name.startswith("map[")] == ["map[0]"] * 3 + ["map[1]"] * 3
 
 
+@pytest.mark.slow
 async def test_a_nested_log_cut_anywhere_is_an_unfinished_run(monkeypatch):
     monkeypatch.setitem(sys.modules, "pygraphviz", None)  # Drawing each page would be slow.
     events = (await busy()[0].run("Go.")).events

@@ -161,6 +161,7 @@ async def test_a_cancelled_trial_is_run_again():
     assert asked == list("abbc")
 
 
+@pytest.mark.slow
 async def test_finished_sessions_are_let_go():
     sessions = []
 
