@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.support.provider import Provider, Say
 
 WRITE = Say(calls=[("memory_write", {"type": "fact", "content": "Port \x1b[2J8080.", "related_files": ["app.py"]})])
