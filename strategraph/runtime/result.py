@@ -73,7 +73,10 @@ def result_of(session: Session, output: Any = None, status: str | None = None) -
 
 
 def conversation_of(session: Session) -> list[Message]:
-    """What was said, whole and in the order in which a model would read it."""
+    """What was said, whole and in the order in which a model would read it.
+
+    It leaves out our own additions, and messages that had a key or were for one request.
+    """
     said, conversation = Conversation(), session.conversation
     for message in (*conversation.originals.values(), *map(read_message, conversation.unanswered)):
         is_ours = message.origin in ("prompt", "summary", "memory", "repair") and message.role != "tool"
@@ -103,7 +106,9 @@ class RunStream(Generic[Output]):
     """A run's events: iterate with `async for`, then read `result`.
 
     The run starts with the iteration. Leaving the loop early cancels it; inside `async with`, that
-    has happened by the time the block ends.
+    has happened by the time the block ends. The words so far stay in the conversation, marked as interrupted.
+
+    A `tool_result` comes as its call ends or, if a node of yours could still redact it, once it has passed that node.
     """
 
     def __init__(self, begin: Callable[[Listener], Coroutine[Any, Any, RunResult[Output]]]) -> None:
