@@ -40,7 +40,11 @@ async def fork(store: Store, name: str, at: str | int | None, new_name: str | No
 
 @dataclass(frozen=True)
 class Rollback:
-    """The calls that were undone, the latest first, and those whose effects may remain, each with the reason."""
+    """The calls that were undone, the latest first, and those whose effects may remain, each with the reason.
+
+    A call that forks share is undone by whichever is rolled back first. The others list it in `undone` when their turn
+    comes, and until then their conversations still show it.
+    """
 
     undone: list[ToolCall] = field(default_factory=list)
     not_undone: list[tuple[ToolCall, str]] = field(default_factory=list)

@@ -15,13 +15,14 @@ class Approve:
     """Pauses for a person to allow, edit or deny each call. Insert it before `ExecuteTool`.
 
     It also covers the subgraphs, branches and sub-agents inside its graph; and the tools that it names, anywhere.
+    There, the node that runs a call asks first, unless a person has already decided on it.
 
     Answer with `Approve.allow()`, `Approve.edit(arguments)` or `Approve.deny(reason)`, or just True or False.
 
     Args:
         tools: The tools that need approval, as names or functions. By default, all but `recall`.
-        when: A further test, of `(call)` or `(ctx, call)`, with the arguments as the tool would get them. A call
-            that fails it runs unasked.
+        when: A further test, of `(call)` or `(ctx, call)`, with the arguments as the tool would get them: converted,
+            and with defaults. A call that fails it runs unasked.
     """
 
     def __init__(

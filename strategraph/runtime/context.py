@@ -331,6 +331,9 @@ class Context(Generic[Deps]):
         `data` is JSON for whoever answers. `parse` converts the answer; if it raises ValueError, the run
         stays paused. With `pause=False`, a question that has no answer yet gives None. Ask before doing anything
         that must not happen twice.
+
+        A node may ask several questions. One that comes out differently when the node runs again is asked afresh.
+        A pause takes no error edge.
         """
         frame = self._frame
         if tool_calls.is_in_a_tool(frame):
