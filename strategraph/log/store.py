@@ -20,7 +20,8 @@ class Store(ABC):
     """Keeps one append-only log a session, which is enough to run, resume, fork and roll back.
 
     A store of your own implements the five abstract methods, and `strategraph.testing.check_store` tests it.
-    `dataclasses.asdict(event)` is ready for `json.dumps`, and `Event(**fields)` is the way back.
+    `dataclasses.asdict(event)` is ready for `json.dumps`, and `Event(**fields)` is the way back. Keep its `time`
+    exact, and the keys of its `data` in order. Raise `StoreError` when the database fails, so that the run can resume.
     """
 
     @abstractmethod
@@ -29,6 +30,7 @@ class Store(ABC):
     ) -> None:
         """Add all the events and change the scratch entries, or do nothing. None in `scratch` deletes an entry.
 
+        Entries that are left out stay. Return only after the commit, since a tool starts as soon as this returns.
         Raises `SessionError` unless the log's last sequence number is `expected_seq` (0 if it is new).
         If the caller is cancelled, the write has either happened or never will by the time that this raises.
         """
@@ -107,7 +109,15 @@ class IndexedStore(Store):
     async def search(
         self, query: str, owners: Collection[str], session: str | None = None, limit: int = 10
     ) -> list[Hit]:
-        """The messages that best match any text, the best first, among the sessions of these owners."""
+        """The messages that best match any text, the best first, among the sessions of these owners.
+
+        Our stores search messages in every scope, but not repairs or calls to `recall` and the memory tools. The parts
+        of a path or a name must stand together, in order. If no message has all the words, matches are taken from the
+        rarest word first. A long query is scored by its rarest words, usually four. Of equals, the newer comes first.
+
+        All our stores find the same messages, but may order them differently. For word frequencies, SQLite counts
+        every owner's messages, and PostgreSQL these owners' newest 5,000.
+        """
 
     @abstractmethod
     async def read_entries(self, owner: str) -> dict[str, Data]:

@@ -15,6 +15,8 @@ from strategraph.log.store import Hit, IndexedStore, Store
 async def check_store(make_store: Callable[[], Store | Awaitable[Store]], *, timeout: float = 60.0) -> None:
     """Test a store of your own. Raises `AssertionError`, which lists every rule that the store breaks.
 
+    It needs no test framework. It runs on one event loop, so it does not test crashes, threads or other processes.
+
     Args:
         make_store: Gives a new, empty store each time; it may be async. An `IndexedStore` gets more checks.
         timeout: Seconds for each check.

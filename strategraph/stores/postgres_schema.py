@@ -1,4 +1,8 @@
-"""A PostgreSQL store's tables, and the function that writes to a log."""
+"""A PostgreSQL store's tables, and the function that writes to a log.
+
+The tables are those that sqlite_file.py describes, with `version` added and no `search_stale`. `search` holds each
+message's tokens under a GIN index of their hashes, and `search_progress` has a row for each session.
+"""
 
 from typing import Any
 

@@ -31,8 +31,15 @@ _LAST_SEQ = "(SELECT max(seq) FROM events WHERE session = sessions.id)"
 class SQLiteStore(sql.SQLStore):
     """Keeps logs in one file, which several processes may use at once.
 
+    A run holds an operating-system lock on `<path>-lock-<hash of the session's name>`, which ends with its process. A
+    kill leaves that file behind until the session is next used or deleted.
+
+    An operation that raises `StoreError` has changed nothing, with one exception: a tool whose start was written but
+    could not be flushed does not run, and is answered "outcome unknown". Damage is found only when that part is read.
+    Even reading needs write access, for the WAL's index.
+
     Args:
-        path: The file. It is not touched until the store is used.
+        path: The file, relative to the current folder. It is not touched until the store is used.
         create: Whether to make the file and its folders if they are missing.
         sync: With "normal" every commit survives the process, and all up to a tool's start survive a power cut.
             With "full", every commit survives a power cut.
@@ -154,7 +161,8 @@ class SQLiteStore(sql.SQLStore):
 # Logs and entries. Each function runs inside its caller's transaction.
 #
 # secure_delete zeroes a row where it is, but not a copy left behind when SQLite moved it to another page. VACUUM
-# removes those, and so does a DELETE with no WHERE, which zeroes whole pages.
+# removes those, and so does a DELETE with no WHERE, which zeroes whole pages. So fragments of raw tool output go only
+# when a run stops and no session is unfinished.
 
 _HEAD = f"SELECT id, coalesce({_LAST_SEQ}, 0) FROM sessions WHERE name = ?"
 _ADD_EVENT = f"INSERT INTO events ({sql.COLUMNS}, session) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
@@ -225,7 +233,8 @@ def _wipe_scratch(db: sqlite3.Connection) -> None:
 
 
 # The search index. It is right for every event up to `search_progress.last_event`, but for those listed in
-# `search_stale`. Writers touch only those two plain tables, so they need no FTS5.
+# `search_stale`. Writers touch only those two plain tables, so they need no FTS5. Text that is deleted without FTS5
+# stays in the index until the file is next searched with it, and its words until the next rebuild.
 
 EVENTS_A_STEP = 2_000
 _CHARACTERS_A_STEP = 1_000_000

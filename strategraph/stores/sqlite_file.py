@@ -2,6 +2,21 @@
 
 Even the header is read through SQLite: closing any other descriptor of the file would drop the POSIX locks of
 every connection in this process.
+
+The file's `application_id` is 0x53477068 ("SGph"), and its `user_version` is the version of the schema. A file of any
+other version is refused.
+
+    sessions         Each session's name and owner
+    events           The logs. `time_ns` is in Unix nanoseconds.
+    scratch          What only `resume` needs
+    entries          Memory entries and records of undos, by owner
+    search           FTS5, made by the first search: each message's `tokens`, by its event's `id`
+    search_progress  The `id` of the event that the index has reached
+    search_stale     Indexed events that have since been deleted or given an owner
+
+`data` is JSON. `name`, `owner`, `run`, `scope`, `type` and `key` are stored as they would stand between JSON's quotes,
+which leaves ordinary names unchanged. NUL, lone surrogates and integers of up to 4,300 digits (Python's limit) come
+back as written. As in any JSON, a high surrogate directly before a low one comes back as one character.
 """
 
 import contextlib
