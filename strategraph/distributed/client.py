@@ -42,7 +42,9 @@ class Client:
     Args:
         store: The workers' store: a postgresql:// URL, or on one machine a SQLite file.
         temporal: The server as host:port, or a connected `temporalio.client.Client`. By default TEMPORAL_ADDRESS, or
-            localhost:7233. TLS and an API key come from the SDK's TEMPORAL_* variables or its configuration file.
+            localhost:7233. TLS and an API key come from the SDK's temporal.toml or its variables: TEMPORAL_API_KEY,
+            TEMPORAL_TLS, TEMPORAL_TLS_SERVER_CA_CERT_PATH, TEMPORAL_TLS_CLIENT_CERT_PATH, TEMPORAL_TLS_CLIENT_KEY_PATH
+            and TEMPORAL_TLS_SERVER_NAME.
         namespace: By default TEMPORAL_NAMESPACE, or "default".
         task_queue: The one that the agent's workers serve.
     """
@@ -73,7 +75,8 @@ class Client:
 
         A task is the session's next turn, even if it says what an earlier one did. While a run is queued, running
         or paused, a repeat of its task changes nothing, and any other task raises `SessionError`.
-        With a `key`, a repeat changes nothing even after the run has ended. A `history` starts a new session.
+        With a `key`, a repeat changes nothing even after the run has ended, until its events are trimmed away.
+        A `history` starts a new session.
         """
         name = secrets.token_hex(6) if session is None else session
         stored, earlier = _encode(task, "The run's input"), list(map(message_record, history_from(history)))
@@ -100,13 +103,17 @@ class Client:
         return name
 
     async def send(self, session: str, message: str | Message) -> None:
-        """As `Agent.send`, for a run that is queued, running or paused."""
+        """As `Agent.send`, for a run that is queued, running or paused. Sent twice, a message arrives twice."""
         await steering.send(self.store, session, message)
 
     async def answer(
         self, session: str, answer: Any, *, question: Question | int, allow_changed_graph: bool = False
     ) -> None:
-        """Give a paused run the answer to this question, or the one with this id. Sent twice, it counts once."""
+        """Give a paused run the answer to this question, or the one with this id. Sent twice, it counts once.
+
+        If the node refuses the answer, `result` raises and the question gets a new id. The run stays on its own task
+        queue. One that paused outside any worker, such as a copied one, goes to this client's.
+        """
         question = question.id if isinstance(question, Question) else question
         stored = _encode(answer, "The answer")
         content = requests.digest(session, stored)
@@ -128,7 +135,11 @@ class Client:
         await self._wake(await self._change(session, change))
 
     async def resume(self, session: str, *, allow_changed_graph: bool = False) -> None:
-        """Queue the rest of a run that failed, reached a limit or was cancelled. Any other is left as it is."""
+        """Queue the rest of a run that failed, reached a limit or was cancelled. Any other is left as it is.
+
+        It goes to this client's task queue. A task that was cancelled or refused before it started must be submitted
+        again.
+        """
 
         async def change(state: Session) -> None:
             run = must_exist(state).run
@@ -143,7 +154,11 @@ class Client:
         await self._wake(await self._change(session, change))
 
     async def cancel(self, session: str) -> None:
-        """Stop a run that is queued, paused or running. A running one stops at its worker's next heartbeat."""
+        """Stop a run that is queued, paused or running. A running one stops at its worker's next heartbeat.
+
+        Use this before deleting a paused session. Deleting, abandoning or answering it with a local `Agent` leaves its
+        workflow open in Temporal, idle.
+        """
 
         async def change(state: Session) -> None:
             if must_exist(state).run.status != "running":

@@ -30,6 +30,9 @@ async def serve(
 ) -> None:
     """Run the sessions that clients submit to a task queue, until `stop` is set or this is cancelled; then drain.
 
+    Runs get the agent's own `deps`. Limits, a sub-agent's too, count across workers, and `max_seconds` includes the
+    wait for a takeover, by the workers' clocks.
+
     Args:
         agent: What runs them. Every worker of a task queue should have the same.
         store: The one that clients use; by default the agent's. It cannot be in memory.
