@@ -18,9 +18,18 @@ _Key = tuple[str, str]
 class OpenTelemetry:
     """Turns events into spans in the GenAI conventions: `Agent(..., on_event=OpenTelemetry())`.
 
+    One instance serves any number of agents and concurrent runs. A run's span is a child of the caller's current one.
+    A pause ends all open spans without an error. Node retries and overflows are span events. A model call that fails
+    has a span without usage, and one that is cancelled has none.
+
+    A finish reason is "stop", "tool_call", "length", "content_filter" or "refusal". The input tokens include those
+    read from the cache and written to it, whose own attributes are left out when zero.
+
     Args:
         tracer_provider: By default, the global one.
-        content: Whether spans hold messages, tools' arguments and results, and the texts of errors.
+        content: Whether spans hold messages, tools' arguments and results, and the texts of errors. Calls outside
+            the history, such as a summariser's, have no content. Arguments that the model gave before a resume are
+            missing, unless a node changed them.
     """
 
     def __init__(self, tracer_provider: "TracerProvider | None" = None, *, content: bool = False) -> None:
