@@ -35,7 +35,7 @@ def call(name: str, /, **arguments: Any) -> ToolCall:
 
 
 class ScriptedModel(Model):
-    """A model that needs no network.
+    """A model that needs no network. Its usage is estimated, so token limits work.
 
     Args:
         script: The answers in order, or a function, sync or async, from each `Request` to its answer.

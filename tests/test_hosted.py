@@ -1,4 +1,8 @@
-"""What only a provider can confirm. docs/testing.md says how to run these; with no model named, they use loopback."""
+"""What only a provider can confirm. docs/testing.md says how to run these; with no model named, they use loopback.
+
+With `--hosted-window 4096`, local/HuggingFaceTB/SmolLM2-360M-Instruct passes typed output, the compression and the
+overflow. It fails the tool loop and streaming, where it answers without reading the file, and cannot see the pictures.
+"""
 
 import base64
 import json
