@@ -46,12 +46,13 @@ class Agent(Generic[Output]):
             agent's `store`. By default, in memory.
         output: A pydantic model or another type for the run's output. It adds `StructuredOutput` before FINISH.
         deps: What nodes and tools get as `ctx.deps`, unless the run is given its own.
-        on_event: A function, or several, called with each `Event` once it is in the log.
+        on_event: A function, or several, called with each `Event` once it is in the log. It gets no tokens.
         record_values: Whether the log also gets each step's input, output and state, and the text of side calls, for
             traces. These can hold what a node later redacts.
-        max_steps: The most nodes that one `run` or `resume` may go through. None lifts a limit.
+        max_steps: The most nodes that one `run` or `resume` may go through, in all its branches. None lifts a limit.
         max_tokens: No model is called once this many tokens, in and out, have been used.
-        max_cost: No model is called once this many US dollars have been spent.
+        max_cost: No model is called once this many US dollars have been spent. Under either of these two, calls run at
+            once only while the limit has room for them all.
         max_seconds: The run is stopped after this long, even in the middle of a step.
     """
 
@@ -112,7 +113,7 @@ class Agent(Generic[Output]):
     ) -> RunResult[Output]:
         """Run the strategy on `task`. The same `session` again continues the conversation.
 
-        A new session can start from a `history` of Messages or OpenAI-style dicts, which is repaired if need be.
+        A new session can start from a `history` of Messages or OpenAI-style dicts, repaired with a warning if need be.
         """
         return await self._runner.start(task, session, None, deps, history_from(history))
 
@@ -132,12 +133,16 @@ class Agent(Generic[Output]):
     async def send(self, session: str, message: str | Message) -> None:
         """Give a message to a run that is busy or paused, in any process. It is taken once, at the next exchange.
 
-        Raises `SessionError` if the run has ended. The message is then yours to give to `run`.
+        That is after the results of running tools, or after a question's answer. If the run stops early, the message
+        waits, and comes before the next task. Raises `SessionError` if the run has ended: then give it to `run`.
         """
         await steering.send(self.store, session, message)
 
     async def messages(self, session: str) -> list[Message]:
-        """The conversation as it happened: whole, whatever was compressed, and with no prompt or note."""
+        """The conversation as it happened: whole, whatever was compressed, and with no prompt or note.
+
+        It leaves out messages with a key or for one request only. A trimmed session gives what is left.
+        """
         check_name(session)
         return conversation_of(must_exist(await Session(session, self.store).refreshed()))
 
