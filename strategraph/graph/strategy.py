@@ -127,7 +127,7 @@ class Strategy:
             label: What a picture shows. By default, the condition's name.
             transform: Maps the value on its way, from `(value)` or `(ctx, value)`.
             on_error: Take this edge if `source` raises such an error. `target` gets the input that
-                `source` had, and the error as `ctx.error`.
+                `source` had, with any change that it made in place, and the error as `ctx.error`.
             first: Try this edge before those already declared.
         """
         self._check_ends(source, target)
@@ -196,7 +196,10 @@ class Strategy:
     def retry(
         self, name: str, retries: int = 2, *, on: type[Exception] | ErrorTypes = Exception, wait: float = 0.5
     ) -> None:
-        """Run a node again, up to `retries` times, when it raises `on`. The first `wait` is in seconds, and doubles."""
+        """Run a node again, up to `retries` times, when it raises `on`. The first `wait` is in seconds, and doubles.
+
+        Each attempt starts from the history that the node found. Overflows, limits and pauses are never retried.
+        """
         if inner := self._inside(name):
             return inner[0].retry(inner[1], retries, on=on, wait=wait)
         self._check_name(name)
@@ -205,7 +208,10 @@ class Strategy:
         self._change_policy(name, retries=retries, on=_error_types(on, "on"), wait=wait)
 
     def timeout(self, name: str, seconds: float | None) -> None:
-        """Have each attempt at a node raise `TimeoutError` after this long."""
+        """Have each attempt at a node raise `TimeoutError` after this long.
+
+        A sync node then runs in a thread, which is left to finish.
+        """
         if inner := self._inside(name):
             return inner[0].timeout(inner[1], seconds)
         self._check_name(name)
@@ -245,7 +251,11 @@ class Strategy:
         return other
 
     def validate(self) -> None:
-        """Raise a `GraphError` that lists every problem, if there is any."""
+        """Raise a `GraphError` that lists every problem, if there is any.
+
+        It finds unreachable nodes, dead ends, loops with no way out, edges that are never taken, annotated types
+        that cannot meet across an edge, and calls that would go around an `Approve`.
+        """
         problems = [problem.text for problem in find_problems(self)]
         for name, node in self._nodes.items():
             for inner in spec_of(node).graphs:

@@ -12,7 +12,7 @@ class CallLLM:
     Args:
         model: A `Model`, or a litellm name. By default, the agent's.
         tools: The tools on offer: names of the agent's, or functions, or a function of the context that gives
-            those. By default all, and with `[]` none.
+            those. By default all, and with `[]` none: earlier calls and results are then sent as plain text.
         stream: False holds the tokens back from `Agent.stream`, so that a later node can redact the reply.
         **params: Passed to the model, such as `temperature` or `tool_choice`.
     """
