@@ -35,6 +35,9 @@ ToolChoice = Sequence[AnyCallable | str]
 class Spec:
     """What a node's optional `spec()` method returns.
 
+    A "model" or "tools" node gets a reply that is already in the log. Without a spec, a node's model is measured only
+    from its first call on, and a function that it offers lasts only while this process has the run loaded.
+
     Args:
         role: "model" sends the history, and "send" does so with tool results. "tools" runs a reply's calls, and
             an "approval" must see them first. "check" sets `ctx.too_big`, and "compress" shortens the history.

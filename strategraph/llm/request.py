@@ -71,7 +71,7 @@ class Request:
     """What a model is asked.
 
     Attributes:
-        messages: The history, system prompt first.
+        messages: The history, system prompt first. A message's `images` may hold a PDF, as a `Document`.
         tools: The schemas of the tools on offer.
         params: What the node passed, such as `temperature`.
         least_tokens: The low end of the size estimate. A request is refused unsent only if even this is too much.
@@ -118,6 +118,9 @@ class Completion:
 @dataclass(slots=True)
 class Reply:
     """A model's answer, on its way through the graph. The history and the log get it as it leaves your nodes.
+
+    A changed reply loses its reasoning, which might repeat what was redacted. A new one that a node returns in its
+    place inherits `denied`, `allowed`, `offered`, `tools_withheld` and an incomplete `finish_reason`.
 
     Attributes:
         finish_reason: "stop" or "tool_calls" for a whole reply. After "length", "content_filter", "refusal",

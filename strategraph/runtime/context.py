@@ -94,6 +94,10 @@ class Context(Generic[Deps]):
         """This run's one instance of a dataclass or pydantic model, made from its defaults. Change it in place.
 
         With `scope="session"` it is the session's. That one is in the log, and a fork or a rollback takes it along.
+
+        A step that fails leaves it as it was, though a subgraph's finished steps stand. A branch sees the others'
+        changes at once, and if its step fails or pauses, only its own are taken back. A change made in another thread
+        or task, to an object that several running branches use, stays: nothing tells whose it is.
         """
         if scope not in ("run", "session"):
             raise ConfigurationError(f'The scope of state is "run" or "session", not {scope!r}.')
@@ -160,7 +164,11 @@ class Context(Generic[Deps]):
         """Add a message to the history; text becomes a user-role message written by a node.
 
         While a call waits for its result, the message is held back until after that result. `lifetime` and `key`
-        set those of the `Message`.
+        set those of the `Message`. The same text under the same key changes nothing, and so keeps the provider's cache.
+        A history must open with a user's message, so the only one that could open it is never removed.
+
+        Text that is too long for the window is shown as its head and tail, with a handle for `recall`. Pinned text
+        is not cut, nor is the run's input, which counts as the user's.
         """
         if isinstance(message, str):
             message = Message("user", message, origin="node")
@@ -184,7 +192,10 @@ class Context(Generic[Deps]):
             tool_calls.stream_result(self._frame, result)
 
     def set_instructions(self, text: str) -> None:
-        """Put text after the system prompt, in place of what this node last put there. It lasts for the session."""
+        """Put text after the system prompt, in place of what this node last put there.
+
+        It lasts for the session, unless the node is taken out of the graph.
+        """
         others = {node: each for node, each in self._frame.scope.conversation.instructions.items() if node}
         self._frame.stage_prompt(others | {self._frame.place: text})
 
@@ -289,7 +300,10 @@ class Context(Generic[Deps]):
         tool_calls.stream_progress(self._frame, _as_json(data, "The data of progress") | {"text": str(text)})
 
     async def run_graph(self, graph: InnerGraph | Strategy, value: Any = None) -> Any:
-        """Run a graph inside this step and give its output. A resumed step goes on where that graph stood."""
+        """Run a graph inside this step and give its output. A resumed step goes on where that graph stood.
+
+        If the resumed step gives it another text, the graph starts afresh.
+        """
         graph = graph if isinstance(graph, InnerGraph) else InnerGraph(graph)
         return await subgraphs.run_graph(self._frame, Context, graph, value)
 
