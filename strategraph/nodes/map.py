@@ -16,7 +16,8 @@ class Map:
         branch: A node, a strategy, a subgraph or an agent.
         merge: Makes the output from that list, as a function of `(outputs)` or `(ctx, outputs)`.
         concurrency: The most items in hand at once.
-        keep_going: Whether an item that fails gives a `Failed` in its place, and the others go on.
+        keep_going: Whether an item that fails gives a `Failed` in its place, and the others go on. The run's
+            own limits still stop them all.
     """
 
     def __init__(

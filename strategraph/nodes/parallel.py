@@ -13,12 +13,13 @@ if TYPE_CHECKING:
 class Parallel:
     """Gives its value to every branch at once, and gives the list of their outputs, in order.
 
-    Each sees the history so far, and what it adds is its own. A branch that fails cancels the others.
+    Each sees the history so far, and what it adds is its own. A branch that fails cancels the others. One that
+    pauses lets them go on, and their questions come one at a time. At a limit, the steps under way finish first.
 
     Args:
         *branches: Nodes, strategies, subgraphs or agents.
         merge: Makes the output from that list, as a function of `(outputs)` or `(ctx, outputs)`.
-        concurrency: The most branches that run at once.
+        concurrency: The most branches that run at once. By default, all.
     """
 
     def __init__(

@@ -35,7 +35,8 @@ class StructuredOutput:
         model: A `Model`, or a litellm name.
         repairs: How often the model is shown what was wrong and asked again, before a `ModelError`.
         mode: "schema" uses the provider's support for JSON schemas, and "tool" has the model call a tool.
-            By default, each model that is asked, a fallback too, gets what suits it and the type.
+            By default, each model that is asked, a fallback too, gets what suits it and the type: a schema, or else
+            a forced call, or else an offered one. If the provider refuses one, the next is tried.
         from_text: Whether any text that it is given may be the answer, and not only the model's last reply.
         **params: Passed to litellm.
     """

@@ -12,10 +12,13 @@ if TYPE_CHECKING:
 class Subgraph:
     """A strategy as one node, with settings of its own. Its value is the input, and it gives the output.
 
+    An error that it does not catch goes to this node's error edges.
+
     Args:
         strategy: It is copied now. A single node will do.
         model: By default, that of the graph around it.
         tools: Names of the outer graph's tools, or functions, or a function of the context. By default, all.
+            Its nodes still bring their own.
         history: "shared" reads and adds to the outer history. "fresh" starts an empty one at each visit.
         system_prompt: In force while it runs; by default, the outer one. It may be a function of the context.
     """

@@ -6,7 +6,10 @@ from strategraph.strategies.single_run_with_history_compression import single_ru
 
 
 def reflect(max_revisions: int = 2, critic_model: "Model | str | None" = None) -> Strategy:
-    """Draft, and revise on a critic's feedback until it approves, up to `max_revisions` times."""
+    """Draft, and revise on a critic's feedback until it approves, up to `max_revisions` times.
+
+    The critic also sees the end of the conversation, and approves by replying APPROVED.
+    """
     revise = "Revise your answer. A reviewer says:"
 
     def evidence(ctx: Context) -> str:
