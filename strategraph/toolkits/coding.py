@@ -53,6 +53,8 @@ def read_only_file_tools(
 ) -> list[Callable[..., Any]]:
     """`list_directory(path)` and `read_file(path)`, confined to `root`, links and ".." included.
 
+    For a path that does not exist, the model is told where else that name is, or what the nearest folder holds.
+
     Args:
         root: The working folder.
         allow_secrets: Paths or globs, from `root`, of files of secrets that may be read. Others are withheld.

@@ -67,7 +67,10 @@ class Tool(Generic[P, R]):
 
     @classmethod
     def from_graph(cls, graph: InnerGraph, *, name: str, description: str) -> "Tool[..., Any]":
-        """A sub-agent: a tool with one argument, `task`, that runs a graph on a fresh history."""
+        """A sub-agent: a tool with one argument, `task`, that runs a graph on a fresh history.
+
+        If it fails or reaches a limit of its own, its result is an error that names the calls it had finished.
+        """
         if not isinstance(description, str) or not description.strip():
             raise ConfigurationError("A sub-agent needs a description, which is how the model knows when to use it.")
         if graph.history != "fresh":
@@ -106,7 +109,11 @@ class Tool(Generic[P, R]):
         return dataclasses.replace(call, arguments_json=self.arguments.normalised(call.arguments_json))
 
     def understood(self, call: ToolCall) -> ToolCall:
-        """The call as the model wrote it, but with the slips mended that have only one meaning."""
+        """The call as the model wrote it, but with the slips mended that have only one meaning.
+
+        An object or list written as JSON text is decoded, unless text is allowed there. A null for an optional
+        parameter or field that does not allow None counts as not given.
+        """
         return dataclasses.replace(call, arguments_json=self.arguments.understood(call.arguments_json))
 
     def bind(self, call: ToolCall, ctx: object) -> tuple[list[Any], dict[str, Any]]:
@@ -164,7 +171,9 @@ def tool(function: Any = None, /, **options: Any) -> Any:
     Args:
         name: By default, the function's.
         description: By default, from the docstring.
-        timeout: Seconds after which the model is told that the call timed out.
+        timeout: Seconds after which the model is told that the call timed out. A sync tool runs on in its thread,
+            which does not keep the process from exiting. The session's next call of that tool waits for it, for this
+            long but at least ten seconds, and is otherwise not run.
         idempotent: Whether a call that was interrupted may be run again on resume.
         undo: Reverses a call, for `Agent.roll_back`. It gets those of the call's arguments that it names,
             and the result's text if it has a parameter `result`.
