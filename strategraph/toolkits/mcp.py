@@ -23,6 +23,8 @@ T = TypeVar("T")
 class MCPServer:
     """An MCP server, connected inside `with` or `async with`. Give its `tools` to an Agent.
 
+    Inside the block, they work from any thread or event loop. If a call times out, the server is told to cancel it.
+
     Args:
         server: A command line or a list of arguments, to start a stdio server; or a streamable HTTP server's URL.
         env: Variables for the command, which inherits only basic ones such as PATH and HOME.
@@ -53,7 +55,12 @@ class MCPServer:
 
     @property
     def tools(self) -> list[Tool[..., Any]]:
-        """The tools that the server listed on entry."""
+        """The tools that the server listed on entry, but for those whose `_meta.ui.visibility` leaves out "model".
+
+        Characters that providers refuse in a name become "_". A name that then clashes, or is over 64 characters
+        long, gets a stable suffix. A schema is changed only where OpenAI would refuse it. `Approve(when=...)` sees
+        the arguments with their top-level defaults filled in.
+        """
         if self._tools is None:
             raise ConfigurationError("An MCPServer has tools once connected. Write `with MCPServer(...) as server:`.")
         return list(self._tools)
