@@ -52,6 +52,9 @@ class Document(Image):
 
     A PDF stays among a message's `images`. A text file becomes part of the message's `content`.
 
+    A PDF is stored in the log. It is estimated at 1,500 tokens a page, and at five pages if it is given by URL. A
+    summariser sees only its name, and `recall` brings it back.
+
     Attributes:
         url: The https URL of a PDF, or the data URL that `from_file` and `from_bytes` make.
         name: The file name that the model is told. By default, the end of the URL.

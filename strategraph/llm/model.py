@@ -27,6 +27,14 @@ class Model:
 
     For a model of your own, subclass it and write `send`. litellm is then never imported.
 
+    With `provider_tools`, Anthropic and Gemini get their own calls and results back in later requests. OpenAI and any
+    other provider get only the reply's text. A turn that Claude pauses is continued up to ten times, and then ends as
+    "length"; it counts as one call, so limits are not checked in between. `Context.complete` and summarisers do not get
+    these tools. Notes that are asked for in the agent's own conversation do, to keep the cache.
+
+    With `context_management`, the history's size follows the provider's count. Anthropic's `pause_after_compaction`
+    ends the reply as "length".
+
     Args:
         name: Such as "anthropic/claude-sonnet-4-5".
         api_base: The server's URL, if not the provider's own.
@@ -34,8 +42,10 @@ class Model:
         context_window: In tokens. By default, what litellm knows of the model.
         fallbacks: Models to try, in order, when this one refuses, or fails for any reason but an overflow.
         retries: How often to try again after a rate limit, a server error or a broken connection. By default
-            four times; and with no fallbacks, a rate limit is waited out for up to ten minutes.
-        stream: True or False to always or never stream. By default, only for `Agent.stream`.
+            four times; and with no fallbacks, a rate limit is waited out for up to ten minutes. A daily quota is waited
+            for only if the provider says that it is back in time.
+        stream: True or False to always or never stream. By default, only for `Agent.stream`, and to try again after
+            a time-out. A server that cannot stream is asked plainly.
         **params: Passed to litellm, such as `temperature` or `max_tokens`. `timeout` bounds each attempt.
             `provider_tools` lists tools that the provider runs itself, such as its web search.
     """
