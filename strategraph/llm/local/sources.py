@@ -17,7 +17,10 @@ _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:/(?P<file>.+\.gguf))?",
 
 
 def model_file(source: str) -> Path:
-    """Return the GGUF file for `source`, downloading and converting it first if need be."""
+    """Return the GGUF file for `source`, downloading and converting it first if need be.
+
+    A model on disk wins over a repository of the same name.
+    """
     path = Path(os.path.expanduser(source))
     hub_name = _HUB_NAME.fullmatch(source)
     try:
