@@ -213,7 +213,8 @@ class Agent(Generic[Output]):
     def as_tool(self, *, name: str, description: str) -> Tool:
         """This agent as another's tool, with one argument, `task`. Only its answer enters the caller's history.
 
-        It runs inside the caller's session, on the caller's limits as well as its own.
+        It runs inside the caller's session, on the caller's limits as well as its own. Its `store` and `on_event`
+        are not used.
         """
         own = self._runner
         return Tool.from_graph(SubAgent(own.plan, own.limits, own.deps), name=name, description=description)
