@@ -30,6 +30,9 @@ class Background:
 
     What was said meanwhile stays. If the window fills first, the fallback steps in, and the late notes join it.
 
+    The work goes on between runs, while the same `Agent` has the session loaded. Its calls are logged with the next
+    step, so one that is cut off, or ends after the session's last step, is in no run's usage. A replay always waits.
+
     Args:
         compressor: The one that does the work.
         head_start: It starts when the history is this share short of the trigger.

@@ -74,6 +74,14 @@ class Briefing:
     """Keeps a model's notes, an exact record from the log, and the latest exchanges.
 
     Each span of messages is read once, from the originals, and its notes then stay word for word until room runs out.
+    That room is about seven tenths of the target, and the older notes are then merged. With a target under about 200
+    tokens, `Ledger` does the work.
+
+    The agent's own model is asked with `ask_in_place`, and neither the question nor the answer becomes a turn. If that
+    cannot be done or gives no notes, the span is sent as a quoted transcript, as it is to any other model.
+
+    If the model fails, the next briefing reads what was missed, up to one and a half times the history's size.
+    Anything older is left to the exact record and `recall`, and the event says so.
 
     Args:
         max_tokens: The cap on both notes together, apart from the user's own words.

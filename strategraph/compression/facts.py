@@ -45,10 +45,11 @@ class Concept:
 
 @dataclass(frozen=True, init=False)
 class RetrieveFactsFromHistory:
-    """Asks the retrieval model one question a concept, all at once, and keeps only the answers.
+    """Asks the retrieval model one question a concept, eight at a time, and keeps only the answers.
 
     Facts carry over to the next compression unless the model calls them outdated. The note stays
-    within `max_tokens` by letting a concept's oldest facts go.
+    within `max_tokens` by letting a concept's oldest facts go. A concept that fails keeps its
+    earlier facts, and is reported in the note, the event and a warning.
     """
 
     concepts: tuple[Concept, ...]

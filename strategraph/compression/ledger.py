@@ -27,6 +27,11 @@ class Ledger:
     """Keeps the latest exchanges, and folds the rest into a note that a colleague could take over from.
 
     The note is written from the log each time, not from the last note, so it does not decay.
+    Each entry has a handle. Changes and failures are recognised by argument names, common shell commands, exit codes
+    and verbs such as "book" in a tool's name. Paths and symbols take a tenth to a quarter of the note.
+
+    If the user's requests do not all fit the target, the longest are cut to their head and tail, and then those in the
+    middle of the session are left out. The note says so. What a node said in the user's role is listed apart.
 
     Args:
         max_tokens: The cap on the note, apart from the user's own words, which stay whole while there is room.

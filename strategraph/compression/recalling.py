@@ -1,4 +1,8 @@
-"""The `recall` tool, with which an agent reads back what compression took out of its view."""
+"""The `recall` tool, with which an agent reads back what compression took out of its view.
+
+A query ranks passages by BM25, ignoring English endings and function words. If nothing matches, the latest 5,000
+passages are searched for parts of words. An agent with no other tool is offered it only once something is out of view.
+"""
 
 import re
 

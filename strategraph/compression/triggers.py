@@ -75,13 +75,21 @@ def characters_over(count: int) -> Trigger:
 
 
 def tokens_over(count: int) -> Trigger:
-    """More than `count` tokens in the whole request."""
+    """More than `count` tokens in the whole request.
+
+    What the provider has not counted is estimated by script and kind of character, and scaled to its earlier counts.
+    After a compression the whole request is estimated in that way.
+    """
     check_count(tokens_over=count)
     return Trigger(f"over {count:,} tokens", lambda history: history.tokens > count, f"tokens_over({count})")
 
 
 def window_share_over(share: float) -> Trigger:
-    """More than this share of the window, or too little room left for the reply. False with no window known."""
+    """More than this share of the window, or too little room left for the reply. False with no window known.
+
+    The reply gets the model's `max_tokens`, or else a tenth of the window up to 8,192, and never over half. It needs
+    no room where the listed window is for input alone, as Gemini's and GPT-5's are.
+    """
     if not isinstance(share, int | float) or not 0 < share <= 1:
         raise ConfigurationError(f"A share of the window is above 0 and at most 1, such as 0.8, not {share!r}.")
 

@@ -14,6 +14,15 @@ _DEFAULT, _LEDGER = Briefing(any_model=False), Ledger()
 class Compress:
     """Shortens what the model sees, keeps the request valid whatever the compressor does, and hands its value on.
 
+    What must stay is kept word for word, with these exceptions. Once nodes' system messages take over a quarter of the
+    window, only each node's latest stays. Unseen results are cut if they would leave the past under a tenth of the
+    window, and a call that is itself too big is shown without its arguments.
+
+    A proposal that misses the target but fits the window stands, so that an experiment measures that compressor. A
+    summary that opens like the task's next step, in English, is refused. If the fallback fails too and the history
+    does not fit, only what is pinned stays. Where that takes over 70% of the room, later compressions wait until the
+    request no longer fits.
+
     Args:
         compression_strategy: A compressor, or a plain function over the exchanges. By default `Briefing`, or
             `Ledger` where the model is scripted or local.

@@ -26,7 +26,8 @@ def fold(note: str, replies: int = 0) -> str:
 class Fold:
     """Gives the agent the tool `fold`, and replaces each sub-task that it closes with its own note.
 
-    Insert it after `ExecuteTool`.
+    Insert it after `ExecuteTool`. A fold reaches back no further than the user's last message or the last note, and
+    is skipped if it would save nothing. `Ledger` and `Briefing` carry the notes on, and `recall` reads the originals.
     """
 
     def spec(self) -> Spec:

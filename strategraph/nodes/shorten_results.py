@@ -18,6 +18,7 @@ _LONGEST_LINE = 300
 class ShortenResults:
     """Shows bulky JSON and logs short as they arrive. `recall` reads the whole. Insert it after `ExecuteTool`.
 
+    JSON becomes its shape and first items. A log becomes its ends, its errors and one of each other kind of line.
     Other text, such as code or prose, is left as it is, since the agent may need every word of it.
 
     Args:

@@ -101,6 +101,7 @@ class CompressionContext:
     ) -> str:
         """Have the retrieval model summarise the exchanges, in as many parts as its window needs.
 
+        It reads all that the agent was shown, which of a cut result is the excerpt.
         Raises `CompressionError` if what it writes is no usable summary or is above `max_tokens`.
         """
         aim = min(max_tokens, max(self.target, 150))
