@@ -28,6 +28,13 @@ class CodeGraph:
     """The Python code under `root`. Each use parses the files that changed since the last, and runs none.
 
     A file that holds a private key is withheld, unless `allow_secrets` has its path or a glob for it.
+    Hidden files and folders, virtual environments, node_modules, site-packages, links and the contents of files over
+    1 MB are skipped. It does not read .gitignore. A file that does not parse keeps its last good symbols.
+
+    A lookup shows up to five matches, each cut at 8,000 characters, and lists the rest in up to 4,000.
+
+    A symbol has moved if a newer one has the same body, or if its name appeared in another file as or after it went.
+    One that is renamed and edited between two lookups reads as deleted. Moves are remembered while this object lives.
     """
 
     def __init__(self, root: str | os.PathLike[str] = ".", *, allow_secrets: Allowed = ()) -> None:

@@ -59,13 +59,21 @@ class Memory:
         solves: str | None = None,
         replaces: str | None = None,
     ) -> Entry:
-        """Add an entry. `solves` is the id of a solution's error, and `replaces` that of an entry to correct."""
+        """Add an entry. `solves` is the id of a solution's error, and `replaces` that of an entry to correct.
+
+        The files must exist in the project. A correction keeps the entry's files unless it names others. Without
+        `solves`, a solution is linked to an error that its session wrote down, that it quotes, or that a tool gave.
+        """
         changes = await write_entry(self, type, content, related_files, solves, replaces)
         written = {key: record for key, record in changes.items() if record}
         return (await in_thread(lambda: read_entries(written, self.project)))[0]
 
     async def forget(self, *ids: str) -> None:
-        """Delete these entries; or none, if one is unknown."""
+        """Delete these entries; or none, if one is unknown.
+
+        Before the next model call in a session that saw one, its text becomes "[forgotten]" in the messages and in what
+        `recall` reads. In notes and replies, so do stretches of it, and its codes and numbers. Searches hide it too.
+        """
         records = await self.store.read_entries(self.owner)
         for key in ids:
             _find(records, key)
@@ -91,6 +99,7 @@ class Memory:
         Args:
             session: By default, all.
             keep_events: Delete a session's events but for this many of the latest. By default, none is deleted.
+                A rollback among them also keeps the events back to its target.
             ttl: Seconds after which a name leaves the working context. None keeps them all.
         """
         if keep_events is not None:

@@ -54,7 +54,14 @@ class SessionMemory:
             await self._ctx.record(EventType.MEMORY_OPENED, owner=self.memory.owner)
 
     async def instructions(self, user_file: bool | str | os.PathLike[str] = True) -> str:
-        """The text of the project's instruction files, and of the user-wide one or of the file that is given."""
+        """The text of the project's instruction files, and of the user-wide one or of the file that is given.
+
+        In an import, a space is written with a backslash before it. Nothing is imported from code, an HTML comment or
+        an e-mail address, or by a word that names no file. A link or import to a hidden file must be Markdown.
+
+        The same text is loaded once. A name's letter case and a file's encoding make no difference. A file over 40,000
+        characters is loaded with a warning. Outside a git repository, only the project's own folder is searched.
+        """
         chosen = (default_user_file() if user_file else None) if isinstance(user_file, bool) else Path(user_file)
         found = await in_thread(lambda: read_instructions(self.memory.project.root, chosen))
         for warning in found.warnings:
@@ -62,7 +69,11 @@ class SessionMemory:
         return found.text
 
     async def note_request(self, request: str, continues_above: float) -> None:
-        """Record that the requirement has changed, unless the request shares more than that part of its words."""
+        """Record that the requirement has changed, unless the request shares more than that part of its words.
+
+        After "add OAuth login", "also add tests" shares one content word of two. A request with none, such as "go on",
+        always continues. Japanese, Chinese and Thai are compared by pairs of characters. Verbs are not stemmed.
+        """
         for current in stores_in(self._ctx).requirements[-1:] if not history_of(self._ctx.scope) else ():
             # "Go on" says nothing, so the request before it stands in for it.
             last = next((text for text in reversed(current["follow_ups"]) if content_words(text)), current["text"])
@@ -70,7 +81,14 @@ class SessionMemory:
                 await self._ctx.record(EventType.REQUIREMENT_CHANGED, shared=round(share, 3))
 
     async def recall(self, value: str | Sequence[ToolResult], max_tokens: int) -> None:
-        """Add the entries that a request or tool results call for, and withdraw those that no longer hold."""
+        """Add the entries that a request or tool results call for, and withdraw those that no longer hold.
+
+        Entries still in view are not repeated. Those recalled for the current request are kept through compression.
+
+        Two errors are similar if they have the same category, a quoted name in common if both have any, and 60% of
+        the shorter one's words. Paths and numbers do not count. An error with no category, such as "command not
+        found", is compared with the last lines of failed output.
+        """
         root = self.memory.project.root
         if isinstance(value, str):
             return await self._add(lambda records: for_request(records, value, root), max_tokens, [])

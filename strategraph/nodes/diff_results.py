@@ -21,7 +21,10 @@ _HUNK_START = re.compile(r"(?<=[-+])\d+")
 
 
 class DiffResults:
-    """Has what the model can still see sent as "unchanged" or as a diff. Insert it before `SendToolResult`."""
+    """Has what the model can still see sent as "unchanged" or as a diff. Insert it before `SendToolResult`.
+
+    A diff is against the last whole copy in view. A line whose number alone has changed does not count as changed.
+    """
 
     def spec(self) -> Spec:
         """For pictures."""

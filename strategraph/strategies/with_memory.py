@@ -5,7 +5,10 @@ from strategraph.strategies.single_run_with_history_compression import single_ru
 
 
 def with_memory(strategy: "Strategy | None" = None, load: "LoadMemory | None" = None) -> Strategy:
-    """A copy of `strategy` with memory added; by default, the compression graph with `HandOver`."""
+    """A copy of `strategy` with memory added; by default, the compression graph with `HandOver`.
+
+    `load` goes after START and each node with the role "tools", and `DiffResults` before each with the role "send".
+    """
     s = (strategy or single_run_with_history_compression(compression_strategy=HandOver())).copy("with_memory")
     load = load or LoadMemory()
     for path in s.find("tools"):
