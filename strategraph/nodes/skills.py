@@ -22,10 +22,17 @@ class Skills:
 
     Insert it after START. Each SKILL.md is read now.
 
+    If the list takes over a quarter of the window, descriptions are cut, with a warning. Other files come in pages of
+    at most 10,000 tokens and a fifth of the window. Binary files and those over 10 MB are refused.
+
+    A loaded skill is pinned at the end of the history, so the provider's cache stays valid. Loading it again adds
+    nothing, unless its text has changed. A fork or a rollback has it if it was loaded by that point. What a branch or
+    a fresh subgraph loads is its own.
+
     Args:
         *folders: Each holds skills in the Agent Skills format, or is one.
-        max_tokens: The most that loaded skills keep through compression, and never over a quarter of the window.
-            A skill beyond that is given as an ordinary result.
+        max_tokens: The most that loaded skills keep through compression, and never over a quarter of what the prompt
+            and other pinned messages leave, or 5,000 with no window known. A skill beyond that is an ordinary result.
         allow_secrets: Paths or globs, from a skill's folder, of files of secrets that may be read.
     """
 

@@ -47,8 +47,12 @@ class Skill:
 def read_skills(*folders: str | os.PathLike[str], allow_secrets: Allowed = ()) -> dict[str, Skill]:
     """The skills that a model may load, by name. A `ConfigurationError` names every SKILL.md that is broken.
 
+    It accepts more than the specification does: a name that is not the folder's, a description of over 1,024
+    characters, an unquoted colon, and encodings such as UTF-16. As in any YAML, " #" starts a comment outside quotes.
+    A skill with `disable-model-invocation: true` is left out. Other fields are ignored.
+
     Args:
-        *folders: Each holds skills, or is one.
+        *folders: Each holds skills, up to four levels down, or is one.
         allow_secrets: Paths or globs, from a skill's folder, of files of secrets that may be read.
     """
     skills: dict[str, Skill] = {}
