@@ -27,19 +27,26 @@ _Slot = tuple[Task, str, int]
 class Experiment:
     """Runs every variant on every task, scores the runs, and compares the variants.
 
+    Trials start in the order repeat, task, variant, so an experiment that is cut short has sampled the variants evenly,
+    apart from the trials in flight, which tend to be the longer ones. A trial that the cap stops starts again in the
+    next run. An agent's own limits apply to each trial, and reaching one is an error. Its store is not used.
+
     Args:
         tasks: The runs' inputs: a list, or a dict of name to input. One from `Transcript.cut` goes on from that turn.
         variants: By name, an `Agent`, or a function of `()` or `(task)` that makes one for each trial.
             With `agent=`, a `Strategy` or a compressor instead of the function. A `Client` has its
-            workers run the trials.
+            workers run the trials. Their output reaches the scorer as JSON values, and `seconds` includes the queue.
         score: A function of `(task, result)`, sync or async, that returns a bool, a number from 0 to 1, or a dict
-            of those by name.
+            of those by name. A sync one runs in a thread. It sees any `ContextVar` set while making the trial's agent.
         agent: The agent whose strategy or compressor the variants replace, or a function that makes it.
         repeats: How often each variant runs each task.
         concurrency: The most trials at once.
         max_cost: No model is called once this many US dollars have been spent, in earlier runs too.
         max_tokens: The same in tokens, in and out, which also holds for a model with no known price.
-        record: A file that keeps finished trials and spending, so that another process can continue.
+        record: A file that keeps finished trials and spending, so that another process can continue. Without it,
+            this object remembers them. A changed variant's trials stay there, and count again if it is changed back.
+            A half-written last line is dropped. Other damage, or a newer version, raises `StoreError` and leaves the
+            file alone. So does a file that another experiment is using, except on Windows, where it is not locked.
     """
 
     def __init__(

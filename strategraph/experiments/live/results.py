@@ -21,7 +21,7 @@ class Trial:
     Attributes:
         repeat: Counted from 1.
         score: From 0 to 1; 0 after an error. Of several, the first.
-        output: The start of the run's output, as text; None if the run did not finish.
+        output: The first 2,000 characters of the run's output, as text; None if the run did not finish.
         error: What went wrong in making the agent, in the run or in the scorer, if anything did.
         cost: In US dollars; None if no price is known.
         fallbacks: The compressions in which the compressor failed or kept too much, so that another took over.
@@ -50,6 +50,7 @@ class Summary:
     Attributes:
         success: The mean over tasks of each task's mean score.
         interval: The 95% Wilson interval of `success`, in which a task counts once however often it was repeated.
+            For scores between 0 and 1 it errs on the wide side.
         scores: The same mean for each named score.
         errors: The trials that ended in an error.
         fallbacks: Summed over the trials.
