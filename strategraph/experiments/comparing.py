@@ -56,19 +56,32 @@ def compare(
 ) -> Comparison:
     """Replay recorded runs through each variant and two controls. No tool runs, and only the models named are called.
 
+    `Approve` is passed over. Messages between two replies, with no call open, are sent as one. A strategy that ends
+    early, or asks for a reply that the recording lacks, stops with an error in its row.
+
+    The diagnostics leave out what the task or the system prompt says. A name has six or more characters with "_", ".",
+    "/" or a camelCase hump, and must be shown whole. A line has 20 or more characters, in an argument of several lines.
+    A value is one line of 3 to 200. A user's sentence has 12 bytes or more, and is missed only at the first turn without it.
+
     Args:
         *transcripts: Files, folders, `RunResult`s, or whatever else `load_transcripts` takes.
         window: The context window to replay at, in tokens, unless it is swept.
         variants: Names, compressors, strategies or agents; a mapping gives them names. By default,
-            "none", "default" and each model-free compressor.
-        sweep: Values to try for "window", "threshold" and compressors' settings, in every combination.
-        retrieval_model: For compressors that a model writes. Without one they are skipped.
+            "none", "default" and four model-free compressors. By name, "FromLastNMessages" takes 10,
+            "RetrieveFactsFromHistory" the coding concepts, and "Background" runs `Briefing`. "Tiered" is
+            `TrimToolOutputs`, `TruncateAssistant` and `Ledger`. `FromTimestamp` is of no use, as replays take no time.
+        sweep: Values to try for "window", "threshold" and compressors' settings, also inside `Tiered`, in every
+            combination. Only rows at the same window can beat each other.
+        retrieval_model: For compressors that a model writes, unless their node names its own. Without one they are
+            skipped. It stands in for the agent's own model, so `Briefing` is priced with the agent's cache.
         probes: A file of them, or a list.
-        judge: The model that grades the answers to probes.
-        reader: The model that answers them; by default, the judge.
+        judge: The model that grades the answers to probes. If its reply or the reader's cannot be used, those probes
+            are left out for every variant, with a warning.
+        reader: The model that answers them, and then has two rounds of `recall`; by default, the judge.
         facts: Texts that should still be in view at the end of a run.
         metrics: Functions of `(request, turn)` that give a bool, a number from 0 to 1, or None to pass a turn over.
-        prices: A model's name, or dollars a million tokens: for input, or for input and output.
+        prices: A model's name, or dollars a million tokens: for input, or for input and output. A summariser is
+            charged at its own price, if that is known.
         cache: The folder for the models' replies; by default, in the user's cache folder.
         max_cost: The most US dollars to spend on replies that are not kept already. None lifts a cap.
         max_tokens: The same in tokens.

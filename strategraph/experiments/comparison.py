@@ -28,8 +28,10 @@ class Comparison:
         results: A row for each variant.
         controls: A row for each control.
         flagged: The measures on which a control does as well as every variant, each with that control's name.
-        ranked_on: The measures that, with cost, give each row its standing.
-        best: The recommended variant, if the measures allow one.
+        ranked_on: The measures that, with cost, give each row its standing: the probes, metrics and facts on which
+            some variant does better than the controls, or else the diagnostics.
+        best: The recommended variant, if the measures allow one. On the first of them it leads the stronger control by
+            more than its interval, or by 20 points. Of those that do, it is the cheapest within a point of the top.
         best_code: Python that builds it.
         skipped: The reason for each variant that was not replayed.
         repairs: What was mended in each recorded run.
@@ -89,7 +91,11 @@ class Comparison:
         return list(filter(None, found))
 
     def difference(self, variant: str, against: str, measure: str) -> Difference:
-        """One row's figure minus another's, with its interval. `measure` is "cost_ratio" or a key of `scores`."""
+        """One row's figure minus another's, with its interval. `measure` is "cost_ratio" or a key of `scores`.
+
+        It is Student's 95% interval, paired over runs, since the checks of one run rise and fall together. One run
+        gives none, and nor do fewer than six that all differ by the same.
+        """
         if found := conclusions.difference(self[variant], self[against], measure):
             return found
         hint = did_you_mean(measure, [COST, *self[variant].scores])

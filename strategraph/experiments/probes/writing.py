@@ -62,6 +62,8 @@ def write_probes(
 ) -> list[Probe]:
     """Have a model write probes for `compare`. It sees no compressor. One whose evidence is not there is dropped.
 
+    The evidence must be at least 12 turns back, or half the run if that is short, and must not be in the task.
+
     Args:
         *transcripts: Files, folders, `RunResult`s, or whatever else `load_transcripts` takes.
         model: The writer. Its window must hold a whole run.
