@@ -37,6 +37,17 @@ def load_transcripts(*sources: Source) -> list[Transcript]:
     a list of messages, a LangGraph state, or a list of sources. Files of a folder that cannot be read are passed over,
     and counted in the `warnings` of its last run.
 
+    In a folder, hidden files and folders, pictures, READMEs, licences and changelogs are left out with no warning, and
+    a store is not read. A folder with no run is an error, and so is a named file in which the model never replied.
+
+    A chat is "fenced-commands" only if it has no native calls and something shows that the commands ran: the file
+    names mini-swe-agent, the answers start like output, or the system prompt says that its one command is executed.
+    Each fence then becomes a `bash` call, as does a SWE-agent `action` with no native call.
+
+    A long Codex result is cut as it was sent, if the rollout records the limit. An ATIF picture given by path is read
+    if it is in or below the file's folder and has at most 20 MiB. Claude Code's `system` and `attachment` lines are
+    left out, except for prompts that were typed while it worked.
+
     Raises:
         TranscriptError: A source cannot be read. The message has its name, the place and the cause.
     """

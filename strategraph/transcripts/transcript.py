@@ -22,9 +22,11 @@ class Transcript:
     """A recorded run, repaired so that it can be replayed.
 
     Attributes:
-        name: The file's name, with "#n" where the file holds several runs. Unique within one load.
+        name: The file's name, with "#n" where the file holds several runs. A name that is taken gets " (2)".
         format: The format that was detected.
         messages: Any system messages, then a user message. Each call's result follows its reply, in call order.
+            Text that the agent added in the user's role has `origin="node"`. Reasoning is in `provider_fields`. Its
+            `provider` is "recorded" unless the file names one, so that it is not sent to a real model.
         tools: The recorded schemas, where the file has them.
         repairs: How often each kind of repair was made.
         warnings: What was wrong with the file but did not stop it from loading.
@@ -43,14 +45,21 @@ class Transcript:
         return sum(message.role == "assistant" for message in self.messages)
 
     def cut(self, turn: int) -> "Turn":
-        """The run up to a reply, counted from 0. As a task of an `Experiment`, each variant goes on from there."""
+        """The run up to a reply, counted from 0. As a task of an `Experiment`, each variant goes on from there.
+
+        The recorded system prompt is used there, unless the agent has its own.
+        """
         places = [place for place, message in enumerate(self.messages) if message.role == "assistant"]
         if not isinstance(turn, int) or not 0 <= turn < len(places):
             raise ConfigurationError(printable(f"{self.name} has the turns 0 to {len(places) - 1}, not {turn!r}."))
         return Turn(self, turn, self.messages[: places[turn]], self.messages[places[turn]])
 
     def to_openai(self) -> list[dict[str, Any]]:
-        """The messages as OpenAI chat, with extra keys only for what that format cannot say."""
+        """The messages as OpenAI chat, with extra keys only for what that format cannot say.
+
+        A message may have `is_error`, `origin`, `provider`, `reasoning_content`, `thinking_blocks` and
+        `reasoning_items`. A call may have `provider_specific_fields`.
+        """
         return [chat_message(message) for message in self.messages]
 
     def save(self, path: str | os.PathLike[str]) -> None:
