@@ -27,6 +27,7 @@ def coding_agent(
     """Reads, edits and runs the code in `root`. It brings its own tools, and asks before it changes anything.
 
     Files of secrets are withheld unless `allow_secrets` names them. The shell gets no secret but those in `env`.
+    The folder's top level is listed before a request, unless the model can still see that list and it still holds.
     """
     list_directory, read_file, search_files, *changing = coding_tools(root, allow_secrets=allow_secrets, env=env)
     reading = [list_directory, read_file, search_files]

@@ -31,6 +31,15 @@ def coding_tools(
 
     The file tools are confined to `root`. The shell is not: it starts there, and can do whatever you can.
 
+    `search_files` follows the repository's .gitignore files, .git/info/exclude and ~/.config/git/ignore. It also skips
+    secrets, links, binary and unreadable files, .git, caches, node_modules and virtual environments. Its result names
+    what it skipped. Like `read_file`, it takes files of any size.
+
+    A write replaces the file in one step, and an edit changes no byte outside the text that it replaces. Both refuse a
+    read-only file, a character that the encoding lacks, and text with the line numbers that `read_file` adds.
+
+    Commands run in bash, or else sh, or cmd on Windows. They get no input.
+
     Args:
         root: The working folder.
         shell_timeout: Seconds after which a command is ended, with its children.
