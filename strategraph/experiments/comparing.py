@@ -61,7 +61,7 @@ def compare(
 
     The diagnostics leave out what the task or the system prompt says. A name has six or more characters with "_", ".",
     "/" or a camelCase hump, and must be shown whole. A line has 20 or more characters, in an argument of several lines.
-    A value is one line of 3 to 200. A user's sentence has 12 bytes or more, and is missed only at the first turn without it.
+    A value is one line of 3 to 200. A user's sentence has 12 bytes or more, and is missed at most once.
 
     Args:
         *transcripts: Files, folders, `RunResult`s, or whatever else `load_transcripts` takes.
