@@ -7,7 +7,7 @@ from typing import Any
 
 from strategraph._checks import check_count
 from strategraph._text import did_you_mean
-from strategraph.compression import RetrieveFactsFromHistory, Tiered, tokens_over, window_share_over
+from strategraph.compression import Background, RetrieveFactsFromHistory, Tiered, tokens_over, window_share_over
 from strategraph.errors import ConfigurationError
 from strategraph.experiments.variants import compress_nodes, node_with
 from strategraph.graph.strategy import Strategy
@@ -58,6 +58,8 @@ def _settings(strategy: Strategy) -> set[str]:
 def _fields(compressor: Any) -> set[str]:
     if isinstance(compressor, Tiered):
         return {name for tier in compressor.tiers for name in _fields(tier)}
+    if isinstance(compressor, Background):
+        return {"head_start", *_fields(compressor.compressor)}
     fields = dataclasses.fields(compressor) if dataclasses.is_dataclass(compressor) else ()
     return {field.name for field in fields if field.init} - {"concepts"}
 
@@ -82,6 +84,8 @@ def _with(compressor: Any, settings: Mapping[str, Any]) -> Any:
         return compressor
     if isinstance(compressor, Tiered):
         return Tiered(*(_with(tier, own) for tier in compressor.tiers))
+    if isinstance(compressor, Background):
+        return Background(_with(compressor.compressor, own), own.get("head_start", compressor.head_start))
     if isinstance(compressor, RetrieveFactsFromHistory):
         return RetrieveFactsFromHistory(*compressor.concepts, **own)
     return dataclasses.replace(compressor, **own)

@@ -7,6 +7,7 @@ import pytest
 from strategraph import FINISH, Agent, ConfigurationError, ContextOverflowError, ModelError
 from strategraph.compression import (
     CODING_CONCEPTS,
+    Background,
     Briefing,
     Ledger,
     RetrieveFactsFromHistory,
@@ -208,6 +209,12 @@ def test_a_sweep_of_the_window_replays_variants_and_controls_at_each():
         compared("Ledger", window=n)["Ledger"].cost for n in (3_000, 6_000)
     ]
     assert "windows of 3,000 and 6,000 tokens" in str(comparison)
+
+
+def test_a_sweep_reaches_the_compressor_inside_background():
+    swept = compared(Background(SlidingWindow()), sweep={"keep_last": [2]}).results[0]
+    assert swept.cost == compared(Background(SlidingWindow(keep_last=2))).results[0].cost
+    assert swept.cost != compared(Background(SlidingWindow())).results[0].cost
 
 
 def test_the_code_for_a_users_own_graph_is_the_edits_to_it():
