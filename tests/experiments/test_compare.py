@@ -212,9 +212,9 @@ def test_a_sweep_of_the_window_replays_variants_and_controls_at_each():
 
 
 def test_a_sweep_reaches_the_compressor_inside_background():
-    swept = compared(Background(SlidingWindow()), sweep={"keep_last": [2]}).results[0]
-    assert swept.cost == compared(Background(SlidingWindow(keep_last=2))).results[0].cost
-    assert swept.cost != compared(Background(SlidingWindow())).results[0].cost
+    swept = compared(Background(Ledger()), sweep={"max_tokens": [100]}).results[0]
+    assert swept.cost == compared(Background(Ledger(max_tokens=100))).results[0].cost
+    assert swept.cost != compared(Background(Ledger())).results[0].cost
 
 
 def test_the_code_for_a_users_own_graph_is_the_edits_to_it():
