@@ -52,18 +52,24 @@ class Outcome:
     """How much `text` tells beyond those: nothing for a file read, and most for something tried or asked."""
 
 
+def exit_code(text: str) -> str | None:
+    """As a command's result states it, at its start or its end."""
+    found = _EXIT_CODE.search(text[:200]) or _EXIT_CODE.search(text[-200:])
+    return found[1] if found else None
+
+
 def outcome_of(call: ToolCall, result: Message, text: str) -> Outcome:
     command = command_of(call)
     outline = outline_of(command) if command else f"{call.name} {call.arguments_json}"
     read, changed = ([], []) if result.origin == "memory" else files_touched(call)
     lines = [line for line in text.splitlines() if not _MARKUP_LINE.fullmatch(line.strip())]
-    code = (_EXIT_CODE.search(text[:200]) or _EXIT_CODE.search(text[-200:])) if command else None
-    failed = result.is_error or (code[1] != "0" if code else bool(_STARTS_AS_ERROR.match(text)))
+    code = exit_code(text) if command else None
+    failed = result.is_error or (code != "0" if code else bool(_STARTS_AS_ERROR.match(text)))
     # A pipe or a tool can hide a command's exit code, but a file that is read may hold any words.
     errors = _ERROR_LINE.findall(text if failed else "\n".join(lines[-3:]) if command and not read else "")
     if failed:  # What came before the failing part of a command has still happened.
         read, changed = [], changed if command and re.search(r"&&|;", outline) else []
-    ending, said = f"exit {code[1]}" if code else "failed" if failed else "returned", ""
+    ending, said = f"exit {code}" if code else "failed" if failed else "returned", ""
     if errors or (lines and not read):
         said = one_line(_CLOSING_TAG.sub("", errors[-1]), 140) if errors else _upshot(lines, bool(command))
     ending += said and f": {said}"

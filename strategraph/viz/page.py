@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Sequence
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 _SHARED_ASSETS = ("style.css", "dom.js", "format.js", "shell.js", "chart.js")
 _NEEDS_SCRIPTS = "<noscript>This page needs JavaScript. It uses no network.</noscript>"
@@ -17,7 +17,14 @@ _UNSAFE_IN_DATA = re.compile("[<\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _UNSAFE_IN_TITLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def render_page(title: str, data: Any, assets: Sequence[str], markup: str = "") -> str:
+class Component(NamedTuple):
+    """Assets whose scripts have a scope of their own. Other scripts see only the function `name`."""
+
+    name: str
+    assets: Sequence[str]
+
+
+def render_page(title: str, data: Any, assets: Sequence[str | Component], markup: str = "") -> str:
     """The page's HTML, to be saved as UTF-8.
 
     Args:
@@ -73,9 +80,15 @@ class Pool:
         return self._indexes[key]
 
 
-def _joined(names: Sequence[str], suffix: str) -> str:
-    folder = files("strategraph.viz") / "assets"
-    return "\n".join((folder / name).read_text(encoding="utf-8") for name in names if name.endswith(suffix))
+def _joined(assets: Sequence[str | Component], suffix: str) -> str:
+    return "\n".join(source for asset in assets if (source := _source(asset, suffix)))
+
+
+def _source(asset: str | Component, suffix: str) -> str:
+    if isinstance(asset, Component):
+        inner = _joined(asset.assets, suffix)
+        return f"const {asset.name} = (() => {{\n{inner}\nreturn {asset.name};\n}})();" if suffix == ".js" else inner
+    return (files("strategraph.viz") / "assets" / asset).read_text(encoding="utf-8") if asset.endswith(suffix) else ""
 
 
 def _hash(source: str) -> str:
@@ -83,15 +96,16 @@ def _hash(source: str) -> str:
 
 
 def _embedded(data: Any) -> str:
-    text = json.dumps(_finite(data), ensure_ascii=False, separators=(",", ":"), default=str)
+    text = json.dumps(finite(data), ensure_ascii=False, separators=(",", ":"), default=str)
     return _UNSAFE_IN_DATA.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
-def _finite(value: Any) -> Any:
+def finite(value: Any) -> Any:
+    """A copy with null for NaN and infinity, which JSON lacks."""
     if isinstance(value, float) and not math.isfinite(value):
         return None
     if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
+        return {key: finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
+        return [finite(item) for item in value]
     return value

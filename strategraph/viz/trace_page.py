@@ -1,45 +1,52 @@
 """A run, or a whole session, as one HTML page."""
 
+import html
 import os
 from collections.abc import Iterable
+from typing import Any
 
 from strategraph._files import write_file
 from strategraph.errors import ConfigurationError
-from strategraph.log.events import Data, Event, EventType
+from strategraph.log.events import Event, EventType
 from strategraph.runtime.result import RunResult
-from strategraph.viz import graphviz, terminal
-from strategraph.viz.diagram import Diagram, shown
-from strategraph.viz.page import render_page
-from strategraph.viz.trace_steps import trace_data
+from strategraph.viz.diagram import shown
+from strategraph.viz.page import Component, render_page
+from strategraph.viz.trace_steps import TraceBuilder
 
-_ASSETS = (
-    "graph.css",
-    "trace.css",
-    "trace-data.js",
-    "trace-messages.js",
-    "trace-detail.js",
-    "trace-graph.js",
-    "trace-list.js",
-    "trace-totals.js",
-    "trace.js",
+_PARTS = "data story search messages context chart detail graph list totals"
+TRACE = Component(
+    "mountTrace", ("graph.css", "trace.css", *(f"trace-{part}.js" for part in _PARTS.split()), "trace.js")
 )
+
+
+class _Page(str):
+    """HTML that a notebook shows, in a frame that keeps its styles and scripts apart from the notebook's."""
+
+    __slots__ = ()
+
+    def _repr_html_(self) -> str:
+        frame = 'title="Trace" sandbox="allow-scripts" allow="clipboard-write" style="width:100%;height:720px;border:0"'
+        return f'<div><iframe {frame} srcdoc="{html.escape(self)}"></iframe></div>'
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(f"<A trace: {len(self):,} characters of HTML>")  # Or the notebook would hold it twice.
 
 
 def trace(run: RunResult | Iterable[Event], path: str | os.PathLike[str] | None = None) -> str:
     """The HTML of a page that steps through a run. It needs no network, and holds the whole conversation.
 
+    A notebook shows it as that page.
+
     Args:
         run: A result, such as `error.result`, for that run; or a session's events, for all of its runs.
         path: Where to save the page, if anywhere.
     """
-    if isinstance(run, RunResult):
-        events = list(run.session_events)
-        data = trace_data(events, first=len(events) - len(run.events))
-    else:
-        data = trace_data(_whole_log(run))
-    pictures = "".join(map(_picture, data["graphs"]))
-    title = f"Trace of {shown(data['runs'][-1]['strategy'])}"
-    page = render_page(title, data, _ASSETS, f'<div id="pictures" hidden>{pictures}</div>')
+    events = list(run.session_events) if isinstance(run, RunResult) else _whole_log(run)
+    builder = TraceBuilder(since=events[-1].seq - len(run.events) + 1 if isinstance(run, RunResult) else 1)
+    builder.feed(events)
+    data = builder.update()
+    title = f"Trace of {shown(list(data['runs'].values())[-1]['strategy'])}"
+    page = _Page(render_page(title, data, ("address.js", TRACE, "trace-page.css", "trace-page.js")))
     if path is not None:
         write_file(path, page)
     return page
@@ -59,12 +66,3 @@ def _whole_log(given: Iterable[Event]) -> list[Event]:
             "Pass the RunResult itself, or all that the store has of the session."
         )
     return events
-
-
-def _picture(graph: Data) -> str:
-    """The graph's markup. Without Graphviz it is empty, and the graph's data gets a drawing in text."""
-    if graph["nodes"] and graphviz.is_installed():
-        # A page may hold several graphs, whose ids would clash.
-        return "<div>" + graphviz.to_svg(Diagram.of(graph)).replace('<g id="', '<g data-id="') + "</div>"
-    graph["text"] = terminal.to_text(Diagram.of(graph)) if graph["nodes"] else ""
-    return "<div></div>"

@@ -1,83 +1,61 @@
-"""A log as the steps of a trace. `Session` does the replaying, so the page cannot disagree with the runtime."""
+"""A log as the data of a trace. `Session` does the replaying, so the page cannot disagree with the runtime."""
 
-import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
+from strategraph.compression.outcomes import exit_code
 from strategraph.graph.edge import FINISH, START
-from strategraph.log.events import Data, Event, EventType, history_of
+from strategraph.llm.messages import ToolCall
+from strategraph.llm.tokens import schema_tokens
+from strategraph.log.events import Data, Event, EventType
+from strategraph.log.records import read_call
 from strategraph.log.scope import Scope
 from strategraph.log.session import Session
 from strategraph.stores.memory import MemoryStore
-from strategraph.viz.page import Pool
+from strategraph.tools.references import command_of
+from strategraph.viz.page import Pool, finite
+from strategraph.viz.trace_picture import picture_of
 from strategraph.viz.trace_views import Latest, Views
 
-_BEGINNINGS = (EventType.RUN_STARTED, EventType.RUN_RESUMED)
-_OF_NO_RUN = (EventType.REQUESTED, EventType.REQUEST_DROPPED)
-_CUTS = ("forked", "rolled_back")
+_NOT_SHOWN = (EventType.REQUESTED, EventType.REQUEST_DROPPED, EventType.SNAPSHOT)
 _NO_GRAPH: Data = {"name": "", "nodes": [], "edges": []}
 
 
-def trace_data(events: Sequence[Event], first: int = 0) -> Data:
-    """What the page's scripts draw. The events before the position `first` only set the scene."""
-    reader = _Reader(events[0].session)
-    first = max(first, events[0].type == EventType.SNAPSHOT)
-    for event in events[:first]:
-        reader.session.replay([event])
-    shown = [event for event in events[first:] if event.type not in _OF_NO_RUN]
-    if shown and shown[0].type != EventType.RUN_STARTED:
-        reader.join_run(shown[0])
-    for group in _by_step(_with_replies_in_place(shown)):
-        reader.read_step(group)
-    return {
-        "session": events[0].session,
-        "runs": reader.runs,
-        "steps": list(_flattened(reader.steps)),
-        "graphs": reader.graphs.values,
-        "schemas": reader.schemas.values,
-        "offers": reader.offers.values,
-        "texts": reader.views.texts.values,
-        "messages": reader.views.messages.values,
-        "views": reader.views.differences,
-        "bases": reader.views.bases,
-    }
+class _Table:
+    """Rows that may change after they were sent. Each has its position as its `id`."""
+
+    def __init__(self) -> None:
+        self.rows: list[Data] = []
+        self._changed: set[int] = set()
+
+    def add(self, **fields: Any) -> Data:
+        self.rows.append({"id": len(self.rows)})
+        return self.change(self.rows[-1], **fields)
+
+    def change(self, row: Data, **fields: Any) -> Data:
+        """None removes a field."""
+        row.update(fields)
+        for name in (name for name, value in fields.items() if value is None):
+            del row[name]
+        self._changed.add(row["id"])
+        return row
+
+    def take_changed(self) -> Data:
+        changed, self._changed = self._changed, set()
+        return {str(number): self.rows[number] for number in sorted(changed)}
 
 
-def _with_replies_in_place(events: Sequence[Event]) -> list[Event]:
-    """A reply that later nodes could change is logged after them. It is shown at the step that asked for it."""
-    placed: list[Event] = []
-    made_at: dict[tuple[str, int], Event] = {}
-    for event in events:
-        history = history_of(event.scope)
-        if event.type == EventType.STEP and "draft" in event.data:
-            made_at.setdefault((history, event.data["draft"]), event)
-        elif event.type == EventType.RUN_STARTED:
-            made_at.clear()
-        if event.type == EventType.MESSAGE and (step := made_at.pop((history, event.data["id"]), None)):
-            position = next(n for n in reversed(range(len(placed))) if placed[n] is step)
-            placed.insert(position, dataclasses.replace(event, scope=step.scope, step=step.step))
-        else:
-            placed.append(event)
-    return placed
+@dataclass
+class _Call:
+    """A call with the history. It is logged at once, and the messages of its request only when its step ends."""
 
-
-def _by_step(events: Sequence[Event]) -> Iterator[list[Event]]:
-    """Each group ends with an outermost step, an ending or a cut, unless the process died in it or no run follows."""
-    group: list[Event] = []
-    running = False
-    for event in events:
-        if event.type in _BEGINNINGS:
-            if group and running:
-                yield group
-                group = []
-            running = True
-        group.append(event)
-        if event.type in (EventType.RUN_ENDED, *_CUTS) or (event.type == EventType.STEP and not event.scope):
-            yield group
-            group, running = [], event.type == EventType.STEP
-    # A log that stops between two steps gets an empty one, which shows where the run stands.
-    if group or running:
-        yield group
+    item: Data
+    scope: Scope
+    as_logged: Data
+    """What to show if they never are."""
+    request: Data | None = None
+    """The view just before the first message that followed it."""
 
 
 @dataclass
@@ -86,194 +64,334 @@ class _History:
 
     number: int
     latest: Latest = field(default_factory=Latest)
-    unplaced_calls: list[Data] = field(default_factory=list)
+    calls: list[_Call] = field(default_factory=list)
+    """Those that wait for a reply."""
+    drafts: dict[int, tuple[Data, list[_Call]]] = field(default_factory=dict)
+    """By id, the step and the calls that made a reply which later nodes may change, and which is logged after them."""
     unanswered: dict[str, list[Data]] = field(default_factory=dict)
     """By call id, the tool runs whose result is not in the history yet."""
     early_tools: dict[int, dict[str, list[Data]]] = field(default_factory=dict)
     """By reply, those logged ahead of it, as when one node both calls the model and runs the tools."""
 
 
-class _Reader:
-    def __init__(self, name: str) -> None:
-        self.session = Session(name, MemoryStore())
-        self.views = Views()
-        self.graphs, self.schemas, self.offers = Pool(), Pool(), Pool()
-        self.runs: list[Data] = []
-        self.steps: list[Data] = []
+class TraceBuilder:
+    """Turns a session's events, as they come, into updates for the trace on a page.
+
+    An update has `session`, and for each table its new and changed rows by number. Laid over one another, the updates
+    are the same however the events were divided. A step holds no items; each item names its step.
+
+    Args:
+        since: The `seq` of the first event to show. Those before it only set the scene.
+    """
+
+    def __init__(self, since: int = 1) -> None:
+        self._since, self._seq = since, 0
+        self._session = Session("", MemoryStore())
+        self._views = Views()
+        self._graphs, self._schemas, self._offers, self._values = Pool(), Pool(), Pool(), Pool()
+        self._runs, self._steps, self._items = _Table(), _Table(), _Table()
+        self._sent: dict[str, int] = {}
         # These two go by identity. The session's events keep the addresses from being used again.
         self._graph_numbers: dict[int, int] = {}
-        self._offer_numbers: dict[tuple[int, tuple[str, ...]], int] = {}
-        self._histories: dict[Scope, _History] = {self.session.run: _History(0)}
+        self._offer_numbers: dict[tuple[int, tuple[str, ...]], Data] = {}
+        self._histories: dict[Scope, _History] = {self._session.run: _History(0)}
+        self._lanes: dict[Scope, int] = {}
+        """The order in which scopes began. The page lists them one after another, although their events interleave."""
         self._open: dict[Scope, Data] = {}
         """The step that each scope is in."""
-        self._replied: set[int] = set()
+        self._answered: dict[Scope, list[_Call]] = {}
+        """The calls of those steps that have a reply. An error edge takes it back."""
+        self._last_outermost: int | None = None
+        self._between_runs: list[Data] = []
+        """Items that stay with the last step until another begins."""
+        self._nested_times: list[float] = []
 
-    def join_run(self, event: Event) -> None:
-        """Begin in the middle of a run, whose start was trimmed away."""
-        session = self.session
-        about = {"strategy": session.run.graph.get("name", ""), "model": session.run.about.get("model", "")}
-        self.runs.append({"id": event.run, "time": event.time, **about})
-        step = {"run": 0, "graph": self._graph(session.run), "node": "trimmed", "status": "trimmed"}
-        self.steps.append({**step, "items": [{"type": "history", "view": self._view(session.run), "cut": True}]})
+    def feed(self, events: Iterable[Event]) -> None:
+        """Take the next events. Those that were fed before, and those that are only streamed, are passed over."""
+        for event in events:
+            if event.seq <= self._seq:
+                continue
+            if event.seq != self._seq + 1 and event.type != EventType.SNAPSHOT:
+                raise ValueError(f"The event {event.seq} cannot follow {self._seq}. Feed every event, in order.")
+            self._seq, self._session.name = event.seq, event.session
+            if event.seq < self._since or event.type in _NOT_SHOWN:
+                self._session.replay([event])
+                continue
+            if not self._runs.rows and event.type != EventType.RUN_STARTED and self._session.run.id:
+                self._join_run(event)
+            self._read(event)
 
-    def read_step(self, group: list[Event]) -> None:
-        session = self.session
-        self._open, self._replied = {}, _replied_calls(group)
-        step = self._step(session.run)
-        in_a_run = session.run.status == "running" or any(event.type in _BEGINNINGS for event in group)
-        for event in group:
-            if event.type == EventType.RUN_STARTED:
-                self._start_run(event)
-                step["node"] = session.run.node
-            else:
-                self._read(event)
-        step |= {"run": len(self.runs) - 1, "graph": self._graph(session.run)}
-        last = group[-1] if group else None
-        if last and last.type == EventType.STEP and not last.scope:
-            step |= self._outcome(session.run, last.data)
-        elif last and last.type == EventType.RUN_ENDED:
-            step |= self._ending(last.data)
-        elif last and last.type in _CUTS:
-            step["status"] = last.type.replace("_", " ")
-            step["items"].append({"type": "history", "view": self._view(session.run), "cut": True})
-        elif not in_a_run:
-            self.steps[-1]["items"] += step["items"]  # Written after the run's end, so not a step.
-            return
-        else:
-            step["status"] = "unfinished"
-        if in_a_run and "status" in step:
-            self._stop_inside(session.run)
-            if times := [event.time for event in group if event.scope]:
-                step["seconds"] = times[-1] - times[0]  # The steps inside may overlap, so theirs cannot be summed.
-        if not in_a_run and step.get("status") != "abandoned":
-            step["node"] = "between runs"
-        self.runs[-1]["status"] = step.get("status", "unfinished")
-        self.steps.append(step)
-
-    def _step(self, scope: Scope) -> Data:
-        if scope not in self._open:
-            self._open[scope] = {"node": scope.node, "items": []}
-        return self._open[scope]
-
-    def _close(self, scope: Scope, outcome: Data) -> None:
-        """End a nested step, and file it under the step that ran it."""
-        assert scope.parent
-        step, outer, place = self._step(scope) | outcome, self._step(scope.parent), _place_of(scope)
-        del self._open[scope]
-        siblings = outer.setdefault("inside", {}).setdefault(scope.path, [])
-        if step["node"] == START and "next" in step and not step["items"] and scope.agent is not scope:
-            # It has nothing to show but the link that it took.
-            outer.setdefault("entries", {})[f"{place.within}e{step['link']}"] = True
-            return
-        step |= {"run": len(self.runs) - 1, "graph": self._graph(scope.agent), "scope": scope.path}
-        step |= {"place": place.name, "within": place.within, "history": self._history(scope).number}
-        siblings.append(step | ({"agent": scope.agent.opening["agent"]} if scope.agent.parent else {}))
-
-    def _stop_inside(self, scope: Scope) -> None:
-        """Close the steps that were under way inside one that is over."""
-        run = self.session.run
-        for child in scope.children.values():
-            if child.node != FINISH:
-                self._stop_inside(child)
-                asked = run.status == "paused" and run.question.get("node") == child.place_of(child.node)
-                if asked:
-                    self._step(child)["items"].append({"type": "event", "name": "question", "data": run.question})
-                self._close(child, {"status": "paused" if asked else "stopped"})
-
-    def _start_run(self, event: Event) -> None:
-        if not self.runs and self.session.conversation.messages:
-            self._step(self.session.run)["items"].append({"type": "history", "view": self._view(self.session.run)})
-        self.session.replay([event])
-        self.runs.append({"id": event.run, "time": event.time, **{k: event.data[k] for k in ("strategy", "model")}})
+    def update(self) -> Data:
+        """As JSON, what is new or changed since the last update."""
+        tables = {"runs": self._runs, "steps": self._steps, "items": self._items}
+        update = {name: table.take_changed() for name, table in tables.items()}
+        for name, rows in {
+            "graphs": self._graphs.values,
+            "schemas": self._schemas.values,
+            "offers": self._offers.values,
+            "values": self._values.values,
+            "texts": self._views.texts.values,
+            "messages": self._views.messages.values,
+            "views": self._views.differences,
+        }.items():
+            update[name] = {str(number): rows[number] for number in range(self._sent.get(name, 0), len(rows))}
+            self._sent[name] = len(rows)
+        update["graphs"] = {number: graph | picture_of(graph) for number, graph in update["graphs"].items()}
+        return {"session": self._session.name} | {name: finite(rows) for name, rows in update.items() if rows}
 
     def _read(self, event: Event) -> None:
-        if event.type == EventType.SCOPE_STARTED:
-            self._start_scope(event)
-            return
-        data, scope = event.data, self.session.scope_at(event.scope) or self.session.run
-        items = self._step(scope)["items"]
-        if event.type == EventType.MESSAGE:
-            self._place_calls(scope, before_message=data["id"])
-        elif event.type == EventType.STEP:
-            self._stop_inside(scope)
-        before = self._view(scope) if event.type == EventType.COMPRESSION else None
-        self.session.replay([event])
+        data, run = event.data, self._session.run
+        scope = self._session.scope_at(event.scope) or run
+        if event.scope:
+            self._nested_times[1:] = [event.time]
         match event.type:
+            case EventType.RUN_STARTED | EventType.RUN_RESUMED:
+                return self._begin(event)
+            case EventType.RUN_ENDED | EventType.FORKED | EventType.ROLLED_BACK:
+                return self._end(event)
+            case EventType.STEP:
+                return self._read_step(scope, event)
             case EventType.MESSAGE:
-                self._read_message(scope, data)
+                return self._read_message(scope, event)
+        before = self._view(scope) if event.type == EventType.COMPRESSION else None
+        self._session.replay([event])
+        match event.type:
+            case EventType.SCOPE_STARTED:
+                self._start_scope(event)
             case EventType.MODEL_CALL:
-                self._read_call(scope, data, event.seq in self._replied)
+                self._read_call(scope, data)
             case EventType.TOOL_STARTED | EventType.TOOL_FINISHED:
                 self._read_tool(scope, data, finished=event.type == EventType.TOOL_FINISHED)
             case EventType.COMPRESSION:
                 facts = {key: value for key, value in data.items() if key != "view"}
-                items.append({**facts, "type": "compression", "views": [before, self._view(scope)]})
-            case EventType.STEP if scope.parent:
-                self._close(scope, self._outcome(scope, data))
-            case EventType.STEP | EventType.RUN_ENDED | EventType.GRAPH | EventType.TOOLS | EventType.MODEL_FAILED:
+                self._add(scope, "compression", **facts, views=[before, self._view(scope)])
+            case EventType.BRANCH_FAILED if scope.parent:
+                self._stop_inside(scope)
+                self._close(scope, status="branch failed", error={"type": data["error"], "message": data["message"]})
+            case EventType.GRAPH if scope in self._open:
+                self._steps.change(self._open[scope], graph=self._graph(scope.agent))
+            case EventType.TURN_STARTED:
+                self._steps.change(self._step(run), node=START)
+                self._add(run, "event", name=event.type, data=data)
+            case EventType.NODE_RETRIED:
+                self._forget_calls(scope)
+                self._add(scope, "event", name=event.type, data=data)
+            case EventType.GRAPH | EventType.TOOLS:
                 pass
             case _:
-                items.append({"type": "event", "name": event.type, "data": data})
+                self._add(scope, "event", name=event.type, data=data)
+
+    # Runs
+
+    def _join_run(self, event: Event) -> None:
+        """Begin in the middle of a run, whose start was trimmed away."""
+        run = self._session.run
+        about = {"strategy": run.graph.get("name", ""), "model": run.about.get("model", "")}
+        self._runs.add(name=event.run, time=event.time, status="unfinished", **about)
+        self._step(run)
+        self._add(run, "history", view=self._view(run), cut=True)
+        self._close(run, node="trimmed", status="trimmed")
+
+    def _begin(self, event: Event) -> None:
+        run, data = self._session.run, event.data
+        if run in self._open:  # The process died in this step.
+            self._stop_inside(run)
+            self._close(run, status="unfinished")
+        is_first = not self._runs.rows
+        self._session.replay([event])
+        if event.type == EventType.RUN_RESUMED:
+            self._runs.change(self._runs.rows[-1], status="unfinished")
+            self._add(run, "event", name=event.type, data=data)
+            return
+        self._runs.add(
+            name=event.run, time=event.time, status="unfinished", strategy=data["strategy"], model=data["model"]
+        )
+        self._step(run)
+        self._history(run).drafts.clear()
+        if is_first and run.conversation.messages:
+            self._add(run, "history", view=self._view(run))
+
+    def _end(self, event: Event) -> None:
+        run, data = self._session.run, event.data
+        in_a_run, step = run.status == "running", self._step(run)
+        self._session.replay([event])
+        if event.type == EventType.RUN_ENDED:
+            ending = {key: data[key] for key in ("status", "error") if key in data}
+            if "output" in data:
+                ending["output"] = self._values.index(data["output"])
+            if "output_message" in data:
+                ending["output_message"] = self._views.message(run.conversation.originals[data["output_message"]])
+            if rest := {key: value for key, value in data.items() if key not in ending}:
+                self._add(run, "event", step, name=data["status"], data=rest)
+        else:
+            ending = {"status": event.type.replace("_", " ")}
+            self._add(run, "event", step, name=event.type, data=data)
+            self._add(run, "history", step, view=self._view(run), cut=True)
+        if in_a_run:
+            self._stop_inside(run)
+            if times := self._nested_times:  # The steps inside may overlap, so theirs cannot be summed.
+                ending["seconds"] = times[-1] - times[0]
+        if ending["status"] == "finished":
+            ending["node"] = FINISH
+        elif not in_a_run and ending["status"] != "abandoned":
+            ending["node"] = "between runs"
+        self._close(run, **ending)
+        self._runs.change(self._runs.rows[-1], status=ending["status"])
+
+    # Steps
+
+    def _step(self, scope: Scope) -> Data:
+        """The step that this scope is in, which is listed from now on."""
+        if scope in self._open:
+            return self._open[scope]
+        fields: Data = {"node": scope.node, "run": len(self._runs.rows) - 1, "graph": self._graph(scope.agent)}
+        if scope.parent:
+            place, lane = _place_of(scope), self._lanes.setdefault(scope, len(self._lanes))
+            fields |= {"parent": self._step(scope.parent)["id"], "lane": lane, "scope": scope.path}
+            fields |= {"place": place.name, "within": place.within, "history": self._history(scope).number}
+            fields["agent"] = scope.agent.opening.get("agent")
+        step = self._open[scope] = self._steps.add(**fields, seq=self._seq, status="unfinished")
+        if not scope.parent:
+            while self._between_runs:
+                self._items.change(self._between_runs.pop(), step=step["id"])
+            self._last_outermost, self._nested_times = step["id"], []
+        return step
+
+    def _add(self, scope: Scope, kind: str, step: Data | None = None, /, **fields: Any) -> Data:
+        """An item of the step that this scope is in. The page puts a step's items in the order of their `seq`."""
+        fields |= {"type": kind, "seq": self._seq}
+        if step or scope.parent or scope in self._open or scope.status == "running":
+            return self._items.add(**fields, step=(step or self._step(scope))["id"])
+        self._between_runs.append(self._items.add(**fields, step=self._last_outermost))
+        return self._between_runs[-1]
+
+    def _close(self, scope: Scope, **outcome: Any) -> None:
+        self._steps.change(self._step(scope), **outcome)
+        del self._open[scope]
+        self._forget_calls(scope)
+
+    def _forget_calls(self, scope: Scope) -> None:
+        """The attempt is over, and the ids of what it did not log may be used again."""
+        history = self._history(scope)
+        history.calls = [call for call in history.calls if call.scope is not scope]
+        self._answered.pop(scope, None)
+
+    def _read_step(self, scope: Scope, event: Event) -> None:
+        data, history, place = event.data, self._history(scope), _place_of(scope)
+        leaving = [n for n, edge in enumerate(place.graph["edges"]) if edge["source"] == data["node"]]
+        link = leaving[data["edge"]] if data.get("edge") in range(len(leaving)) else None
+        self._stop_inside(scope)
+        if scope.parent and scope not in self._open and data["node"] == START and scope.agent is not scope:
+            # It has nothing to show but the link that it took.
+            outer, entry = self._step(scope.parent), f"{place.within}e{link}"
+            if entry not in outer.get("entries", ()):
+                self._steps.change(outer, entries=[*outer.get("entries", ()), entry])
+        else:
+            step = self._step(scope)
+            for call in self._answered.get(scope, ()) if "error" in data else ():
+                self._items.change(call.item, **call.as_logged, reply=None)
+            if "draft" in data and data["draft"] not in history.drafts:
+                history.drafts[data["draft"]] = step, self._place_calls(scope, data["draft"], is_reply=True)
+            kept = {key: data[key] for key in ("node", "next", "seconds", "error", "too_big") if key in data}
+            self._close(scope, **kept, link=link, status=None, values=self._recorded(data.get("values")))
+        self._session.replay([event])
+        if not scope.parent or scope.node != FINISH:
+            self._step(scope)
+
+    def _recorded(self, values: Data | None) -> Data | None:
+        """By number, since one step's output is the next one's input, and the state seldom changes."""
+        if values is None:
+            return None
+        state = {name: self._values.index(value) for name, value in values.get("state", {}).items()}
+        return {key: self._values.index(values[key]) for key in ("input", "output") if key in values} | {"state": state}
+
+    def _stop_inside(self, scope: Scope) -> None:
+        """Close the steps that were under way inside one that is over."""
+        run = self._session.run
+        for child in scope.children.values():
+            if child.node != FINISH and (child.status != "failed" or child in self._open):
+                self._stop_inside(child)
+                asked = run.status == "paused" and run.question.get("node") == child.place_of(child.node)
+                if asked:
+                    self._add(child, "event", name="question", data=run.question)
+                self._close(child, status="paused" if asked else "stopped")
 
     def _start_scope(self, event: Event) -> None:
-        self.session.replay([event])
-        scope = self.session.scope_at(event.scope)
+        scope = self._session.scope_at(event.scope)
         if scope and scope.parent:
-            self._step(scope.parent).setdefault("inside", {})[scope.path] = []
+            self._lanes[scope] = len(self._lanes)
             if event.data["history"] == "copy":  # Or each branch would list the whole history again.
                 number, outer = self._view(scope.parent), self._history(scope.parent)
                 self._history(scope).latest = Latest(number, None, list(outer.latest.indexes))
 
-    def _read_message(self, scope: Scope, data: Data) -> None:
-        history = self._history(scope)
-        item: Data = {"type": "message", "message": self.views.message(scope.conversation.originals[data["id"]])}
-        if "shown" in data:
-            item["shown"] = data["shown"]
-        self._step(scope)["items"].append(item)
-        for tool in history.unanswered.pop(data.get("tool_call_id", ""), ()):
-            tool["result"] = {key: item[key] for key in ("message", "shown") if key in item}
-        for call in data.get("tool_calls", ()):
-            history.unanswered[call["id"]] = history.early_tools.get(data["id"], {}).pop(call["id"], [])
-            for tool in history.unanswered[call["id"]]:
-                tool.setdefault("arguments", call["arguments"])
+    # What happens in a step
+
+    def _read_message(self, scope: Scope, event: Event) -> None:
+        data, history = event.data, self._history(scope)
+        answered = self._place_calls(scope, data["id"], is_reply=data["role"] == "assistant")
+        step, answered = history.drafts.pop(data["id"], (None, answered))
+        asked = next((call for call in scope.conversation.open_calls if call.id == data.get("tool_call_id")), None)
+        self._session.replay([event])
+        message = scope.conversation.originals[data["id"]]
+        entered = {"message": self._views.message(message)} | ({"shown": data["shown"]} if "shown" in data else {})
+        for call in answered[-1:]:  # Any before it got an empty reply, and asked again.
+            self._items.change(call.item, reply=entered["message"])
+        if asked:
+            # One that was denied, or whose arguments were wrong, has a result without having run.
+            runs = history.unanswered.pop(asked.id, None) or [self._add(scope, "tool", name=asked.name, ran=False)]
+            code = exit_code(message.content) if command_of(asked) else None
+            for tool in runs:
+                self._give_arguments(tool, asked)
+                self._items.change(tool, result=entered, is_error=tool.get("is_error", message.is_error), exit=code)
+        self._add(scope, "message", step, **entered)
+        for record in data.get("tool_calls", ()):
+            history.unanswered[record["id"]] = history.early_tools.get(data["id"], {}).pop(record["id"], [])
+            for tool in history.unanswered[record["id"]]:
+                self._give_arguments(tool, read_call(record))
+                self._items.change(tool, seq=self._seq)
+
+    def _give_arguments(self, tool: Data, call: ToolCall) -> None:
+        """Unless a node changed them, they are in the reply."""
+        self._items.change(tool, call_id=call.id, arguments=tool.get("arguments", call.arguments_json))
 
     def _read_tool(self, scope: Scope, data: Data, finished: bool) -> None:
         history = self._history(scope)
-        early = bool(history.unplaced_calls)
         waiting = history.unanswered
-        if early:
-            waiting = history.early_tools.setdefault(history.unplaced_calls[-1]["last_message"] + 1, {})
+        if history.calls:
+            waiting = history.early_tools.setdefault(history.calls[-1].item["last_message"] + 1, {})
         runs = waiting.setdefault(data["call_id"], [])
         if finished and runs:
-            runs[-1].update(is_error=data["is_error"], seconds=data["seconds"])
+            self._items.change(runs[-1], is_error=data["is_error"], seconds=data["seconds"])
             return
-        tool: Data = {"type": "tool", **{key: data[key] for key in ("name", "arguments") if key in data}}
+        runs.append(self._add(scope, "tool", **{key: data.get(key) for key in ("name", "arguments", "note")}))
         for call in scope.conversation.open_calls:
-            if call.id == data["call_id"] and not early:
-                tool.setdefault("arguments", call.arguments_json)
-        runs.append(tool)
-        self._step(scope)["items"].append(tool)
+            if call.id == data["call_id"] and not history.calls:
+                self._give_arguments(runs[-1], call)
 
-    def _read_call(self, scope: Scope, data: Data, replied: bool) -> None:
-        call, items = {**data, "type": "call"}, self._step(scope)["items"]
+    def _read_call(self, scope: Scope, data: Data) -> None:
         if "estimate" not in data:
-            items.append(call)
+            self._add(scope, "call", **data)
             return
-        call["tools"] = self._offer(scope, tuple(data.get("tools", scope.offered)))
-        if replied:
-            self._history(scope).unplaced_calls.append(call)
-        else:
-            missing = max(data["last_message"] - scope.conversation.last_id, 0)
-            items.append(call | {"view": self._view(scope), "missing": missing})
+        as_logged = {"view": self._view(scope), "missing": max(data["last_message"] - scope.conversation.last_id, 0)}
+        offer = self._offer(scope, tuple(data.get("tools", scope.offered)))
+        item = self._add(scope, "call", **data | as_logged | offer)
+        self._history(scope).calls.append(_Call(item, scope, as_logged))
 
-    def _place_calls(self, scope: Scope, before_message: int) -> None:
-        """A request is the view just before its reply, the first message past `last_message`."""
+    def _place_calls(self, scope: Scope, message: int, is_reply: bool) -> list[_Call]:
+        """A request is the view just before the first message past `last_message`. Gives the calls that this answers."""
         history = self._history(scope)
-        for call in history.unplaced_calls:
-            if call["last_message"] < before_message:
-                call["view"] = self._view(scope)
-                self._step(scope)["items"].append(call)
-        history.unplaced_calls = [call for call in history.unplaced_calls if "view" not in call]
+        earlier = [call for call in history.calls if call.item["last_message"] < message]
+        for call in earlier:
+            call.request = call.request or {"view": self._view(scope), "seq": self._seq}
+        if not is_reply:
+            return []
+        for call in earlier:
+            self._items.change(call.item, **call.request or {}, missing=None)
+            self._answered.setdefault(call.scope, []).append(call)
+        history.calls = [call for call in history.calls if call.item["last_message"] >= message]
+        return earlier
+
+    # What is numbered once
 
     def _history(self, scope: Scope) -> _History:
         while scope.parent and scope.opening["history"] == "shared":
@@ -283,35 +401,22 @@ class _Reader:
         return self._histories[scope]
 
     def _view(self, scope: Scope) -> int:
-        return self.views.view(scope.conversation.messages, self._history(scope).latest)
+        return self._views.view(scope.conversation.messages, self._history(scope).latest)
 
     def _graph(self, agent: Scope) -> int:
         graph = agent.graph or _NO_GRAPH
         if id(graph) not in self._graph_numbers:
-            self._graph_numbers[id(graph)] = self.graphs.index(dict(graph))
+            self._graph_numbers[id(graph)] = self._graphs.index(graph)
         return self._graph_numbers[id(graph)]
 
-    def _offer(self, scope: Scope, names: tuple[str, ...]) -> int:
+    def _offer(self, scope: Scope, names: tuple[str, ...]) -> Data:
         key = id(scope.tools), names
         if key not in self._offer_numbers:
             schemas = {schema["name"]: schema for schema in scope.tools}
-            offer = [self.schemas.index(schemas.get(name, {"name": name})) for name in names]
-            self._offer_numbers[key] = self.offers.index(offer)
+            offered = [schemas.get(name, {"name": name}) for name in names]
+            number = self._offers.index([*map(self._schemas.index, offered)])
+            self._offer_numbers[key] = {"tools": number, "schema_tokens": schema_tokens(offered)}
         return self._offer_numbers[key]
-
-    def _outcome(self, scope: Scope, step: Data) -> Data:
-        leaving = [n for n, edge in enumerate(_place_of(scope).graph["edges"]) if edge["source"] == step["node"]]
-        link = leaving[step["edge"]] if step.get("edge") in range(len(leaving)) else None
-        kept = {key: step[key] for key in ("node", "next", "seconds", "error", "too_big") if key in step}
-        return kept | {"link": link}
-
-    def _ending(self, data: Data) -> Data:
-        ending: Data = {key: data[key] for key in ("status", "error", "output") if key in data}
-        if "output_message" in data:
-            ending["output_message"] = self.views.message(self.session.conversation.originals[data["output_message"]])
-        if rest := {key: value for key, value in data.items() if key not in ending}:
-            self._step(self.session.run)["items"].append({"type": "event", "name": data["status"], "data": rest})
-        return ending | ({"node": FINISH} if data["status"] == "finished" else {})
 
 
 @dataclass
@@ -337,34 +442,3 @@ def _place_of(scope: Scope) -> _Place:
         if described["name"] == node and number < len(parts := described.get("parts", ())):
             return _Place(parts[number], f"{outer.within}n{position}p{number}", name + f"[{number}]" * (len(parts) > 1))
     return _Place(_NO_GRAPH, "?", name)  # The run was resumed with a graph that lacks it.
-
-
-def _flattened(steps: Iterable[Data]) -> Iterator[Data]:
-    """Each step, then those that it ran, one scope after another although their events interleave."""
-    for step in steps:
-        inside = step.pop("inside", {})
-        yield step
-        for of_one_scope in inside.values():
-            yield from _flattened(of_one_scope)
-
-
-def _replied_calls(group: Sequence[Event]) -> set[int]:
-    """The `seq` of each model call in one outermost step whose reply is in the log.
-
-    A call is logged at once, and its step's messages only later. Ids that were taken back may be used again.
-    """
-    replied = set()
-    last_reply: dict[str, int] = {}
-    """By scope, of the attempt at a step that is being read. Events are read from the end."""
-    failed: set[str] = set()
-    for event in reversed(group):
-        scope, data = event.scope, event.data
-        if event.type in (EventType.STEP, EventType.NODE_RETRIED, EventType.SCOPE_STARTED):
-            inside = f"{scope}/" if scope else ""
-            last_reply = {path: id for path, id in last_reply.items() if path != scope and not path.startswith(inside)}
-            (failed.add if "error" in data else failed.discard)(scope)
-        elif event.type == EventType.MESSAGE and data["role"] == "assistant" and scope not in failed:
-            last_reply.setdefault(scope, data["id"])
-        elif event.type == EventType.MODEL_CALL and last_reply.get(scope, 0) > data.get("last_message", 0):
-            replied.add(event.seq)
-    return replied

@@ -27,14 +27,13 @@ class Views:
         self.texts = Pool()
         self.messages = Pool()
         self.differences: list[list[Piece]] = []
-        self.bases: dict[int, int] = {}
-        """What a view differs from, where that is not the view numbered before it; -1 for nothing."""
+        """Each begins with the number of the view that it differs from, or -1."""
         self._seen: dict[int, tuple[Message, int]] = {}
         """By identity. Holding the message keeps its address from being used again."""
 
     def message(self, message: Message) -> int:
         if id(message) not in self._seen:
-            record = message_record(message) | {"content": self.texts.index(message.content)}
+            record = message_record(message) | {"content": self.texts.index(message.content), "tokens": message.tokens}
             if message.images:  # The page cannot show a PDF, so it holds only the name.
                 urls = (f"document:{each.name}" if isinstance(each, Document) else each.url for each in message.images)
                 record["images"] = [self.texts.index(url) for url in urls]
@@ -46,18 +45,17 @@ class Views:
         pieces: list[Piece]
         if messages is latest.source:
             added = [self.message(message) for message in messages[len(latest.indexes) :]]
+            if not added:
+                return latest.number
             pieces = [[0, len(latest.indexes)], *added]
             latest.indexes += added
         else:
             indexes = [self.message(message) for message in messages]
             pieces = _difference(latest.indexes, indexes)
             latest.source, latest.indexes = messages, indexes
-        number = len(self.differences)
-        if latest.number != number - 1:
-            self.bases[number] = latest.number
-        self.differences.append(pieces)
-        latest.number = number
-        return number
+        self.differences.append([latest.number, *pieces])
+        latest.number = len(self.differences) - 1
+        return latest.number
 
 
 def _difference(old: list[int], new: list[int]) -> list[Piece]:

@@ -2,7 +2,7 @@
 
 const address = (() => {
   const read = () => new URLSearchParams(location.hash.slice(1));
-  const watchers = [];
+  const watchers = new Set();
   let values = read();
 
   addEventListener("hashchange", () => {
@@ -35,7 +35,7 @@ const address = (() => {
       for (const check of watchers) check();
     },
 
-    /** Calls `draw` now, and whenever one of these names gets another value. */
+    /** Calls `draw` now, and whenever one of these names gets another value. Returns a function that stops this. */
     watch(names, draw) {
       let drawn;
       function check() {
@@ -44,8 +44,9 @@ const address = (() => {
         drawn = now;
         draw();
       }
-      watchers.push(check);
+      watchers.add(check);
       check();
+      return () => watchers.delete(check);
     },
   };
 })();

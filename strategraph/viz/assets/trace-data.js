@@ -1,15 +1,16 @@
-// The trace's data, and what is derived from it: views, the messages of a step, and search.
+// A trace's tables, which updates from `TraceBuilder` fill, and what follows from them: order, turns and views.
 
-const trace = pageData();
+const TABLES = ["runs", "steps", "items", "graphs", "schemas", "offers", "values", "texts", "messages", "views"];
+
 const stepName = (step) => (step.scope ? `${step.scope}/${step.node}` : step.node);
-/** As its name, but the same for every item of a Map and every call of one sub-agent. */
-const placeName = (step) => (step.scope ? `${step.place}/${step.node}` : step.node);
-const depthOf = (step) => step.scope?.split("/").length ?? 0;
-const lastOutermost = trace.steps.findLastIndex((step) => !step.scope);
-const itemsOf = (step, type) => step.items.filter((item) => item.type === type);
 const sum = (values) => values.reduce((total, value) => total + (value ?? 0), 0);
 const asJson = (value) => JSON.stringify(value, null, 2);
-const hasFailed = (step) => Boolean(step.error) || step.status === "unfinished";
+const asText = (value) => (typeof value === "string" ? value : asJson(value));
+const handleOf = (message) => `m${message.id}`;
+const isTurn = (item) => item.type === "call" && "view" in item;
+const isNote = (message) => message.origin === "summary" && message.role !== "tool";
+const isFailure = (item) => (item.type === "tool"
+  ? Boolean(item.is_error || Number(item.exit)) : item.type === "event" && item.name === "model_failed");
 
 function formatSeconds(seconds) {
   if (!Number.isFinite(seconds)) return "–";
@@ -21,84 +22,156 @@ function formatSeconds(seconds) {
 /** A graph and those inside it, as [what the ids of its boxes begin with, the graph, its path]. */
 const partsOf = (graph, within = "", path = "") => [[within, graph, path], ...graph.nodes.flatMap(({ name, parts = [] }, n) =>
   parts.flatMap((part, k) => partsOf(part, `${within}n${n}p${k}`, `${path}${name}${parts.length > 1 ? `[${k}]` : ""}/`)))];
-const graphParts = trace.graphs.map((graph) => new Map(partsOf(graph)));
-/** The graph that has a step's node. */
-const graphOf = (step) => graphParts[step.graph].get(step.within ?? "") ?? { nodes: [], edges: [] };
 
-/** The calls that were sent a history, and the compressions: all, and by history, in which turns are counted. */
-const turns = [];
-const compressions = [];
-const histories = [];
-const historyOf = (step) => (histories[step.history ?? 0] ??=
-  { turns: [], compressions: [], name: step.history && step.scope.slice(0, step.scope.lastIndexOf("]") + 1).replaceAll("[]", "") });
-const enclosing = [];
-trace.steps.forEach((step, index) => {
-  enclosing.length = depthOf(step);
-  enclosing.forEach((outer) => { outer.lastInside = index; });
-  enclosing.push(step);
-  const history = historyOf(step);
-  for (const item of step.items) {
-    if (item.type === "compression") {
-      compressions.push(Object.assign(item, { step: index, turn: history.turns.length + 1 }));
-      history.compressions.push(item);
-    } else if (item.type === "call" && "view" in item) {
-      turns.push(Object.assign(item, { step: index, previous: history.turns.at(-1) }));
-      item.turn = history.turns.push(item);
+/** A call's arguments as [name, text], without JSON's quotes and escapes. What is no object stays as it was written. */
+function argumentsOf({ arguments: written = "" }) {
+  // A long number would otherwise lose digits.
+  const exactly = (_, value, parsed) => (typeof value === "number" && parsed?.source ? JSON.rawJSON(parsed.source) : value);
+  try {
+    const parsed = JSON.parse(written, exactly);
+    if (written.trimStart().startsWith("{")) {
+      return Object.entries(parsed).map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value)]);
     }
+  } catch {
+    // Models do write broken JSON.
   }
-  step.turn = history.turns.length;
-});
-
-/** The indexes of a view's messages, from the differences that lead to it. */
-function viewAt(number) {
-  const differences = [];
-  for (let n = number; n >= 0; n = trace.bases[n] ?? n - 1) differences.push(trace.views[n]);
-  let view = [];
-  for (const pieces of differences.reverse()) {
-    const grows = pieces[0]?.[0] === 0 && pieces[0][1] === view.length && pieces.slice(1).every(Number.isInteger);
-    if (grows) for (const index of pieces.slice(1)) view.push(index);
-    else view = pieces.flatMap((piece) => (Array.isArray(piece) ? view.slice(piece[0], piece[0] + piece[1]) : piece));
-  }
-  return view;
+  return written ? [["", written]] : [];
 }
 
-function messageAt(index) {
-  const message = trace.messages[index];
-  return { ...message, content: trace.texts[message.content], images: message.images?.map((i) => trace.texts[i]) };
+/** Such as `bash ls -la` or `read_log day=17`. */
+function callText(call) {
+  const given = argumentsOf(call);
+  const speaksForItself = given.length === 1 && !/^(-?[\d.]+|true|false|null)$/.test(given[0][1]);
+  return [call.name, ...given.map(([name, text]) => (speaksForItself ? text : `${name}=${text}`))].join(" ");
 }
 
-const callText = (call) => `${call.name} ${call.arguments ?? ""}`;
 const messageText = ({ content, tool_calls: calls = [] }) => [content, ...calls.map(callText)].filter(Boolean).join("\n");
 
-/** The messages that a view has and the one before it lacks. */
-const newIn = (view) => trace.views[view].filter(Number.isInteger);
+class Trace {
+  #views = [];
+  #parts = [];
 
-/** Every text that a step brought. A request is left out, or one message would match at every later turn. */
-function textsOf(step) {
-  const textAt = (index) => (isAbsent(index) ? [] : messageText(messageAt(index)));
-  const ofItem = (item) => ({
-    message: () => textAt(item.message),
-    history: () => newIn(item.view).map(textAt),
-    tool: () => [callText(item), textAt(item.result?.message)],
-    call: () => item.model,
-    compression: () => [newIn(item.views[1]).map(textAt), JSON.stringify([item.steps, item.problems])],
-    event: () => `${item.name} ${JSON.stringify(item.data)}`,
-  })[item.type]();
-  return [step.items.map(ofItem), step.error ? `${step.error.type}: ${step.error.message}` : [],
-    textAt(step.output_message), "output" in step ? outputText(step) : [], stepName(step), step.agent ?? [], step.status ?? [],
-  ].flat(Infinity);
-}
+  constructor() {
+    for (const table of TABLES) this[table] = [];
+    this.arrange();
+  }
 
-const outputText = (step) => (typeof step.output === "string" ? step.output : asJson(step.output));
-const patternFor = (query, flags = "") => new RegExp(query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), `i${flags}`);
+  /** Rows are copied, since they get fields of ours, and the same update may go to another trace. */
+  apply(update) {
+    this.session = update.session;
+    for (const table of TABLES) {
+      for (const [number, row] of Object.entries(update[table] ?? {})) {
+        this[table][number] = table === "steps" || table === "items" ? { ...row } : row;
+      }
+    }
+  }
 
-/** The steps that hold the query, in any case, as [{index, snippet}]. */
-function search(query) {
-  const pattern = patternFor(query);
-  return trace.steps.flatMap((step, index) => {
-    const text = (step.texts ??= textsOf(step)).find((each) => pattern.test(each));
-    if (text === undefined) return [];
-    const from = Math.max(text.search(pattern) - 14, 0);
-    return { index, snippet: `${from ? "…" : ""}${text.slice(from, from + 120).toWellFormed()}` };
-  });
+  /**
+   * Works out `order`, each step before those that it ran; `sequence`, the items and the ends of steps as a reader
+   * meets them; and each history's turns and compressions.
+   */
+  arrange() {
+    Object.assign(this, { order: [], sequence: [], histories: [] });
+    const outermost = [];
+    for (const step of this.steps) Object.assign(step, { items: [], inside: [] });
+    for (const item of this.items) this.steps[item.step]?.items.push(item);
+    for (const step of this.steps) (this.steps[step.parent]?.inside ?? outermost).push(step);
+    const walk = (step, depth) => {
+      const history = this.historyOf(step);
+      Object.assign(step, { depth, position: this.order.push(step) - 1, turnsBefore: history.turns.length });
+      step.items.sort((a, b) => a.seq - b.seq);
+      let next = 0;
+      const readUpTo = (seq) => {
+        for (; step.items[next]?.seq < seq; next++) this.#read(step, step.items[next], history);
+      };
+      for (const inner of step.inside.sort((a, b) => a.lane - b.lane)) {
+        readUpTo(inner.seq);
+        walk(inner, depth + 1);
+      }
+      readUpTo(Infinity);
+      step.lastInside = this.order.length - 1;
+      this.sequence.push({ step });
+    };
+    for (const step of outermost) walk(step, 0);
+  }
+
+  #read(step, item, history) {
+    this.sequence.push({ step, item });
+    Object.assign(item, { history, turnsBefore: history.turns.length });
+    if (isTurn(item)) {
+      Object.assign(item, { turn: history.turns.push(item), brought: [] });
+    } else if (item.type === "compression") {
+      history.compressions.push(item);
+    } else if (item.type === "message") {
+      const { id, origin, role } = this.messages[item.message];
+      history.entered.set(id, item);
+      if (origin === "model" || role === "tool") history.turns.at(-1)?.brought.push(id);
+    } else if (item.type === "event" && item.name === "rolled_back") {
+      for (const each of history.compressions) if (each.seq > item.data.to_seq) each.undoneAt ??= item.seq;
+    }
+  }
+
+  historyOf(step) {
+    return (this.histories[step.history ?? 0] ??= { turns: [], compressions: [], entered: new Map(),
+      name: step.history ? step.scope.slice(0, step.scope.lastIndexOf("]") + 1).replaceAll("[]", "") : "" });
+  }
+
+  /** The graph that has a step's node. */
+  graphOf(step) {
+    return (this.#parts[step.graph] ??= new Map(partsOf(this.graphs[step.graph]))).get(step.within ?? "") ?? { nodes: [], edges: [] };
+  }
+
+  kindOf(step) {
+    return (step.kind ??= this.graphOf(step).nodes.find((node) => node.name === step.node)?.kind ?? "custom");
+  }
+
+  message(index) {
+    const message = this.messages[index];
+    return { ...message, content: this.texts[message.content], images: message.images?.map((i) => this.texts[i]) };
+  }
+
+  /** The indexes of a view's messages. */
+  view(number) {
+    const { indexes, length } = this.#unfolded(number);
+    return indexes.slice(0, length);
+  }
+
+  /** A view's estimated tokens, by the part of the window that they fill. */
+  tokensOf(number) {
+    return this.#unfolded(number).tokens;
+  }
+
+  /** A view that only adds to the one before shares its array, so all of them together cost what the log does. */
+  #unfolded(number) {
+    while (this.#views.length <= number) {
+      const [from, ...pieces] = this.views[this.#views.length];
+      const base = this.#views[from] ?? { indexes: [], length: 0, tokens: {} };
+      const grows = pieces[0]?.[0] === 0 && pieces[0][1] === base.indexes.length && pieces.slice(1).every(Number.isInteger);
+      const [indexes, tokens] = grows ? [base.indexes, { ...base.tokens }] : [[], {}];
+      const added = grows ? pieces.slice(1)
+        : pieces.flatMap((piece) => (Array.isArray(piece) ? base.indexes.slice(piece[0], piece[0] + piece[1]) : piece));
+      for (const index of added) {
+        const part = partOf(this.messages[index]);
+        tokens[part] = (tokens[part] ?? 0) + this.messages[index].tokens;
+        indexes.push(index);
+      }
+      this.#views.push({ indexes, length: indexes.length, tokens });
+    }
+    return this.#views[number];
+  }
+
+  /** What a compression did, as indexes of messages. */
+  changesOf(compression) {
+    if (compression.changes) return compression.changes;
+    const [before, after] = compression.views.map((number) => this.view(number));
+    const [was, is] = [before, after].map((view) => new Map(view.map((index) => [this.messages[index].id, this.messages[index]])));
+    const change = (index) => {
+      const now = this.messages[index];
+      const old = was.get(now.id);
+      if (!old) return "written";
+      return old.content === now.content && old.tokens === now.tokens ? "kept" : "shortened";
+    };
+    return (compression.changes = { written: [], kept: [], shortened: [], ...Object.groupBy(after, change),
+      removed: before.filter((index) => !is.has(this.messages[index].id)) });
+  }
 }

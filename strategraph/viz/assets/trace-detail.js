@@ -1,52 +1,49 @@
-// Everything that happened in one step.
+// Everything that happened in one row: a turn, a user's message, a compression or a step.
 
-const facts = (...parts) => el("p", { class: "facts" }, parts.filter(Boolean).join(" · "));
-const block = (kind, heading, ...children) => el("div", { class: `item ${kind}` }, el("h3", {}, heading), children);
-const note = (...children) => el("p", { class: "note" }, children);
+const block = (kind, heading, ...children) => el("div", { class: `item ${kind}` }, heading && el("h3", {}, heading), children);
+const shrinkage = ({ before, after }) => `${formatNumber(before.tokens)} → ${formatNumber(after.tokens)} tokens`;
+const failureBadge = (tool) => isFailure(tool) && badge(tool.is_error ? "failed" : `exit ${tool.exit}`, "bad");
 
-function callItem(call) {
-  const about = call.estimated_usage ? "about " : "";
-  const figures = facts(call.model, call.asked && `in place of ${call.asked}`,
-    `${about}${formatNumber(call.input_tokens)} tokens in`,
-    call.window && `${Math.round((100 * call.input_tokens) / call.window)}% of the window`,
-    call.cached_tokens && `${formatNumber(call.cached_tokens)} cached`, `${formatNumber(call.output_tokens)} out`,
-    !isAbsent(call.cost) && formatDollars(call.cost), formatSeconds(call.seconds));
-  if (!call.turn) {
-    return block("side-call", "Side call", figures,
-      note("A call apart from the history, such as a summariser's. Its text is not logged."));
-  }
-  const view = viewAt(call.view);
-  const schemas = trace.offers[call.tools].map((index) => trace.schemas[index]);
-  const asSent = ({ id: _, origin: __, ...message }) => message;
-  return block("call", `Turn ${call.turn}: the model was sent ${plural(view.length + (call.missing ?? 0), "message")}`,
-    figures,
-    "missing" in call && el("p", { class: "note bad" },
-      "This step did not complete, so the log has neither the reply nor what the step changed before the call. ",
-      call.missing > 0 && `The request had ${plural(call.missing, "more message")} than shown.`),
-    requestRows(view, call.previous ? viewAt(call.previous.view) : []),
-    schemas.length > 0 && jsonDetails(["Tools on offer:",
-      el("span", { class: "preview" }, schemas.map((schema) => schema.name).join(", "))], () => schemas),
-    jsonDetails("The whole request as JSON", () => ({ messages: view.map(messageAt).map(asSent), tools: schemas })),
-    schemas.length === 0 && note("No tools were on offer",
-      view.some((index) => trace.messages[index].role === "tool") && ", so a provider gets calls and results as plain text",
-      "."));
+const callFacts = (call) => [call.model, call.asked && `in place of ${call.asked}`,
+  `${call.estimated_usage ? "about " : ""}${formatNumber(call.input_tokens)} tokens in`,
+  call.cached_tokens && `${formatNumber(call.cached_tokens)} cached`, `${formatNumber(call.output_tokens)} out`,
+  !isAbsent(call.cost) && formatDollars(call.cost), formatSeconds(call.seconds)];
+
+function sideCall(page, call) {
+  const sent = ({ role, content }) => fold({ class: "message" }, [el("b", {}, role), el("span", { class: "preview" }, cut(asText(content), 200))],
+    () => textBox(page, asText(content)), matches(page, asText(content)));
+  return block("side-call", "Side call", facts(...callFacts(call)),
+    call.values && [pagedList(call.values.input, sent, page.pattern ? Infinity : 10), label("Its answer"), textBox(page, call.values.output)]);
 }
 
-const excerptNote = (shown) => typeof shown === "string"
-  ? note("A node had the model shown a short form of this, which the next request shows.")
-  : shown && note(
-  `Too big to send whole: the model got the first ${formatNumber(shown[0])} and the last `,
-  `${formatNumber(shown[1])} characters. The next request shows the excerpt.`);
+function callItem(page, call, row) {
+  if (!isTurn(call)) return sideCall(page, call);
+  return block("call", row.kind !== "turn" && `Turn ${call.turn}`,
+    facts(...callFacts(call), link("what it was sent", () => page.goTo(call, "context"))), incompleteNote(page, call));
+}
 
-function toolItem(tool) {
-  const ended = "seconds" in tool;
-  return block("tool", ["Tool ", el("code", {}, tool.name), tool.is_error && badge("error", "bad")],
-    facts(ended ? formatSeconds(tool.seconds) : "It started, and the log has no end for it."),
-    "arguments" in tool && [el("p", { class: "label" }, "Arguments"), textBlock(tool.arguments)],
-    tool.result
-      ? [el("p", { class: "label" }, "Result, as it entered the history"), messageBody(messageAt(tool.result.message)),
-        excerptNote(tool.result.shown)]
-      : note("No result entered the history."));
+const excerptNote = (shown) => (typeof shown === "string" ? note("A node had the model shown a short form of this, which the next turn's context has.")
+  : shown && note(`Too big to send whole: the model got the first ${formatNumber(shown[0])} and the last ${formatNumber(shown[1])} characters.`));
+
+function toolItem(page, tool) {
+  const result = tool.result && page.trace.message(tool.result.message);
+  const progress = tool.ran === false ? "not run" : "seconds" in tool ? formatSeconds(tool.seconds)
+    : page.live ? "running" : "started, with no end in the log";
+  return block(isFailure(tool) ? "tool problem" : "tool", [el("code", {}, tool.name), failureBadge(tool), el("span", { class: "facts" }, progress)],
+    argumentBoxes(page, tool), tool.note && note("The approver's note: ", tool.note),
+    result ? [label("Result ", el("code", {}, handleOf(result)), ` · about ${plural(result.tokens, "token")}`),
+      messageBody(page, result), excerptNote(tool.result.shown), laterFate(page, tool.history, tool.result.message)]
+      : "seconds" in tool && note(page.live ? "Its result is logged when it enters the history." : "No result entered the history."));
+}
+
+function messageItem(page, item, row) {
+  const message = page.trace.message(item.message);
+  const fate = laterFate(page, item.history, item.message);
+  if (item === row.said) return block("said", null, messageBody(page, message, { prose: true }), fate);
+  if (row.kind === "turn" && row.call.reply === item.message) return block("reply", null, messageBody(page, message, { calls: false, prose: true }), fate);
+  // A result is shown whole with its tool, and a prompt is seldom what the reader came for.
+  const open = message.role !== "tool" && message.origin !== "prompt";
+  return block("added", null, messageRow(page, item.message, { open, mark: badge("added"), more: () => [excerptNote(item.shown), fate] }));
 }
 
 function compressorLine({ compressor, tokens_in: before, tokens_out: after, error, error_type: _, ...rest }) {
@@ -56,58 +53,67 @@ function compressorLine({ compressor, tokens_in: before, tokens_out: after, erro
     !isAbsent(after) && ` and left ${formatNumber(after)}`, others, error && el("span", { class: "bad" }, ` · ${error}`));
 }
 
-const shrinkage = ({ before, after }) => `${formatNumber(before.tokens)} → ${formatNumber(after.tokens)} tokens`;
-
-function compressionItem(item) {
-  const [before, after] = item.views.map(viewAt);
-  return block("compression", [`Compressed ${shrinkage(item)}`, item.fell_back && badge("fell back", "bad")],
-    facts(item.reason === "overflow" ? "After an overflow" : "The history was too big",
-      item.result_cap && `results to come are cut to ${formatNumber(item.result_cap)} tokens each`),
-    el("ul", { class: "compressors" }, item.steps.map(compressorLine),
-      item.problems.map((problem) => el("li", { class: "bad" }, typeof problem === "string" ? problem : asJson(problem)))),
-    el("div", { class: "sides" },
-      el("div", { class: "before" }, el("p", { class: "label" }, `Before: ${plural(before.length, "message")}`),
-        comparedRows(before, after, () => badge("removed", "bad"))),
-      el("div", { class: "after" }, el("p", { class: "label" }, `After: ${plural(after.length, "message")}`),
-        comparedRows(after, before, () => badge("new", "solid")))));
+function compressionItem(page, item) {
+  const { trace } = page;
+  const quiet = { ...page, pattern: null };
+  const { written, removed, shortened, kept } = trace.changesOf(item);
+  const sides = [0, 1].map((side) => sideOf(item, side));
+  const window = windowAt(trace, sides[1]);
+  const [notes, others] = [true, false].map((wanted) => written.filter((index) => isNote(trace.messages[index]) === wanted));
+  const most = Math.max(item.before.tokens, item.after.tokens);
+  const original = (index) => trace.view(item.views[0]).find((each) => trace.messages[each].id === trace.messages[index].id);
+  const group = (name, indexes, rows, extra, open) => indexes.length > 0 && fold({ class: name.toLowerCase() },
+    [el("b", {}, `${name} ${plural(indexes.length, "message")}`), el("span", { class: "fates" }, extra)], rows, open);
+  return block("compression", null,
+    el("div", { class: "sides" }, ["Before", "After"].map((name, side) =>
+      [el("span", {}, name), requestBar(trace, sides[side], most), el("b", {}, formatNumber(sides[side].input_tokens))])),
+    item.problems.map((problem) => el("p", { class: "note bad" }, asText(problem))),
+    notes.map((index) => trace.message(index)).map((message) => el("div", { class: "written" },
+      label(el("b", {}, "The note "), el("code", {}, handleOf(message)), ", which the model now reads in their place"),
+      noteBox(page, item.history, message.content))),
+    group("Removed", removed, () => removedRows(page, window, removed), fateCounts(window, removed.map((index) => trace.messages[index].id)), true),
+    group("Shortened", shortened, () => messageRows(quiet, shortened, (index) =>
+      ({ more: () => messageRow(quiet, original(index), { mark: badge("before") }) })), null, !removed.length),
+    group("Added", others, () => messageRows(page, others), null, true),
+    group("Kept", kept, () => messageRows(quiet, kept)),
+    el("ul", { class: "compressors" }, item.steps.map(compressorLine)),
+    facts({ overflow: "After an overflow", early: "Begun ahead of need" }[item.reason] ?? "The history was too big",
+      item.fell_back && badge("fell back", "bad"), item.result_cap && `results to come are cut to ${formatNumber(item.result_cap)} tokens each`));
 }
 
-function eventItem({ name, data }) {
-  if (name === "overflow") {
-    return block("problem", "The request was too long",
-      facts(data.model, `about ${formatNumber(data.tokens)} tokens`, data.sent ? "refused by the model" : "never sent",
-        `the window is now taken as ${formatNumber(data.window)}`));
-  }
-  if (name === "question" && typeof data.text === "string") {
-    return block("event", "Question", textBlock(data.text), !isAbsent(data.data) && jsonDetails("Its data", () => data.data));
-  }
-  if (name === "answer" && "value" in data) return block("event", "Answer", textBlock(asJson(data.value)));
-  if (name === "node_retried") {
-    return block("problem", `Attempt ${data.attempt} failed`, facts(data.error, `tried again after ${formatSeconds(data.wait)}`));
-  }
-  if (name === "run_resumed") return block("event", "The run was resumed here", facts(data.model));
-  return block("event", ["Event ", el("code", {}, name)], textBlock(asJson(data)));
-}
-
-function messageItem({ message, shown }, query) {
-  const { role, origin } = trace.messages[message];
-  // A result is shown whole at the step that ran its tool.
-  const open = role !== "tool" || Boolean(query && patternFor(query).test(messageText(messageAt(message))));
-  return block(origin === "model" ? "reply" : "added", origin === "model" ? "The reply" : "Added to the history",
-    messageRow(message, { open }), excerptNote(shown));
-}
+/** By type, an event's title and what goes under it. Any other is shown as its data. */
+const EVENTS = {
+  overflow: [() => "The request was too long", (_, data) => facts(data.model, `about ${formatNumber(data.tokens)} tokens`,
+    data.sent ? "refused by the model" : "never sent", `the window is now taken as ${formatNumber(data.window)}`), "problem"],
+  model_failed: [() => "A model call failed", (_, data) => facts(data.model, data.error, formatSeconds(data.seconds)), "problem"],
+  node_retried: [(data) => `Attempt ${data.attempt} failed`, (_, data) => facts(data.error, `tried again after ${formatSeconds(data.wait)}`), "problem"],
+  question: [() => "Question", (page, data) => [textBox(page, asText(data.text ?? data), { prose: true }),
+    !isAbsent(data.data) && fold({ class: "json" }, "Its data", () => valueBox(page, data.data), matches(page, leavesOf(data.data)))]],
+  answer: [() => "Answer", (page, data) => valueBox(page, "value" in data ? data.value : data)],
+  run_resumed: [() => "The run was resumed here", (_, data) => facts(data.model)],
+  state: [() => "Session state saved", (page, data) => valueBox(page, data.objects)],
+  sent: [() => "A message was sent to the run", () => note("It waits beside the log until the graph takes it.")],
+  turn_started: [() => "Back to the start", () => note("The run goes on, with a message that was sent to it.")],
+  forked: [(data) => `Forked from ${data.from} at m${data.at}`, () => null],
+  rolled_back: [(data) => `Rolled back to m${data.to}`, () => null],
+};
+const knownEvent = ({ name }) => (Object.hasOwn(EVENTS, name) ? EVENTS[name] : [() => name, valueBox]);
+const eventTitle = (item) => knownEvent(item)[0](item.data);
 
 const ITEMS = {
-  call: callItem, tool: toolItem, compression: compressionItem, event: eventItem, message: messageItem,
-  history: (item) => block("history", item.cut ? "The history from here on" : "The history before this run",
-    messageRows(viewAt(item.view))),
+  call: callItem, tool: toolItem, compression: compressionItem, message: messageItem,
+  event: (page, item) => block(knownEvent(item)[2] ?? "event", eventTitle(item), knownEvent(item)[1](page, item.data)),
+  history: (page, item) => block("history", item.cut ? "The history from here on" : "The history before this run",
+    messageRows(page, page.trace.view(item.view))),
 };
 
 const ENDINGS = {
   unfinished: "This step has no end in the log: the process died, or the run is still going.",
+  running: "This step is under way.",
   paused: "The run paused here.",
   limit: "The run reached a limit here.",
   failed: "The run failed here.",
+  "branch failed": "This branch failed here, and the others went on.",
   cancelled: "The run was cancelled here.",
   abandoned: "The run was abandoned here.",
   stopped: "This step was under way when the step around it ended.",
@@ -117,25 +123,66 @@ const ENDINGS = {
   "rolled back": "The session was rolled back.",
 };
 
-function stepDetail(index, query) {
-  const step = trace.steps[index];
-  const edge = graphOf(step).edges[step.link];
-  const parts = [
-    step.items.map((item) => ITEMS[item.type](item, query)),
-    step.error && block("problem", step.error.type, textBlock(step.error.message),
-      step.next && note("An error edge was taken, and what the node had added to the history was taken back.")),
-    step.too_big && block("event", "The check found the history too big"),
-    "output_message" in step && block("reply", "Output", messageBody(messageAt(step.output_message))),
-    "output" in step && block("reply", "Output", textBlock(outputText(step))),
-    step.lastInside && note("The steps that it ran are indented under it."),
-  ].flat().filter(Boolean);
+/** A step that has no end is under way, if the host says that the run is, and no later one has taken its place. */
+function statusOf(page, step) {
+  if (step.status !== "unfinished" || !page.live) return step.status;
+  return step.scope || step.lastInside === page.trace.order.length - 1 ? "running" : step.status;
+}
+
+function whereNext(page, step) {
+  const status = statusOf(page, step);
+  if (status) return [ENDINGS[status] ?? `The run ended here as ${status}.`];
+  const edge = page.trace.graphOf(step).edges[step.link];
+  return [`${edge?.label ? `${edge.label} ` : ""}→ ${step.next}`, step.too_big && "the history is too big", formatSeconds(step.seconds)];
+}
+
+function recordedValues(page, step) {
+  const before = page.trace.order.findLast((each, i) => i < step.position && each.values && each.agent === step.agent);
+  const changed = Object.keys(step.values?.state ?? {}).filter((name) => before?.values.state[name] !== step.values.state[name]);
+  return recordedIn(page.trace, step).map(([name, value]) =>
+    [label(name, " ", changed.some((each) => name === `State: ${each}`) && badge("changed", "accent")), valueBox(page, value)]);
+}
+
+function stepEnding(page, step) {
+  const output = outputOf(page.trace, step);
   return [
-    el("header", {},
-      el("h2", {}, stepName(step)),
-      step.agent && badge(`sub-agent ${step.agent}`, "accent"),
-      step.status ? facts(ENDINGS[step.status] ?? `The run ended here as ${step.status}.`)
-        : facts(`${edge ? `${edge.label} ` : ""}→ ${step.next}`, formatSeconds(step.seconds),
-          trace.runs.length > 1 && `run ${step.run + 1}`)),
-    parts.length || step.status ? parts : note("This step changed nothing in the history."),
+    step.error && block("problem", step.error.type, textBox(page, step.error.message),
+      step.next && note("An error edge was taken, and what the node had added to the history was taken back.")),
+    output !== null && block("reply", "Output", textBox(page, output, { prose: "output_message" in step })),
+  ];
+}
+
+function headingOf(page, row) {
+  const { step } = row;
+  const inside = step.scope && (step.agent ? `sub-agent ${step.agent}` : step.scope);
+  if (row.kind === "turn") return [`Turn ${row.call.turn}`, inside, "reply" in row.call && handleOf(page.trace.messages[row.call.reply])];
+  if (row.kind === "compression") return [`Compression before turn ${row.compression.turnsBefore + 1}`, inside];
+  if (row.kind === "handoff") return [`Hand-off to ${handedTo(row.tool)}`, `from ${step.scope?.split("/").at(-1) ?? step.node}`];
+  if (row.kind === "step") return [stepName(step), step.agent && inside, ...whereNext(page, step)];
+  const message = page.trace.messages[row.said.message];
+  return ["User", inside, handleOf(message), message.marks?.sent && "sent during the run"];
+}
+
+/** `chosen` is the step to unfold, and `buttons` are the host's. */
+function rowDetail(page, row, chosen, buttons) {
+  const [heading, ...about] = headingOf(page, row);
+  const own = row.kind === "step" ? row.step : null;
+  // What the row is named for comes first, and a turn's calls come after its words.
+  const rank = (item) => ([row.call, row.said, row.compression].includes(item) ? 0 : item.message === row.call?.reply && "message" in item ? 1 : item.type === "tool" ? 2 : 3);
+  const items = own ? row.items : [...row.items.filter((item) => item.type !== "tool"), ...callsOf(page.trace, row)].sort((a, b) => rank(a) - rank(b));
+  const stepLine = (step) => [el("b", {}, stepName(step)), el("span", { class: "preview" }, whereNext(page, step).filter(Boolean).join(" · "))];
+  const others = row.steps.filter((step) => step !== own).sort((a, b) => a.id - b.id).map((step) => (step.values
+    ? fold({ class: "step" }, stepLine(step), () => recordedValues(page, step),
+      (step === chosen && step !== row.step) || matches(page, recordedIn(page.trace, step).map(([, value]) => leavesOf(value))))
+    : el("p", { class: "step" }, stepLine(step))));
+  return [
+    el("header", {}, el("h2", {}, heading), facts(...about), el("div", { class: "actions" }, buttons)),
+    row.kind === "handoff" && note(`${handedTo(row.tool)} sees the whole conversation, and answers from here on.`),
+    items.map((item) => ITEMS[item.type](page, item, row)),
+    own && [stepEnding(page, own), own.values && block("values", null, recordedValues(page, own))],
+    own?.inside.length > 0 && note("The steps that it ran are indented under it."),
+    others.length > 0 && block("steps", own ? "The steps before it" : "Steps", others),
+    !page.trace.steps.some((step) => step.values) && el("p", { class: "note hint" }, "To see each step's input, output and state, and the text of side calls, run with ",
+      el("code", {}, "Agent(record_values=True)"), "."),
   ];
 }

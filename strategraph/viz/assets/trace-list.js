@@ -1,71 +1,112 @@
-// The list of steps. Only the rows in sight exist, so its cost does not depend on the run's length.
+// The list of rows. Only those in sight exist, so its cost does not depend on the run's length.
 
 const ROW_HEIGHT = 46;
 
+const command = (call) => [el("b", {}, call.name), " ", cut(callText(call).slice(call.name.length + 1).replace(/^cd \S+ *&& */, ""), 160)];
+
 /** The one line that says most about a step. */
-function gist(step) {
-  const [compression] = itemsOf(step, "compression");
-  const tools = itemsOf(step, "tool");
-  const said = step.output_message ?? itemsOf(step, "message").at(-1)?.message;
+function gist(page, { step, items }) {
+  const { trace } = page;
+  const [compression, tool, event] = ["compression", "tool", "event"].map((type) => items.find((item) => item.type === type));
+  const said = items.findLast((item) => item.type === "message" && item.step === step.id);
+  const question = items.findLast((item) => item.name === "question" && item.data?.text);
   if (step.error) return `${step.error.type}: ${step.error.message}`;
-  if (step.status === "paused") return itemsOf(step, "event").findLast((item) => item.data.text)?.data.text ?? "";
+  if (question) return asText(question.data.text);
   if (compression) return shrinkage(compression);
-  if (tools.length) return tools.map(callText).join(", ");
-  if (!isAbsent(said)) return messageText(messageAt(said));
-  if ("output" in step) return outputText(step);
-  if (step.status) return ENDINGS[step.status] ?? step.status;
-  return step.too_big ? "too big" : itemsOf(step, "event")[0]?.name ?? `→ ${step.next}`;
+  if (tool) return callText(tool);
+  if (outputOf(trace, step) !== null) return outputOf(trace, step);
+  if (said) return messageText(trace.message(said.message));
+  if (event) return event.name === "answer" ? `Answer: ${outline(event.data.value ?? event.data)}` : eventTitle(event);
+  if (step.status) return ENDINGS[statusOf(page, step)] ?? step.status;
+  if (step.too_big) return "too big";
+  return `→ ${step.next}${step.values && "output" in step.values ? `: ${outline(trace.values[step.values.output])}` : ""}`;
 }
 
-function stepRow({ index, snippet }, position, attributes) {
-  const step = trace.steps[index];
-  const kind = graphOf(step).nodes.find((node) => node.name === step.node)?.kind ?? "custom";
+/** A row's {number, title, line}, and whether that line is `code`. */
+function rowText(page, row, byStep) {
+  const { trace } = page;
+  if (row.kind === "step") return { number: byStep && row.step.id + 1, title: el("b", {}, row.step.node), line: cut(gist(page, row), 160) };
+  if (row.kind === "user") return { title: el("b", {}, "User"), line: cut(trace.message(row.said.message).content, 160) };
+  if (row.kind === "handoff") return { title: el("b", {}, "Hand-off"), line: `to ${handedTo(row.tool)}` };
+  if (row.kind === "compression") {
+    const { removed, shortened } = trace.changesOf(row.compression);
+    const counts = Object.entries({ removed, shortened }).filter(([, some]) => some.length).map(([name, some]) => `${formatNumber(some.length)} ${name}`);
+    return { title: [el("b", {}, "Compressed "), shrinkage(row.compression)], line: counts.join(", ") || "no message removed" };
+  }
+  const calls = callsOf(trace, row);
+  const words = "reply" in row.call ? cut(trace.message(row.call.reply).content.trim(), 160) : "…";
+  const first = calls.find(isFailure) ?? calls[0];
+  if (!first) return { number: row.call.turn, title: words || "An empty reply", line: "reply" in row.call ? "answers" : "no reply in the log" };
+  const line = [calls.length > 1 && badge(`${calls.length} calls`), " ", command(first)];
+  if (words) return { number: row.call.turn, title: words, line, code: true };
+  return { number: row.call.turn, title: el("code", {}, line), line: first.result ? `→ ${cut(trace.message(first.result.message).content, 160)}` : "" };
+}
+
+function listRow(page, row, byStep, attributes) {
+  const { trace } = page;
+  const { step } = row;
+  const { number, title, line, code } = rowText(page, row, byStep);
+  const status = row.kind === "step" && statusOf(page, step);
+  const failure = row.items.find(isFailure);
   // The indent says whose step it is, but not of which branch or sub-agent.
-  const branch = step.scope && `${step.agent ?? ""}${step.scope.match(/\[\d+\]/g)?.join("") ?? ""}`;
-  const startsRun = trace.runs.length > 1 && trace.steps[index - 1]?.run !== step.run;
-  return el("div", { ...attributes, id: `step-${index + 1}`, role: "option", class: `row kind-${kind}`,
-    "aria-posinset": position + 1, style: { top: `${position * ROW_HEIGHT}px`, height: `${ROW_HEIGHT}px`,
-      "--depth": String(Math.min(depthOf(step), 4)) } },
-    el("span", { class: "number" }, index + 1),
-    el("span", { class: "name" }, el("b", {}, step.node)),
-    el("span", { class: "gist" },
-      branch && el("span", { class: "branch" }, shorten(branch, 16)),
-      startsRun && badge(`run ${step.run + 1}`, "accent"),
-      step.items.some((item) => item.name === "run_resumed") && badge("resumed", "accent"),
-      step.status && step.status !== "finished" ? badge(step.status, hasFailed(step) ? "bad" : "accent")
-        : (step.error || step.items.some((item) => item.is_error)) && badge("error", "bad"),
-      el("span", { class: "preview" }, snippet ?? cut(gist(step), 120))));
+  const branch = step.scope && `${step.agent ?? (byStep ? "" : step.scope.split("/").at(-1).replace(/\[\d*]$/, ""))}${step.scope.match(/\[\d+]/g)?.join("") ?? ""}`;
+  return el("div", { ...attributes, role: "option", class: `row is-${row.kind} kind-${row.kind === "step" ? trace.kindOf(step) : row.kind}` },
+    el("span", { class: "number" }, number),
+    el("span", { class: "name" }, branch && el("span", { class: "branch" }, shorten(branch, 16)), el("span", { class: "title" }, title),
+      row.startsRun && badge(`run ${step.run + 1}`, "accent"),
+      status && status !== "finished" ? badge(status, ["failed", "branch failed", "unfinished", "limit"].includes(status) ? "bad" : "accent")
+        : failure?.type === "tool" ? failureBadge(failure) : (failure || (row.kind === "step" && step.error)) && badge("error", "bad")),
+    el("span", { class: code && !row.snippet ? "gist code" : "gist" }, row.snippet ?? line));
 }
 
-/** Returns the list, with `show(rows, currentStepIndex)`. A row is {index, snippet}. */
-function stepList(onPick, onDrawn) {
+/** Returns {node, show(page, rows, current, byStep, reveal)}. */
+function rowList(onPick) {
   const canvas = el("div");
-  const list = el("div", { id: "steps", role: "listbox", tabindex: 0, "aria-label": "Steps", onscroll: draw }, canvas);
-  let rows = [];
-  let current = 0;
+  const node = el("div", { class: "rows", role: "listbox", tabindex: 0, "aria-label": "The run", onscroll: () => draw(),
+    // Not a click on a row, which an update may replace between the press and the release.
+    onpointerdown(event) {
+      pressed = rows[Math.floor((event.clientY - canvas.getBoundingClientRect().top) / ROW_HEIGHT)];
+      if (event.pointerType === "mouse" && event.button === 0 && event.target !== node) pick();
+    },
+    onclick: (event) => event.target !== node && pick() }, canvas);
+  const mark = marker(canvas);
+  let [page, rows, current, byStep, pressed] = [null, []];
 
-  function draw() {
-    const first = Math.max(Math.floor(list.scrollTop / ROW_HEIGHT) - 5, 0);
-    const inSight = rows.slice(first, first + Math.ceil(list.clientHeight / ROW_HEIGHT) + 10);
-    fill(canvas, inSight.map((row, i) => stepRow(row, first + i, {
-      "aria-selected": String(row.index === current), "aria-setsize": rows.length, onclick: () => onPick(row.index),
-    })), rows.length === 0 && note("No step matches."));
-    if (inSight.some((row) => row.index === current)) list.setAttribute("aria-activedescendant", `step-${current + 1}`);
-    else list.removeAttribute("aria-activedescendant");
-    onDrawn();
+  function pick() {
+    if (pressed) onPick(pressed);
+    pressed = null;
   }
 
-  new ResizeObserver(() => requestAnimationFrame(draw)).observe(list);
-  return Object.assign(list, {
-    show(shownRows, index) {
-      [rows, current] = [shownRows, index];
+  function draw() {
+    if (!page) return;
+    const first = Math.max(Math.floor(node.scrollTop / ROW_HEIGHT) - 3, 0);
+    const inSight = rows.slice(first, first + Math.ceil(node.clientHeight / ROW_HEIGHT) + 6);
+    fill(canvas, inSight.map((row, i) => listRow(page, row, byStep, {
+      "aria-selected": String(row === current), "aria-setsize": rows.length, "aria-posinset": first + i + 1,
+      style: { top: `${(first + i) * ROW_HEIGHT}px`, height: `${ROW_HEIGHT}px`, "--depth": String(Math.min(row.step.depth, 4)) },
+    })), rows.length === 0 && note(page.trace.steps.length ? "Nothing matches." : "Nothing has happened yet."));
+    node.ariaActiveDescendantElement = canvas.querySelector("[aria-selected=true]");
+    mark(page.pattern);
+  }
+
+  function reveal() {
+    const top = rows.indexOf(current) * ROW_HEIGHT;
+    if (top < 0) return;
+    if (Math.abs(top - node.scrollTop - node.clientHeight / 2) > node.clientHeight / 2 + ROW_HEIGHT) node.scrollTop = top - node.clientHeight / 2;
+    // A row's worth of margin shows what comes next.
+    const margin = clamp((node.clientHeight - ROW_HEIGHT) / 2, 0, ROW_HEIGHT);
+    node.scrollTop = clamp(node.scrollTop, top + ROW_HEIGHT + margin - node.clientHeight, top - margin);
+  }
+
+  new ResizeObserver(() => requestAnimationFrame(() => draw(reveal()))).observe(node);
+  return {
+    node,
+    show(shown, { moved }) {
+      ({ page, rows, current, byStep } = shown);
       canvas.style.height = `${rows.length * ROW_HEIGHT}px`;
-      const top = Math.max(rows.findIndex((row) => row.index === index), 0) * ROW_HEIGHT;
-      const distance = Math.abs(top - list.scrollTop - list.clientHeight / 2);
-      if (distance > list.clientHeight / 2 + ROW_HEIGHT) list.scrollTop = top - list.clientHeight / 2;
-      // A row's worth of margin shows what comes next.
-      list.scrollTop = clamp(list.scrollTop, top + 2 * ROW_HEIGHT - list.clientHeight, top - ROW_HEIGHT);
+      if (moved) reveal();
       draw();
     },
-  });
+    destroy: () => mark(null),
+  };
 }

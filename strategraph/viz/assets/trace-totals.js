@@ -1,8 +1,11 @@
-// Figures for the whole trace: the headline, context size, spending by node, and the compressions.
+// The head of the trace, with the task, the outcome and the totals; and the spending by node.
+
+/** As its name, but the same for every item of a Map and every call of one sub-agent. */
+const placeName = (step) => (step.scope ? `${step.place}/${step.node}` : step.node);
 
 /** A step's time includes that of the steps inside it, so `timed` should not hold both. */
 function totalsOf(steps, timed = steps) {
-  const calls = steps.flatMap((step) => itemsOf(step, "call"));
+  const calls = steps.flatMap((step) => step.items.filter((item) => item.type === "call"));
   const of = (key) => sum(calls.map((call) => call[key]));
   return {
     visits: steps.filter((step) => step.next).length,
@@ -15,89 +18,70 @@ function totalsOf(steps, timed = steps) {
 
 const overall = (steps) => totalsOf(steps, steps.filter((step) => !step.scope));
 
-function headline() {
+function totals(trace) {
   const total = overall(trace.steps);
-  const stat = (value, name) => el("div", {}, el("dt", {}, name), el("dd", {}, value));
-  const counted = (count, noun) => stat(formatNumber(count), count === 1 ? noun : `${noun}s`);
-  const models = [...new Set(trace.runs.map((run) => run.model))].join(", ");
-  const began = `${new Date(trace.runs[0].time * 1000).toISOString().slice(0, 16).replace("T", " ")} UTC`;
-  return el("div", { id: "headline" },
-    facts(`Session ${trace.session}`, trace.runs.length > 1 ? plural(trace.runs.length, "run") : `run ${trace.runs[0].id}`,
-      models, began),
-    el("dl", { class: "stats" },
-      stat(el("span", { class: hasFailed(trace.steps[lastOutermost]) && "bad" }, trace.runs.at(-1).status),
-        trace.runs.length > 1 ? "the last run" : "status"),
-      counted(total.calls, "model call"), counted(sum(trace.steps.map((step) => itemsOf(step, "tool").length)), "tool call"),
-      counted(compressions.length, "compression"), stat(formatCompact(total.input + total.output), "tokens"),
-      total.cost !== null && stat(formatDollars(total.cost), "cost"), stat(formatSeconds(total.seconds), "in steps")));
+  const stat = (value, name, kind) => el("div", { class: kind }, el("dt", {}, name), el("dd", {}, value));
+  const counted = (test, noun, kind) => {
+    const count = trace.items.filter(test).length;
+    return stat(formatNumber(count), count === 1 ? noun : `${noun}s`, count > 0 && kind);
+  };
+  return [counted(isTurn, "turn"), counted((item) => item.type === "tool", "tool call"), counted(isFailure, "failed call", "bad"),
+    counted((item) => item.type === "compression", "compression"), stat(formatCompact(total.input + total.output), "tokens"),
+    total.cost !== null && stat(formatDollars(total.cost), "cost"), stat(formatSeconds(total.seconds), "in steps")];
 }
 
-/** Returns the section, with `show(stepIndex)`. */
-function contextSection(onPick) {
-  const holder = el("div");
-  const node = section("context", "Context size", " ", holder);
-  let shown = null;
-  let chart = null;
+/** The task and the outcome of one run, as [label, text, where it leads, the label's class]. */
+function taskAndOutcome(page, number) {
+  const { trace } = page;
+  const steps = trace.order.filter((step) => step.run === number);
+  const said = steps.flatMap((step) => step.items).find((item) => trace.messages[item.message]?.origin === "user");
+  const given = steps.find((step) => step.values && "input" in step.values);
+  const task = said ? trace.message(said.message).content : given ? outline(trace.values[given.values.input]) : "Not in the log: no model was sent it.";
+  const outermost = steps.filter((step) => !step.scope);
+  const last = outermost.at(-1);
+  const status = statusOf(page, last) ?? trace.runs[number].status;
+  const asked = status === "paused" && steps.flatMap((step) => step.items).findLast((item) => item.name === "question");
+  const outcome = asked ? asText(asked.data.text) : status === "running" ? stepName(steps.findLast((step) => step.status === "unfinished"))
+    : last.error || outputOf(trace, last) !== null ? gist(page, { step: last, items: [] }) : ENDINGS[status] ?? "";
+  const tone = { finished: "good", failed: "bad", limit: "bad", unfinished: "bad" }[status] ?? "accent";
+  return [[trace.runs.length > 1 ? `Task ${number + 1} of ${trace.runs.length}` : "Task", task, said ?? steps[0], ""], [status, outcome, last, tone]];
+}
 
-  function draw(history) {
-    const { turns } = history;
-    const marks = history.compressions.map((item) => ({
-      turn: Math.min(item.turn, turns.length), label: `Compressed ${shrinkage(item)}`, hollow: item.reason === "overflow",
-      onPick(event) {
-        event.stopPropagation();
-        onPick(item.step);
-      },
-    }));
-    const options = {
-      series: [{ name: "Tokens sent", sizes: turns.map((call) => call.input_tokens), style: seriesStyle(0), marks }],
-      height: 200, onPick: (turn) => onPick(turns[turn - 1].step),
-    };
-    if (turns.length) chart ??= sizeChart(options);
-    fill(holder, turns.length ? chart : note("No call with the history was answered."));
-    fill(node.querySelector(".lead"), history.name && `The history of ${history.name}. `, marks.length > 0 &&
-      `A dot is a compression${marks.some((each) => each.hollow) ? "; a hollow one followed an overflow" : ""}.`);
-    return { history, options };
-  }
-
-  return Object.assign(node, {
-    show(index) {
-      const step = trace.steps[index];
-      const history = historyOf(step);
-      if (shown?.history !== history) shown = draw(history);
-      if (!history.turns.length) return;
-      const turn = clamp(itemsOf(step, "compression")[0]?.turn ?? step.turn, 1, history.turns.length);
-      chart.update({ ...shown.options, turn, window: history.turns[turn - 1].window });
+/** Returns {node, show(page, step, changed)}. */
+function traceHead() {
+  const [about, lines, stats] = [el("div", { class: "about" }), el("div", { class: "lines" }), el("dl", { class: "stats" })];
+  let shownRun;
+  return {
+    node: el("header", { class: "head" }, about, lines, stats),
+    show(page, step, changed) {
+      if (!changed && step.run === shownRun) return;
+      const run = page.trace.runs[shownRun = step.run];
+      fill(about, facts(`Session ${page.trace.session}`, `run ${run.name}`, run.model,
+        `${new Date(run.time * 1000).toISOString().slice(0, 16).replace("T", " ")} UTC`));
+      fill(lines, taskAndOutcome(page, step.run).map(([name, text, target, tone]) =>
+        el("button", { type: "button", title: shorten(text, 600), onclick: () => page.goTo(target) },
+          el("b", { class: tone }, name), el("span", {}, cut(text, 400)))));
+      if (changed) fill(stats, totals(page.trace));
     },
-  });
+  };
 }
 
-const table = (headings, rows, foot) => el("div", { class: "scroll" }, el("table", {},
-  el("thead", {}, el("tr", {}, headings.map((heading) => el("th", { scope: "col" }, heading)))),
-  el("tbody", {}, rows), el("tfoot", {}, foot)));
-
-function nodesSection() {
-  const working = trace.steps.filter((step) =>
-    itemsOf(step, "call").length || !["start", "finish", "between runs", "trimmed"].includes(step.node));
+function nodesPane({ trace }) {
+  const working = trace.order.filter((step) =>
+    step.items.some((item) => item.type === "call") || !["start", "finish", "between runs", "trimmed"].includes(step.node));
   const row = (name, total) => el("tr", {}, el("th", { scope: "row" }, name), [
     formatNumber(total.visits), formatSeconds(total.seconds),
     ...[total.calls, total.input, total.cached, total.output].map((count) => formatNumber(total.calls ? count : null)),
     formatDollars(total.cost),
   ].map((cell) => el("td", {}, cell)));
-  return section("nodes", "Time, tokens and cost by node", `Side calls count for the node that made them.${
-    working.some((step) => step.scope) ? " A node's time includes the steps inside it; its calls and tokens do not." : ""}`,
-    table(["Node", "Visits", "Time", "Model calls", "Tokens in", "Cached", "Tokens out", "Cost"],
-      [...Map.groupBy(working, placeName)].map(([name, steps]) => row(name, totalsOf(steps))),
-      row("All", overall(working))));
-}
-
-function compressionsSection(onPick) {
-  const fullBar = largest(compressions.map((item) => item.before.tokens), 1);
-  const bar = (item, side) => svg("rect", { class: side, width: `${(100 * item[side].tokens) / fullBar}%`, height: 8, rx: 2 });
-  const row = (item) => el("button", { type: "button", class: "jump", onclick: () => onPick(item.step) },
-    el("b", {}, `Step ${item.step + 1}`),
-    svg("svg", { class: "bars", "aria-hidden": "true" }, bar(item, "before"), bar(item, "after")),
-    el("span", {}, shrinkage(item)), item.reason === "overflow" && badge("overflow", "bad"),
-    item.fell_back && badge("fell back", "bad"));
-  return compressions.length > 0 &&
-    section("compressions", "Compressions", "Pick one for the history before and after.", pagedList(compressions, row, 8));
+  return [
+    el("header", {}, el("h2", {}, "Time, tokens and cost by node")),
+    el("div", { class: "scroll" }, el("table", { class: "nodes" },
+      el("thead", {}, el("tr", {}, ["Node", "Visits", "Time", "Model calls", "Tokens in", "Cached", "Tokens out", "Cost"]
+        .map((heading) => el("th", { scope: "col" }, heading)))),
+      el("tbody", {}, [...Map.groupBy(working, placeName)].map(([name, steps]) => row(name, totalsOf(steps)))),
+      el("tfoot", {}, row("All", overall(working))))),
+    note("Side calls count for the node that made them.",
+      working.some((step) => step.scope) && " A node's time includes the steps inside it; its calls and tokens do not."),
+  ];
 }
