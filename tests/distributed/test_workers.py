@@ -25,7 +25,7 @@ from strategraph.log.journal import OUTCOME_UNKNOWN
 from strategraph.stores.sqlite import SQLiteStore
 from strategraph.strategies import handoffs, single_run
 from strategraph.testing import ScriptedModel, call
-from strategraph.viz.trace_steps import trace_data
+from tests.viz.test_trace import data_of
 from tests.distributed.fleet import until
 from tests.distributed.served import asking, echo
 from tests.distributed.temporal import own_environment, worker_process
@@ -73,7 +73,7 @@ async def test_one_run_however_often_it_is_submitted_and_then_another_turn(fleet
         with pytest.raises(SessionError, match="Use a new key"):
             await client.submit("three", session="s", key="again")
     assert [message.content for message in result.messages if message.role == "user"] == ["one", "two", "one", "two"]
-    assert [run["status"] for run in trace_data(await fleet.events("s"))["runs"]] == ["finished"] * 4
+    assert [run["status"] for run in data_of(await fleet.events("s"))["runs"]] == ["finished"] * 4
 
 
 async def test_the_same_words_after_a_run_has_ended_are_a_new_turn(fleet):

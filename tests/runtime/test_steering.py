@@ -23,7 +23,7 @@ from strategraph import (
 from strategraph.nodes import Approve, ExecuteTool
 from strategraph.strategies import reflect, single_run, single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
-from strategraph.viz.trace_steps import trace_data
+from strategraph.viz import trace
 from tests.stores.conftest import any_store, path, postgres, postgres_url  # noqa: F401
 from tests.support.agents import assert_valid, chain, events_of, read, text_of
 
@@ -69,7 +69,7 @@ async def test_one_that_comes_during_the_last_reply_is_answered_by_the_same_run(
     assert (stream.result.output, stream.result.usage.calls) == ("On And B?", 2)
     assert (kinds.count("sent"), kinds.count("run_ended")) == (1, 1)
     assert (await agent.replace().resume("s")).messages == stream.result.messages
-    assert "On And B?" in str(trace_data(stream.result.events))
+    assert "On And B?" in trace(stream.result)
 
 
 async def test_one_that_comes_as_the_run_is_being_logged_as_finished_is_not_stranded():

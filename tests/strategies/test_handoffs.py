@@ -21,7 +21,7 @@ from strategraph.nodes import Approve, Map, Parallel
 from strategraph.strategies import handoffs, single_run
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import draw
-from strategraph.viz.trace_steps import trace_data
+from strategraph.viz import trace
 from tests.support.agents import ROOT, assert_valid, chain, events_of, model_at, python, read, results_in, text_of
 from tests.support.provider import Provider, Say
 
@@ -136,7 +136,7 @@ async def test_the_next_specialist_answers_in_the_same_turn_with_its_own_prompt_
         "Done.",
     ]
     assert "triage -> billing [transfer_to_billing]" in map(str, outer.strategy.edges)
-    assert "refunded 5" in str(trace_data(result.events))
+    assert "refunded 5" in trace(result)
 
 
 async def test_the_active_one_stays_over_turns_compressions_and_restarts_and_follows_a_fork(tmp_path):

@@ -90,7 +90,8 @@ async def test_steps_nest_and_each_has_the_request_that_its_model_got():
     assert all("result" in tool for tool in items(data, "tool"))
     names = [f"{step.get('scope', '')}/{step['node']}" for step in data["steps"]]
     assert names[1:5] == ["/research", "research/call_llm", "research/execute_tool", "research/execute_tool[0]/start"]
-    assert [name[:6] for name in names if name.startswith("map[")] == ["map[0]"] * 3 + ["map[1]"] * 3
+    lanes = sorted((step["lane"], step["scope"]) for step in data["steps"] if step.get("place") == "map")
+    assert [scope for _, scope in lanes] == ["map[0]"] * 3 + ["map[1]"] * 3
 
 
 async def test_a_nested_log_cut_anywhere_is_an_unfinished_run(monkeypatch):
@@ -134,7 +135,7 @@ async def test_branches_do_not_repeat_the_history_that_they_copy():
         return ["x"] * 20
 
     data = data_of(await Agent(ScriptedModel(lambda _: "ok"), strategy=chain(many, Map(CallLLM()))).run("Go."))
-    assert sum(map(len, data["views"])) < 50 + 20 * 4
+    assert sum(len(pieces) - 1 for pieces in data["views"]) < 50 + 20 * 4
 
 
 @pytest.mark.browser

@@ -1,5 +1,6 @@
 """The trace's data, without a browser."""
 
+import collections
 import dataclasses
 import json
 import re
@@ -17,8 +18,21 @@ from strategraph.viz import trace
 from tests.support.agents import chain, page, read
 
 
+def merged(updates):
+    """The tables as lists, with each step's items in it, as the page has them."""
+    tables = collections.defaultdict(dict)
+    for update in updates:
+        for name in update.keys() - {"session"}:
+            tables[name].update(update[name])
+    data = collections.defaultdict(list, {name: [rows[str(n)] for n in range(len(rows))] for name, rows in tables.items()})
+    data["steps"] = [step | {"items": []} for step in data["steps"]]
+    for item in sorted(data["items"], key=lambda item: item["seq"]):
+        data["steps"][item["step"]]["items"].append(item)
+    return data
+
+
 def data_of(run):
-    return json.loads(re.search(r'<script id="data" type="application/json">(.*?)</script>', trace(run))[1])
+    return merged([json.loads(re.search(r'<script id="data" type="application/json">(.*?)</script>', trace(run))[1])])
 
 
 def items(data, kind):
@@ -27,14 +41,14 @@ def items(data, kind):
 
 def message(data, index):
     record = data["messages"][index]
-    return record | {"content": data["texts"][record["content"]]}
+    return {key: value for key, value in record.items() if key != "tokens"} | {"content": data["texts"][record["content"]]}
 
 
 def view(data, number):
     indexes, differences = [], []
     while number >= 0:
-        differences.append(data["views"][number])
-        number = data["bases"].get(str(number), number - 1)
+        number, *pieces = data["views"][number]
+        differences.append(pieces)
     for pieces in reversed(differences):
         indexes = [i for p in pieces for i in (indexes[p[0] : sum(p)] if isinstance(p, list) else [p])]
     return [message(data, index) for index in indexes]
@@ -107,7 +121,7 @@ async def test_each_step_names_the_link_that_it_took_after_an_overflow_too():
         (step["node"], step["next"], "error" in step) for step in steps
     ]
     assert [step["node"] for step in data["steps"]] == [START, *result.path, FINISH]
-    assert [item["name"] for item in items(data, "event")] == ["overflow"]
+    assert [item["name"] for item in items(data, "event")] == ["overflow", "model_failed"]
 
 
 async def test_a_call_whose_step_was_taken_back_is_not_given_later_messages():
@@ -147,7 +161,7 @@ async def test_a_failed_run_and_its_resumption():
     data = data_of(await agent.resume("s"))
     assert [step.get("status") for step in data["steps"]] == [None, "failed", None, "finished"]
     assert [item["name"] for item in items(data, "event")] == ["run_resumed", "custom.note"]
-    assert (data["runs"][0]["status"], data["steps"][-1]["output"]) == ("finished", {"ok": True})
+    assert (data["runs"][0]["status"], data["values"][data["steps"][-1]["output"]]) == ("finished", {"ok": True})
 
 
 async def test_a_log_cut_anywhere_is_an_unfinished_run(monkeypatch):
