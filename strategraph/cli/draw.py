@@ -14,11 +14,14 @@ Target = Annotated[str, typer.Argument(metavar="TARGET", help="A prebuilt's name
 PictureFile = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write .mmd, .dot, .svg, .png, .html or .txt.")
 ]
+Depth = Annotated[
+    int | None, typer.Option(metavar="N", help="Show N levels of subgraphs, and fold the rest. 0 folds them all.")
+]
 
 
-def draw(target: Target, output: PictureFile = None) -> None:
+def draw(target: Target, output: PictureFile = None, depth: Depth = None) -> None:
     """Draw a strategy, in the terminal or into a file."""
-    picture = viz.draw(load_graph(target), output)
+    picture = viz.draw(load_graph(target), output, depth=depth)
     if output:
         say(f"Wrote {output}")
     else:
@@ -29,9 +32,10 @@ def diff(
     old: Annotated[str, typer.Argument(metavar="A", help="A prebuilt's name, file.py:name or module:name.")],
     new: Annotated[str, typer.Argument(metavar="B", help="Another.")],
     output: PictureFile = None,
+    depth: Depth = None,
 ) -> None:
     """Show the nodes and edges that were added, removed and replaced from A to B."""
-    picture = viz.diff(load_graph(old), load_graph(new), output)
+    picture = viz.diff(load_graph(old), load_graph(new), output, depth=depth)
     print("No differences." if not picture.changes else "\n".join(picture.changes) if output else picture)
     if output:
         say(f"Wrote {output}")

@@ -28,7 +28,7 @@ def describe(
     edges, tools = graph.edges, [] if callable(tools) else list(tools)
     approvals, agents = (*approvals, *approvals_of(graph, tools)), [tool.name for tool in sub_agents(graph, tools)]
     described: list[dict[str, Any]] = [
-        {"name": START, "kind": "end", "settings": [_line(s, model) for s in of_the_run]}
+        {"name": START, "kind": "end", "settings": [_computed(*each) for each in of_the_run]}
     ]
     for name, node in graph.nodes.items():
         spec = spec_of(node)
@@ -45,7 +45,7 @@ def describe(
         entry = {"name": name, "kind": _KINDS.get(spec.role, spec.role), "settings": list(map(well_formed, settings))}
         inner = (part for g in spec.graphs for part in parts_of(g.system_prompt) + parts_of(g.strategy.instructions))
         prompts = filter(callable, inner)
-        entry["settings"] = [*entry["settings"], *(_line(("prompt", part), model) for part in prompts)]
+        entry["settings"] = [*entry["settings"], *(_computed("prompt", part) for part in prompts)]
         parts = [describe(g.strategy, g.model.name if g.model else model, (), approvals) for g in spec.graphs]
         described.append(entry | {"parts": parts} if parts else entry)
     described.append({"name": FINISH, "kind": "end", "settings": []})
@@ -97,6 +97,12 @@ def _line(setting: Any, model: str | None) -> str:
     elif _SECRET.search(name) or not isinstance(value, str | int | float | None):
         value = "…"
     return f"{name}: {value}"
+
+
+def _computed(name: str, function: Any) -> str:
+    """Spelled as a call, so that a function's name is not taken for the prompt itself."""
+    is_named = inspect.isroutine(function) and name_of(function) != "lambda"
+    return _line((name, function), None) + "(ctx)" * is_named
 
 
 def _edge_label(edge: Edge, alone: bool) -> str:

@@ -55,7 +55,7 @@ class Approve:
     def spec(self) -> Spec:
         """As an approval, it is also put before the calls that no edge leads to it."""
         names = (each if isinstance(each, str) else tool(each).name for each in self.guards or ())
-        which = f"asks about {'every call' if self.guards is None else ', '.join(names)}"
+        which = f"asks about {'all tools but recall' if self.guards is None else ', '.join(names) or 'no tool'}"
         return Spec("approval", [which, ("when", self.when)] if self.when else [which], guards=self.guards)
 
     def __call__(self, ctx: Context, value: Reply) -> Reply:

@@ -18,17 +18,18 @@ from strategraph.graph.validation import find_problems
 from strategraph.viz import graphviz
 from strategraph.viz.changes import merged
 from strategraph.viz.diagram import Diagram
+from strategraph.viz.graph_view import to_html
 from strategraph.viz.mermaid import to_mermaid
 from strategraph.viz.terminal import to_text
 
 Drawable = Strategy | Agent | Callable[[], Strategy | Agent]
-_TEXT_FORMATS = {
+_STILL_FORMATS: dict[str, Callable[[Diagram], str]] = {
     "txt": to_text,
     "mmd": to_mermaid,
     "dot": graphviz.to_dot,
     "svg": graphviz.to_svg,
-    "html": graphviz.to_html,
 }
+_TEXT_FORMATS = (*_STILL_FORMATS, "html")
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -40,9 +41,21 @@ class Picture:
 
     _diagram: Diagram
     changes: tuple[str, ...] = ()
+    _depth: int | None = None
+
+    def __post_init__(self) -> None:
+        if self._depth is not None and (type(self._depth) is not int or self._depth < 0):
+            raise ConfigurationError(
+                f"depth is how many levels of subgraphs to show, a whole number from 0, not {self._depth!r}. "
+                "Leave it out to show all."
+            )
+
+    @property
+    def _folded(self) -> Diagram:
+        return self._diagram.showing(self._diagram.down_to(self._depth))
 
     def __str__(self) -> str:
-        return "\n".join([to_text(self._diagram), *([""] if self.changes else []), *self.changes])
+        return "\n".join([to_text(self._folded), *([""] if self.changes else []), *self.changes])
 
     __repr__ = __str__
 
@@ -50,7 +63,7 @@ class Picture:
         """As "txt", "mmd", "dot", "svg" or "html"."""
         if format not in _TEXT_FORMATS:
             raise ConfigurationError(f"There is no text format {format!r}. {did_you_mean(format, _TEXT_FORMATS)}")
-        return _TEXT_FORMATS[format](self._diagram)
+        return to_html(self._diagram, self._depth) if format == "html" else _STILL_FORMATS[format](self._folded)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it in the format of the extension: .txt, .mmd, .dot, .svg, .png or .html."""
@@ -59,26 +72,31 @@ class Picture:
             raise ConfigurationError(
                 f"Cannot tell a format from {path}. End it in .txt, .mmd, .dot, .svg, .png or .html."
             )
-        write_file(path, graphviz.to_png(self._diagram) if extension == "png" else self.render(extension) + "\n")
+        write_file(path, graphviz.to_png(self._folded) if extension == "png" else self.render(extension) + "\n")
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         picture = {"image/svg+xml": self.render("svg")} if graphviz.is_installed() else {}
         return {"text/plain": str(self), **picture}
 
 
-def draw(target: Drawable, path: str | os.PathLike[str] | None = None) -> Picture:
-    """Draw a strategy or an agent, and save it if given a path. An invalid graph has its problems marked."""
-    return _saved(Picture(_diagram(*_resolve(target))), path)
+def draw(target: Drawable, path: str | os.PathLike[str] | None = None, *, depth: int | None = None) -> Picture:
+    """Draw a strategy or an agent, and save it if given a path. An invalid graph has its problems marked.
+
+    `depth` is how many levels of subgraphs to show, if not all. Deeper ones are folded, so 0 folds every one.
+    """
+    return _saved(Picture(_diagram(*_resolve(target)), _depth=depth), path)
 
 
-def diff(old: Drawable, new: Drawable, path: str | os.PathLike[str] | None = None) -> Picture:
-    """Draw both strategies as one, marking what was added, removed and replaced."""
+def diff(
+    old: Drawable, new: Drawable, path: str | os.PathLike[str] | None = None, *, depth: int | None = None
+) -> Picture:
+    """Draw both strategies as one, marking what was added, removed and replaced. `depth` is as in `draw`."""
     (before, model_before, *_), (after, model_after, *_) = _resolve(old), _resolve(new)
     if not (model_before and model_after):  # A bare strategy has no model to differ in.
         model_before = model_after = None
     diagrams = _diagram(before, model_before, marked=False), _diagram(after, model_after, marked=False)
     diagram, changes = merged(*diagrams)
-    return _saved(Picture(diagram, tuple(changes)), path)
+    return _saved(Picture(diagram, tuple(changes), depth), path)
 
 
 def _saved(picture: Picture, path: str | os.PathLike[str] | None) -> Picture:

@@ -1,4 +1,4 @@
-"""A diagram in Graphviz's DOT language, and as SVG, PNG or a page through the Graphviz inside pygraphviz's wheel.
+"""A diagram in Graphviz's DOT language, and as SVG or PNG through the Graphviz inside pygraphviz's wheel.
 
 Each box and link has an id and classes, for pages to style.
 """
@@ -8,7 +8,6 @@ import html
 import importlib.util
 import os
 import re
-import textwrap
 import threading
 from collections.abc import Iterator
 
@@ -29,23 +28,24 @@ from strategraph.viz.diagram import (
     clustered,
     shapes_in,
     shown,
+    wrapped,
 )
-from strategraph.viz.page import render_page
 
 _one_at_a_time = threading.Lock()  # Graphviz keeps global state.
 _FONT = "Helvetica,Arial,sans-serif"
 
 
-def to_dot(diagram: Diagram) -> str:
+def to_dot(diagram: Diagram, footer: bool = True) -> str:
+    """The footer has the key and the problems."""
     members, arrows = clustered(diagram)
     graph = f'fontname="{_FONT}", nodesep=0.45, ranksep=0.3, pad=0.25, bgcolor="white"'
-    if diagram.notes:
-        notes = "".join(f"{_lines(f'! {shown(note, 400)}', 90)}" for note in diagram.notes)
-        graph += f', labelloc=b, labeljust=l, fontsize=11, fontcolor="{MARKS["problem"][1]}", label=<<br/>{notes}>'
+    if footer and (rows := "".join(_footer(diagram))):
+        table = f'<table border="0" cellspacing="0" cellpadding="1"><tr><td colspan="2"> </td></tr>{rows}</table>'
+        graph += f', labelloc=b, labeljust=l, fontsize=10, fontcolor="{MUTED}", label=<{table}>'
     lines = [
         "digraph strategy {",
         f"graph [{graph}]",
-        f'node [fontname="{_FONT}", fontsize=13, fontcolor="{TEXT}", shape=box, margin="0.14,0.07"]',
+        f'node [fontname="{_FONT}", fontsize=13, fontcolor="{TEXT}", shape=box, margin="0.15,0.07"]',
         f'edge [fontname="{_FONT}", fontsize=10.5, arrowsize=0.75]',
         *_members(members),
     ]
@@ -57,34 +57,28 @@ def to_dot(diagram: Diagram) -> str:
     return "\n    ".join([*lines, f"{{rank=sink; {list(shapes_in(members))[-1].id}}}"]) + "\n}"
 
 
-def to_svg(diagram: Diagram) -> str:
+def to_svg(diagram: Diagram, footer: bool = True) -> str:
     """One `<svg>` element. Its boxes and links have the ids that `clustered` gives them."""
-    svg = _render(diagram, "svg").decode()
+    svg = _render(to_dot(diagram, footer), "svg").decode()
     # The titles would show our ids as tooltips.
     return re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", svg[svg.index("<svg") :])
 
 
 def to_png(diagram: Diagram) -> bytes:
-    return _render(diagram, "png", dpi="192")
-
-
-def to_html(diagram: Diagram) -> str:
-    return render_page(
-        shown(diagram.title), None, ["graph.css"], f'<section class="card graph">{to_svg(diagram)}</section>'
-    )
+    return _render(to_dot(diagram), "png", dpi="192")
 
 
 def is_installed() -> bool:
     return importlib.util.find_spec("pygraphviz") is not None
 
 
-def _render(diagram: Diagram, kind: str, **attributes: str) -> bytes:
+def _render(dot: str, kind: str, **attributes: str) -> bytes:
     if not is_installed():
         raise ConfigurationError(f"{needs_extra('Pictures need', 'viz')} The terminal, .mmd and .dot need none.")
     import pygraphviz
 
     with _one_at_a_time, _without_native_warnings():
-        graph = pygraphviz.AGraph(string=to_dot(diagram))
+        graph = pygraphviz.AGraph(string=dot)
         graph.graph_attr.update(attributes)
         return bytes(graph.draw(format=kind, prog="dot"))
 
@@ -102,6 +96,14 @@ def _without_native_warnings() -> Iterator[None]:
         os.close(kept)
 
 
+def _footer(diagram: Diagram) -> Iterator[str]:
+    for sign, meaning in diagram.key():
+        yield f'<tr><td align="left"><b>{sign}</b>  </td><td align="left">{_escaped(meaning)}</td></tr>'
+    for note in diagram.notes:
+        text = f'<font point-size="11" color="{MARKS["problem"][1]}">{_lines(f"! {shown(note, 400)}", 90)}</font>'
+        yield f'<tr><td colspan="2" align="left">{text}</td></tr>'
+
+
 def _members(members: list[Shape | Frame]) -> Iterator[str]:
     for member in members:
         if isinstance(member, Shape):
@@ -109,6 +111,8 @@ def _members(members: list[Shape | Frame]) -> Iterator[str]:
         else:
             yield f"subgraph cluster_{member.id} {{"
             yield from (f"    {line}" for line in (f"graph [{_frame(member)}]", *_members(member.members)))
+            if member.owner:  # At the bottom, the edges that leave it cross nothing.
+                yield f"    {{rank=sink; {member.members[-1].id}}}"
             yield "}"
 
 
@@ -118,31 +122,31 @@ def _frame(frame: Frame) -> str:
     label = f"<{_escaped(shown(frame.title, 40))}>" if frame.title else '""'
     return (
         f'id={frame.id}, class="{f"owned {owner.mark}" if owner else "branch"}", label={label}, labelloc=t, '
-        f'labeljust=l, fontsize=10.5, fontcolor="{MUTED}", margin=12, bgcolor="{FRAME}", '
+        f'labeljust=l, fontsize=10.5, fontcolor="{MUTED}", margin=14, bgcolor="{FRAME}", '
         f'color="{owner.colours[1] if owner else LINE}", style="rounded{"" if owner else ",dashed"}"'
     )
 
 
 def _box(box: Box) -> str:
-    fill, outline = box.colours
-    rows = [f'<font point-size="8.5" color="{outline}">{_lines(box.caption.upper(), 99)}</font>'] if box.caption else []
+    (fill, outline), folded = box.colours, box.hidden is not None
+    rows = [f'<font point-size="8" color="{outline}">{_lines(box.caption.upper(), 99)}</font>'] if box.caption else []
     rows.append(f"<b>{_lines(box.title, 34)}</b>")
-    rows += [f'<font point-size="10.5" color="{MUTED}">{_lines(line, 38)}</font>' for line in box.lines]
+    rows += [f'<font point-size="10" color="{MUTED}">{_lines(line, 38)}</font>' for line in box.lines]
     cells = "".join(f'<tr><td align="left">{row}</td></tr>' for row in rows)
     label = f'<table border="0" cellspacing="0" cellpadding="1">{cells}</table>'
     if not (box.caption or box.lines):
         label = _escaped(box.title)
     return (
-        f'class="kind-{box.kind if box.kind in COLOURS else "custom"} {box.mark}", '
+        f'class="kind-{box.kind if box.kind in COLOURS else "custom"} {box.mark}{" folded" * folded}", '
         f'fillcolor="{fill}", color="{outline}", '
-        f'style="filled,rounded{",dashed" * (box.mark == "removed")}", penwidth={2.4 if box.mark else 1.2}, '
-        f"{'shape=oval, height=0.4, ' * (box.kind == 'end')}label=<{label}>"
+        f'style="filled{",rounded" * (not folded)}{",dashed" * (box.mark == "removed")}", penwidth={2.4 if box.mark else 1.2}, '
+        f"{'shape=oval, height=0.4, ' * (box.kind == 'end' and not box.lines)}{'shape=box3d, ' * folded}label=<{label}>"
     )
 
 
 def _link(link: Link) -> str:
     style = "dotted" if link.mark == "removed" else "dashed" if link.error else "solid"
-    label = "<br/>".join(f" {_escaped(line)} " for line in textwrap.wrap(link.text, 18, break_long_words=False)) or " "
+    label = "<br/>".join(f" {_escaped(line)} " for line in wrapped(link.text, 20))
     return (
         f'class="{"error" * link.error} {link.mark}", color="{link.colour}", style={style}, '
         f"penwidth={2 if link.mark else 1.1}, "
@@ -151,7 +155,7 @@ def _link(link: Link) -> str:
 
 
 def _lines(text: str, width: int) -> str:
-    return "".join(f'{_escaped(line)}<br align="left"/>' for line in textwrap.wrap(text, width) or [" "])
+    return "".join(f'{_escaped(line or " ")}<br align="left"/>' for line in wrapped(text, width))
 
 
 def _escaped(text: str) -> str:

@@ -3,7 +3,20 @@
 import re
 from collections.abc import Iterator
 
-from strategraph.viz.diagram import ERROR, FRAME, LINE, TEXT, Box, Diagram, Frame, Shape, clustered, shapes_in, shown
+from strategraph.viz.diagram import (
+    ERROR,
+    FRAME,
+    LINE,
+    MUTED,
+    TEXT,
+    Box,
+    Diagram,
+    Frame,
+    Shape,
+    clustered,
+    shapes_in,
+    shown,
+)
 
 _SHAPES = {
     "end": ("([", "])"),
@@ -25,6 +38,9 @@ def to_mermaid(diagram: Diagram) -> str:
         line = "-.->" if arrow.link.error or arrow.link.mark == "removed" else "-->"
         label = f'|"{_escaped(arrow.link.text)}"|' if arrow.link.text else ""
         lines.append(f"{arrow.source} {line}{label} {arrow.target}")
+    if key := diagram.key():
+        listed = "<br>".join(_escaped(f"{sign}: {meaning}") for sign, meaning in key)
+        lines += [f'key["{listed}"]', f"style key fill:{FRAME},stroke:none,color:{MUTED},font-size:12px"]
     if diagram.notes:
         listed = "<br>".join(_escaped(f"! {shown(note, 400)}") for note in diagram.notes)
         lines.append(f'problems["{listed}"]')
@@ -52,7 +68,7 @@ def _members(members: list[Shape | Frame]) -> Iterator[str]:
 
 def _style(box: Box) -> str:
     fill, outline = box.colours
-    return f"fill:{fill},stroke:{outline},color:{TEXT}" + (",stroke-width:3px" if box.mark else "")
+    return f"fill:{fill},stroke:{outline},color:{TEXT}" + (",stroke-width:3px" if box.mark or box.hidden else "")
 
 
 def _escaped(text: str) -> str:

@@ -6,9 +6,9 @@ A general layout would merge lines of different edges on a character grid, and s
 
 from collections.abc import Iterator
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
 
-from strategraph.viz.diagram import Box, Diagram, Link, shown
+from strategraph.viz.diagram import Box, Diagram, Link, shown, wrapped
 
 _WIDEST = 56
 _Row = tuple[str, str | None, Link | None]
@@ -17,7 +17,9 @@ _Row = tuple[str, str | None, Link | None]
 
 def to_text(diagram: Diagram) -> str:
     notes = [f"! {shown(note, 400)}" for note in diagram.notes]
-    return "\n".join([shown(diagram.title), *_column(diagram.in_flow_order(), diagram.links), *_parts(diagram), *notes])
+    key = [f"{sign}: {meaning}" for sign, meaning in diagram.key(frames=False)]
+    column = _column(diagram.in_flow_order(), diagram.links)
+    return "\n".join([shown(diagram.title), *column, *_parts(diagram), *[""] * bool(key), *key, *notes])
 
 
 def _parts(diagram: Diagram, path: str = "") -> Iterator[str]:
@@ -35,6 +37,8 @@ def _column(boxes: list[Box], links: list[Link]) -> list[str]:
     exits = {box.name: [link for link in links if link.source == box.name] for box in boxes}
     wanted = [cell_len(line) for box in boxes for line in (*box.lines, *map(_exit, exits[box.name]))]
     width = min(max([*wanted, *(cell_len(f"{box.title}  {box.caption}") + 2 for box in boxes)]), _WIDEST)
+    texts = (text for box in boxes for text in (box.title, *box.lines, *map(_exit, exits[box.name])))
+    width = max(width, *(cell_len(line) for text in texts for line in wrapped(text, width)))
     rows = [row for box in boxes for row in _rows(box, exits[box.name], width)]
     rails = _rails(rows)
     return [(row[0] + _right_of(number, row, rails)).rstrip() for number, row in enumerate(rows)]
@@ -50,7 +54,7 @@ def _rows(box: Box, exits: list[Link], width: int) -> list[_Row]:
     rows: list[_Row] = [(corners[0] + caption.rjust(width + 2, "─") + corners[1], None, None)]
 
     def add(text: str, entered: str | None = None, link: Link | None = None, right: bool = False) -> None:
-        pieces = _wrapped(text, width)
+        pieces = [text] if cell_len(text) <= width else wrapped(text, width)
         for number, piece in enumerate(pieces):
             gap, leaves = " " * (width - cell_len(piece)), link if number == len(pieces) - 1 else None
             line = f"│ {gap + piece if right else piece + gap} {'├' if leaves else '│'}"
@@ -62,17 +66,6 @@ def _rows(box: Box, exits: list[Link], width: int) -> list[_Row]:
     for link in exits:
         add(_exit(link), link=link, right=True)
     return [*rows, (corners[2] + "─" * (width + 2) + corners[3], None, None)]
-
-
-def _wrapped(text: str, width: int) -> list[str]:
-    if cell_len(text) <= width:
-        return [text]
-    lines = [""]
-    for word in (piece for whole in text.split() for piece in chop_cells(whole, width)):
-        if lines[-1] and cell_len(f"{lines[-1]} {word}") > width:
-            lines.append("")
-        lines[-1] = f"{lines[-1]} {word}".lstrip()
-    return lines
 
 
 def _rails(rows: list[_Row]) -> dict[str, tuple[int, int, int]]:

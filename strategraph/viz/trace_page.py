@@ -9,11 +9,13 @@ from strategraph.log.events import Data, Event, EventType
 from strategraph.runtime.result import RunResult
 from strategraph.viz import graphviz, terminal
 from strategraph.viz.diagram import Diagram, shown
+from strategraph.viz.graph_view import view_data
 from strategraph.viz.page import render_page
 from strategraph.viz.trace_steps import trace_data
 
 _ASSETS = (
     "graph.css",
+    "graph-view.js",
     "trace.css",
     "trace-data.js",
     "trace-messages.js",
@@ -37,9 +39,10 @@ def trace(run: RunResult | Iterable[Event], path: str | os.PathLike[str] | None 
         data = trace_data(events, first=len(events) - len(run.events))
     else:
         data = trace_data(_whole_log(run))
-    pictures = "".join(map(_picture, data["graphs"]))
+    for graph in data["graphs"]:
+        graph.update(_picture(graph))
     title = f"Trace of {shown(data['runs'][-1]['strategy'])}"
-    page = render_page(title, data, _ASSETS, f'<div id="pictures" hidden>{pictures}</div>')
+    page = render_page(title, data, _ASSETS)
     if path is not None:
         write_file(path, page)
     return page
@@ -61,10 +64,8 @@ def _whole_log(given: Iterable[Event]) -> list[Event]:
     return events
 
 
-def _picture(graph: Data) -> str:
-    """The graph's markup. Without Graphviz it is empty, and the graph's data gets a drawing in text."""
+def _picture(graph: Data) -> Data:
+    """Without Graphviz, it is a drawing in text."""
     if graph["nodes"] and graphviz.is_installed():
-        # A page may hold several graphs, whose ids would clash.
-        return "<div>" + graphviz.to_svg(Diagram.of(graph)).replace('<g id="', '<g data-id="') + "</div>"
-    graph["text"] = terminal.to_text(Diagram.of(graph)) if graph["nodes"] else ""
-    return "<div></div>"
+        return {"picture": view_data(Diagram.of(graph))}
+    return {"text": terminal.to_text(Diagram.of(graph)) if graph["nodes"] else ""}

@@ -25,36 +25,42 @@ function pathTo(index) {
 
 const visitsText = (path, name) => `${formatNumber(path.soFar.get(name) ?? 0)}/${formatNumber(path.inAll.get(name) ?? 0)}`;
 
-function drawnGraph(graph, picture, onNode) {
-  const byId = new Map([...picture.querySelectorAll("[data-id]")].map((part) => [part.dataset.id, part]));
+function drawnGraph(graph, onNode) {
   const parts = partsOf(graph);
   const links = parts.flatMap(([within, { edges }]) => edges.map((_, i) => `${within}e${i}`));
-  // A cluster has no start or finish of its own.
-  const boxes = parts.flatMap(([within, { nodes }]) => nodes.flatMap(({ name, kind }, i) => {
-    const box = byId.get(`${within}n${i}`);
-    box?.addEventListener("click", () => onNode({ within, node: name }));
-    return box ? { within, node: name, box, counter: kind !== "end" && box.appendChild(svg("g", { class: "visits" })) } : [];
-  }));
-  function show(step, path) {
-    for (const { box, counter, ...place } of boxes) {
-      const name = nodeKey({ ...place, agent: step.agent });
-      box.classList.toggle("current", name === nodeKey(step));
-      const unvisited = !path.soFar.has(name) && name !== nodeKey(step) && !step.within?.startsWith(`${box.dataset.id}p`);
-      for (const part of [box, byId.get(`${box.dataset.id}end`)]) part?.classList.toggle("unvisited", unvisited);
-      if (!counter) continue;
+  const places = new Map(parts.flatMap(([within, { nodes }]) =>
+    nodes.map(({ name, kind }, i) => [`${within}n${i}`, { within, node: name, kind }])));
+  let last;
+  const view = graphView(graph.picture, {
+    onNode: (id) => places.has(id) && onNode({ within: places.get(id).within, node: places.get(id).node }),
+    onLayout: () => last && light(...last),
+  });
+  /** Returns the id of the step's node. */
+  function light(step, path) {
+    const keyOf = (place) => nodeKey({ ...place, agent: step.agent });
+    const [currentId] = [...places].find(([, place]) => keyOf(place) === nodeKey(step)) ?? [];
+    const current = currentId && view.standIn(currentId);
+    for (const [id, place] of places) {
+      const box = view.part(id);
+      if (!box) continue;
+      box.classList.toggle("current", box === current);
+      const unvisited = !path.soFar.has(keyOf(place)) && id !== currentId && !step.within?.startsWith(`${id}p`);
+      for (const part of [box, view.part(`${id}end`)]) part?.classList.toggle("unvisited", unvisited);
+      if (place.kind === "end") continue;
       const { x, y, width } = box.querySelector("path, polygon").getBBox();
-      const text = visitsText(path, name);
+      const text = visitsText(path, keyOf(place));
       const across = text.length * 7 + 12;
-      fill(counter, svg("rect", { x: x + width - across + 5, y: y - 7, width: across, height: 16, rx: 8 }),
+      fill(box.querySelector(".visits") ?? box.appendChild(svg("g", { class: "visits" })),
+        svg("rect", { x: x + width - across + 5, y: y - 7, width: across, height: 16, rx: 8 }),
         svg("text", { x: x + width - across / 2 + 5, y: y + 5, "text-anchor": "middle" }, text));
     }
     for (const id of links) {
-      byId.get(id).classList.toggle("current", id === linkId(step));
-      byId.get(id).classList.toggle("unvisited", !path.links.has(id));
+      view.part(id)?.classList.toggle("current", id === linkId(step));
+      view.part(id)?.classList.toggle("unvisited", !path.links.has(id));
     }
+    return currentId;
   }
-  if (parts.length > 1) picture.style.minWidth = `${picture.viewBox.baseVal.width * 0.75}px`;
-  return { node: el("div", { class: parts.length > 1 ? "graph nested" : "graph" }, picture), show };
+  return { node: view.node, show: (...shown) => view.follow(light(...(last = shown))) };
 }
 
 function textGraph(graph, onNode) {
@@ -76,29 +82,19 @@ function textGraph(graph, onNode) {
     note("With the viz extra installed, this is a picture.")]) };
 }
 
-/** Scrolls the holder, and not the page, to a node that is out of sight. */
-function reveal(holder, node) {
-  const [outer, inner] = [holder, node].map((each) => each.getBoundingClientRect());
-  if (inner.top < outer.top || inner.bottom > outer.bottom) holder.scrollTop += inner.top - outer.top - (outer.height - inner.height) / 2;
-  if (inner.left < outer.left || inner.right > outer.right) holder.scrollLeft += inner.left - outer.left - (outer.width - inner.width) / 2;
-}
-
 /** Returns the section, with `show(stepIndex)`. */
 function graphSection(onNode) {
-  const pictures = [...document.getElementById("pictures").children];
-  const graphs = trace.graphs.map((graph, i) =>
-    ("text" in graph ? textGraph(graph, onNode) : drawnGraph(graph, pictures[i].firstElementChild, onNode)));
+  const graphs = [];
   const holder = el("div", { class: "holder" });
   const node = section("graph", "Path", "Visits so far, of all in the run. Click a node for its next visit.", holder);
   return Object.assign(node, {
     show(index) {
       const step = trace.steps[index];
-      const graph = graphs[step.graph];
+      const described = trace.graphs[step.graph];
+      const graph = (graphs[step.graph] ??= ("text" in described ? textGraph : drawnGraph)(described, onNode));
       if (holder.firstChild !== graph.node) fill(holder, graph.node);
       graph.show(step, pathTo(index));
       fill(node.querySelector("h2"), step.agent ? `Path of ${step.agent}` : "Path");
-      const current = holder.querySelector(".nested .node.current");
-      if (current) reveal(holder, current);
     },
   });
 }
