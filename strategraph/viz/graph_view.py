@@ -18,7 +18,6 @@ def view_data(diagram: Diagram, depth: int | None = None) -> dict[str, Any]:
     """Plain JSON, with no markup in it. The first layout is the one for `depth`."""
     foldings = dict.fromkeys([diagram.down_to(depth), *_foldings(diagram)])
     return {
-        "title": shown(diagram.title),
         "problems": [shown(note, 400) for note in diagram.notes],
         "layouts": [_layout(diagram, opened) for opened in foldings],
     }

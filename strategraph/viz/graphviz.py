@@ -49,10 +49,13 @@ def to_dot(diagram: Diagram, footer: bool = True) -> str:
         f'edge [fontname="{_FONT}", fontsize=10.5, arrowsize=0.75]',
         *_members(members),
     ]
+    framed = {shape.id for shape in shapes_in(members) if shape.box.parts}
     for arrow in arrows:
         # A link that points back is laid out forward with its arrow reversed, which keeps the flow downward.
         first, second = (arrow.target, arrow.source) if arrow.back else (arrow.source, arrow.target)
-        direction = "dir=back" if arrow.back else "weight=3"
+        # One that enters or leaves a frame pulls less, or it would drag what is inside askew.
+        crosses = arrow.target in framed or arrow.source.endswith("end")
+        direction = "dir=back" if arrow.back else f"weight={1 if crosses else 3}"
         lines.append(f"{first} -> {second} [id={arrow.id}, {_link(arrow.link)}, {direction}]")
     return "\n    ".join([*lines, f"{{rank=sink; {list(shapes_in(members))[-1].id}}}"]) + "\n}"
 
@@ -132,7 +135,8 @@ def _box(box: Box) -> str:
     rows = [f'<font point-size="8" color="{outline}">{_lines(box.caption.upper(), 99)}</font>'] if box.caption else []
     rows.append(f"<b>{_lines(box.title, 34)}</b>")
     rows += [f'<font point-size="10" color="{MUTED}">{_lines(line, 38)}</font>' for line in box.lines]
-    cells = "".join(f'<tr><td align="left">{row}</td></tr>' for row in rows)
+    # The empty cell is room for a browser, which sets text a little wider than Graphviz measured it.
+    cells = "".join(f'<tr><td align="left">{row}</td><td width="4"></td></tr>' for row in rows)
     label = f'<table border="0" cellspacing="0" cellpadding="1">{cells}</table>'
     if not (box.caption or box.lines):
         label = _escaped(box.title)

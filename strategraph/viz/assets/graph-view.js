@@ -27,8 +27,9 @@ function graphView(data, { onNode, onLayout } = {}) {
   const room = () => [stage.clientWidth, stage.clientHeight];
   const fitting = () => Math.min(NATURAL, ...room().map((length, axis) => length / layout.size[axis]));
   const fullest = () => data.layouts.reduce((a, b) => (b.open.length > a.open.length ? b : a));
+  const outerOf = (id) => id.slice(0, Math.max(id.lastIndexOf("p"), 0));
   /** The node itself, or the folded one that hides it. */
-  const standIn = (id) => id && (parts.get(id) ?? standIn(id.slice(0, Math.max(id.lastIndexOf("p"), 0))));
+  const standIn = (id) => id && (parts.get(id) ?? standIn(outerOf(id)));
 
   /** Centres what fits, and lets what does not go no further than a little past its edge. */
   function moveTo(...wanted) {
@@ -59,11 +60,16 @@ function graphView(data, { onNode, onLayout } = {}) {
     moveTo(x, y);
   }
 
+  /** Centres a shape that is out of sight, as far as that shows no less of the frame around it. */
   function reveal(part) {
     if (!part || !stage.clientWidth) return;
-    const [outer, inner] = [stage, part].map((each) => each.getBoundingClientRect());
-    const shift = (from, to) =>
-      (inner[from] < outer[from] || inner[to] > outer[to] ? (outer[from] + outer[to] - inner[from] - inner[to]) / 2 : 0);
+    const around = parts.get(`${outerOf(part.dataset.id)}frame`) ?? canvas;
+    const [view, shape, frame] = [stage, part, around].map((each) => each.getBoundingClientRect());
+    function shift(from, to) {
+      if (shape[from] >= view[from] && shape[to] <= view[to]) return 0;
+      const centred = (view[from] + view[to] - shape[from] - shape[to]) / 2;
+      return [view[from] - frame[from], centred, view[to] - frame[to]].sort((a, b) => a - b)[1];
+    }
     moveTo(x + shift("left", "right"), y + shift("top", "bottom"));
   }
 
@@ -89,11 +95,16 @@ function graphView(data, { onNode, onLayout } = {}) {
     parts.get(id).querySelector(".fold").focus({ preventScroll: true });
   }
 
-  /** On the first corner of the node's outline. It is read from the path, as the view may not be in a page yet. */
-  function foldButton(id, box) {
+  /** Read from the outline's points, since a view that is not on show cannot be measured. */
+  function corners(box) {
     const outline = box.querySelector("path, polygon");
     const numbers = (outline.getAttribute("d") ?? outline.getAttribute("points")).match(/-?[\d.]+/g).map(Number);
-    const [left, top] = [0, 1].map((axis) => Math.min(...numbers.filter((_, i) => i % 2 === axis)));
+    const [xs, ys] = [0, 1].map((axis) => numbers.filter((_, i) => i % 2 === axis));
+    return { left: Math.min(...xs), right: Math.max(...xs), top: Math.min(...ys) };
+  }
+
+  function foldButton(id, box) {
+    const { left, top } = corners(box);
     const open = layout.open.includes(id);
     const label = `${open ? "Fold" : "Unfold"} ${box.querySelector("[font-weight]").textContent}`;
     return svg("g", { class: "fold", transform: `translate(${left - 1} ${top + 1})`, tabindex: 0, role: "button",
@@ -101,7 +112,7 @@ function graphView(data, { onNode, onLayout } = {}) {
     svg("title", {}, label), svg("circle", { r: 9 }), svg("polyline", { points: open ? "-4,-2 0,2.5 4,-2" : "-2,-4 2.5,0 -2,4" }));
   }
 
-  function show(next) {
+  function draw(next) {
     const made = ([tag, attributes, ...children]) =>
       svg(tag, attributes, children.map((child) => (Array.isArray(child) ? made(child) : child)));
     layout = next;
@@ -111,9 +122,13 @@ function graphView(data, { onNode, onLayout } = {}) {
     fill(key, layout.key.map(([sign, meaning]) => el("div", {}, el("dt", {}, sign), el("dd", {}, meaning))));
     fill(problems, data.problems.map((text) => el("li", {}, `! ${text}`)));
     fill(foldAll, layout.open.length ? "Fold all" : "Unfold all").hidden = data.layouts.length === 1;
-    if (stage.isConnected) onLayout?.();
+  }
+
+  function show(next) {
+    draw(next);
+    onLayout?.();
     arrange();
-    reveal(standIn(followed ?? "n0"));
+    reveal(standIn(followed) || parts.get("n0"));
   }
 
   stage.addEventListener("click", ({ target }) => {
@@ -164,10 +179,11 @@ function graphView(data, { onNode, onLayout } = {}) {
     reveal(standIn(followed ?? (mode === "opening" && "n0")));
   }).observe(stage);
 
-  show(data.layouts[0]);
+  draw(data.layouts[0]);
   return {
     node,
     standIn,
+    corners,
     /** The shape with that id, unless it is folded away. */
     part: (id) => parts.get(id),
     focus: () => stage.focus({ preventScroll: true }),

@@ -47,12 +47,12 @@ function drawnGraph(graph, onNode) {
       const unvisited = !path.soFar.has(keyOf(place)) && id !== currentId && !step.within?.startsWith(`${id}p`);
       for (const part of [box, view.part(`${id}end`)]) part?.classList.toggle("unvisited", unvisited);
       if (place.kind === "end") continue;
-      const { x, y, width } = box.querySelector("path, polygon").getBBox();
+      const { right, top } = view.corners(box);
       const text = visitsText(path, keyOf(place));
       const across = text.length * 7 + 12;
       fill(box.querySelector(".visits") ?? box.appendChild(svg("g", { class: "visits" })),
-        svg("rect", { x: x + width - across + 5, y: y - 7, width: across, height: 16, rx: 8 }),
-        svg("text", { x: x + width - across / 2 + 5, y: y + 5, "text-anchor": "middle" }, text));
+        svg("rect", { x: right - across + 5, y: top - 7, width: across, height: 16, rx: 8 }),
+        svg("text", { x: right - across / 2 + 5, y: top + 5, "text-anchor": "middle" }, text));
     }
     for (const id of links) {
       view.part(id)?.classList.toggle("current", id === linkId(step));
