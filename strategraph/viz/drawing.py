@@ -18,7 +18,7 @@ from strategraph.graph.validation import find_problems
 from strategraph.viz import graphviz
 from strategraph.viz.changes import merged
 from strategraph.viz.diagram import Diagram
-from strategraph.viz.graph_view import to_html
+from strategraph.viz.graph_view import to_html, view_data
 from strategraph.viz.mermaid import to_mermaid
 from strategraph.viz.terminal import to_text
 
@@ -97,6 +97,11 @@ def diff(
     diagrams = _diagram(before, model_before, marked=False), _diagram(after, model_after, marked=False)
     diagram, changes = merged(*diagrams)
     return _saved(Picture(diagram, tuple(changes), depth), path)
+
+
+def view_of(picture: Picture) -> dict[str, Any]:
+    """For a page of ours that shows it with `graphView`."""
+    return view_data(picture._diagram, picture._depth)  # noqa: SLF001
 
 
 def _saved(picture: Picture, path: str | os.PathLike[str] | None) -> Picture:

@@ -49,12 +49,12 @@ def to_dot(diagram: Diagram, footer: bool = True) -> str:
         f'edge [fontname="{_FONT}", fontsize=10.5, arrowsize=0.75]',
         *_members(members),
     ]
-    framed = {shape.id for shape in shapes_in(members) if shape.box.parts}
+    subgraphs = {shape.id for shape in shapes_in(members) if shape.box.parts or shape.box.hidden}
     for arrow in arrows:
         # A link that points back is laid out forward with its arrow reversed, which keeps the flow downward.
         first, second = (arrow.target, arrow.source) if arrow.back else (arrow.source, arrow.target)
-        # One that enters or leaves a frame pulls less, or it would drag what is inside askew.
-        crosses = arrow.target in framed or arrow.source.endswith("end")
+        # One that enters or leaves a subgraph pulls less, or it would drag what is inside askew.
+        crosses = arrow.target in subgraphs or arrow.source.endswith("end")
         direction = "dir=back" if arrow.back else f"weight={1 if crosses else 3}"
         lines.append(f"{first} -> {second} [id={arrow.id}, {_link(arrow.link)}, {direction}]")
     return "\n    ".join([*lines, f"{{rank=sink; {list(shapes_in(members))[-1].id}}}"]) + "\n}"
@@ -140,11 +140,12 @@ def _box(box: Box) -> str:
     label = f'<table border="0" cellspacing="0" cellpadding="1">{cells}</table>'
     if not (box.caption or box.lines):
         label = _escaped(box.title)
+    shape = "shape=box3d, " if folded else "shape=oval, height=0.4, " * (box.kind == "end" and not box.lines)
     return (
-        f'class="kind-{box.kind if box.kind in COLOURS else "custom"} {box.mark}{" folded" * folded}", '
+        f'class="{"folded " * folded}kind-{box.kind if box.kind in COLOURS else "custom"} {box.mark}", '
         f'fillcolor="{fill}", color="{outline}", '
-        f'style="filled{",rounded" * (not folded)}{",dashed" * (box.mark == "removed")}", penwidth={2.4 if box.mark else 1.2}, '
-        f"{'shape=oval, height=0.4, ' * (box.kind == 'end' and not box.lines)}{'shape=box3d, ' * folded}label=<{label}>"
+        f'style="filled{",rounded" * (not folded)}{",dashed" * (box.mark == "removed")}", '
+        f"penwidth={2.4 if box.mark else 1.2}, {shape}label=<{label}>"
     )
 
 

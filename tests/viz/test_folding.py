@@ -13,7 +13,7 @@ from strategraph.strategies import single_run, single_run_with_history_compressi
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import diff, draw, trace
 from strategraph.viz.diagram import wrapped
-from strategraph.viz.graph_view import view_data
+from strategraph.viz.drawing import view_of
 from strategraph.viz.page import render_page
 from tests.support.agents import chain, read
 from tests.support.browser import open_page, settle  # noqa: F401
@@ -119,7 +119,7 @@ def test_a_prompt_that_is_a_function_is_shown_as_a_call():
 @pytest.mark.parametrize(("subgraphs", "layouts"), [(0, 1), (2, 4), (4, 16), (5, 7), (20, 22)])
 def test_layouts_grow_no_faster_than_subgraphs(subgraphs, layouts):
     pytest.importorskip("pygraphviz")
-    assert len(view_data(draw(in_a_row(subgraphs) if subgraphs else single_run)._diagram)["layouts"]) == layouts
+    assert len(view_of(draw(in_a_row(subgraphs) if subgraphs else single_run))["layouts"]) == layouts
 
 
 def node(page, id):
@@ -213,7 +213,7 @@ def test_a_trace_lights_the_folded_node_and_keeps_the_current_one_in_view(open_p
         seen.append(current.get_attribute("data-id"))
         page.keyboard.press("t")
     assert seen == ["n1p0n1", "n1p0n3", "n2p0n1", "n2p0n3"]
-    page.get_by_label("Fit").click()
+    page.get_by_label("Fit (0)").click()
     page.get_by_label("Fold part1").click()
     assert (current.get_attribute("data-id"), folded_in(page)) == ("n2", ["n2"])
     assert current.locator(".visits").text_content() == "1/1"
@@ -223,7 +223,7 @@ def test_a_trace_lights_the_folded_node_and_keeps_the_current_one_in_view(open_p
 
 @pytest.mark.browser
 def test_two_views_on_a_page_keep_to_themselves_and_one_can_be_given_a_diff(open_page):
-    both = view_data(draw(in_a_row(1))._diagram), view_data(diff(in_a_row(1), in_a_row(2))._diagram, 0)
+    both = view_of(draw(in_a_row(1))), view_of(diff(in_a_row(1), in_a_row(2), depth=0))
     shown = open_page(render_page("Two", both, ["graph.css", "graph-view.js"]))
     shown.evaluate("""() => {
         window.views = [0, 1].map(() => graphView(pageData()[0]));
