@@ -61,12 +61,12 @@ function graphView(data, { onNode, onLayout } = {}) {
   }
 
   /** Centres a shape that is out of sight, as far as that shows no less of the frame around it. */
-  function reveal(part) {
+  function reveal(part, evenInSight = false) {
     if (!part || !stage.clientWidth) return;
     const around = parts.get(`${outerOf(part.dataset.id)}frame`) ?? canvas;
     const [view, shape, frame] = [stage, part, around].map((each) => each.getBoundingClientRect());
     function shift(from, to) {
-      if (shape[from] >= view[from] && shape[to] <= view[to]) return 0;
+      if (!evenInSight && shape[from] >= view[from] && shape[to] <= view[to]) return 0;
       const centred = (view[from] + view[to] - shape[from] - shape[to]) / 2;
       return [view[from] - frame[from], centred, view[to] - frame[to]].sort((a, b) => a - b)[1];
     }
@@ -176,7 +176,7 @@ function graphView(data, { onNode, onLayout } = {}) {
   stage.addEventListener("focusin", ({ target }) => target.matches(".fold:focus-visible") && reveal(target.parentNode));
   new ResizeObserver(() => {
     arrange();
-    reveal(standIn(followed ?? (mode === "opening" && "n0")));
+    if (followed || mode === "opening") reveal(standIn(followed ?? "n0"), mode === "opening");
   }).observe(stage);
 
   draw(data.layouts[0]);
