@@ -14,9 +14,12 @@ from strategraph.viz.page import Component, render_page
 from strategraph.viz.trace_steps import TraceBuilder
 
 _PARTS = "data story search messages context chart detail graph list totals"
-TRACE = Component(
-    "mountTrace", ("graph.css", "trace.css", *(f"trace-{part}.js" for part in _PARTS.split()), "trace.js")
+TRACE_ASSETS = (
+    "graph.css",
+    "graph-view.js",
+    Component("mountTrace", ("trace.css", *(f"trace-{part}.js" for part in _PARTS.split()), "trace.js")),
 )
+"""What a page needs in order to call `mountTrace`."""
 
 
 class _Page(str):
@@ -46,7 +49,7 @@ def trace(run: RunResult | Iterable[Event], path: str | os.PathLike[str] | None 
     builder.feed(events)
     data = builder.update()
     title = f"Trace of {shown(list(data['runs'].values())[-1]['strategy'])}"
-    page = _Page(render_page(title, data, ("address.js", TRACE, "trace-page.css", "trace-page.js")))
+    page = _Page(render_page(title, data, ("address.js", *TRACE_ASSETS, "trace-page.css", "trace-page.js")))
     if path is not None:
         write_file(path, page)
     return page

@@ -14,8 +14,10 @@ from strategraph.log.scope import Scope
 from strategraph.log.session import Session
 from strategraph.stores.memory import MemoryStore
 from strategraph.tools.references import command_of
+from strategraph.viz import graphviz, terminal
+from strategraph.viz.diagram import Diagram
+from strategraph.viz.graph_view import view_data
 from strategraph.viz.page import Pool, finite
-from strategraph.viz.trace_picture import picture_of
 from strategraph.viz.trace_views import Latest, Views
 
 _NOT_SHOWN = (EventType.REQUESTED, EventType.REQUEST_DROPPED, EventType.SNAPSHOT)
@@ -136,7 +138,7 @@ class TraceBuilder:
         }.items():
             update[name] = {str(number): rows[number] for number in range(self._sent.get(name, 0), len(rows))}
             self._sent[name] = len(rows)
-        update["graphs"] = {number: graph | picture_of(graph) for number, graph in update["graphs"].items()}
+        update["graphs"] = {number: graph | _picture(graph) for number, graph in update["graphs"].items()}
         return {"session": self._session.name} | {name: finite(rows) for name, rows in update.items() if rows}
 
     def _read(self, event: Event) -> None:
@@ -244,7 +246,9 @@ class TraceBuilder:
         """The step that this scope is in, which is listed from now on."""
         if scope in self._open:
             return self._open[scope]
-        fields: Data = {"node": scope.node, "run": len(self._runs.rows) - 1, "graph": self._graph(scope.agent)}
+        fields: Data = {"node": scope.node, "run": len(self._runs.rows) - 1}
+        if scope.node != START:  # A run's graph is logged during its first step.
+            fields["graph"] = self._graph(scope.agent)
         if scope.parent:
             place, lane = _place_of(scope), self._lanes.setdefault(scope, len(self._lanes))
             fields |= {"parent": self._step(scope.parent)["id"], "lane": lane, "scope": scope.path}
@@ -266,7 +270,7 @@ class TraceBuilder:
         return self._between_runs[-1]
 
     def _close(self, scope: Scope, **outcome: Any) -> None:
-        self._steps.change(self._step(scope), **outcome)
+        self._steps.change(self._step(scope), **outcome, graph=self._graph(scope.agent))
         del self._open[scope]
         self._forget_calls(scope)
 
@@ -442,3 +446,10 @@ def _place_of(scope: Scope) -> _Place:
         if described["name"] == node and number < len(parts := described.get("parts", ())):
             return _Place(parts[number], f"{outer.within}n{position}p{number}", name + f"[{number}]" * (len(parts) > 1))
     return _Place(_NO_GRAPH, "?", name)  # The run was resumed with a graph that lacks it.
+
+
+def _picture(graph: Data) -> Data:
+    """Without Graphviz, it is a drawing in text."""
+    if graph["nodes"] and graphviz.is_installed():
+        return {"picture": view_data(Diagram.of(graph))}
+    return {"text": terminal.to_text(Diagram.of(graph)) if graph["nodes"] else ""}

@@ -118,11 +118,13 @@ class Trace {
 
   /** The graph that has a step's node. */
   graphOf(step) {
-    return (this.#parts[step.graph] ??= new Map(partsOf(this.graphs[step.graph]))).get(step.within ?? "") ?? { nodes: [], edges: [] };
+    const parts = "graph" in step && (this.#parts[step.graph] ??= new Map(partsOf(this.graphs[step.graph])));
+    return (parts && parts.get(step.within ?? "")) || { nodes: [], edges: [] };
   }
 
   kindOf(step) {
-    return (step.kind ??= this.graphOf(step).nodes.find((node) => node.name === step.node)?.kind ?? "custom");
+    return (step.kind ??= this.graphOf(step).nodes.find((node) => node.name === step.node)?.kind
+      ?? (step.node === "start" ? "end" : "custom"));
   }
 
   message(index) {
