@@ -11,15 +11,15 @@ function contextChart() {
   const node = el("section", { class: "context card", "aria-label": "Context" }, el("header", {}, heading, legend), plot, fates);
   let page, history, request, box, drawn, pointed;
 
-  const xOf = (turn) => box.left + (turn - 1) * box.pitch;
+  const xOf = (turn) => Math.round(box.left + (turn - 1) * box.pitch);
   const turnAt = (event) =>
     box && history.turns[clamp(Math.floor((event.clientX - plot.getBoundingClientRect().left - box.left) / box.pitch), 0, history.turns.length - 1)];
-  const rectangle = (x, y, width, height) => `M${x.toFixed(1)} ${y.toFixed(1)}h${width.toFixed(2)}v${height.toFixed(1)}h${(-width).toFixed(2)}z`;
+  const rectangle = (x, y, width, height) => `M${x} ${y.toFixed(2)}h${width}v${height.toFixed(2)}h${-width}z`;
 
   /** The turns in groups that are each at least two pixels wide, so that the cost of drawing has a bound. */
   const groups = () => Array.from({ length: Math.ceil(history.turns.length / box.group) },
     (_, i) => history.turns.slice(i * box.group, (i + 1) * box.group));
-  const widthOf = (turns) => turns.length * box.pitch - (box.pitch > 16 ? 2 : box.pitch > 5 ? 1 : 0);
+  const widthOf = (turns) => xOf(turns[0].turn + turns.length) - xOf(turns[0].turn) - (box.pitch > 16 ? 2 : box.pitch > 5 ? 1 : 0);
 
   function drawColumns() {
     const { turns, compressions } = history;
@@ -45,7 +45,7 @@ function contextChart() {
     }
     const room = (turns.length * pitch) / (compressions.length || 1);
     const cutMark = (item, i) => {
-      const at = Math.min(xOf(item.turnsBefore + 1) + (pitch > 5 ? widthOf([item]) / 2 : 0), box.right);
+      const at = Math.min(xOf(item.turnsBefore + 1) + (pitch > 5 ? (pitch - 1) / 2 : 0), box.right);
       const [from, to] = [y(item.before.tokens), y(item.after.tokens)];
       const free = xOf((compressions[i + 1]?.turnsBefore ?? Infinity) + 1);
       return svg("g", { class: "cut", onclick(event) {
@@ -90,7 +90,7 @@ function contextChart() {
       if (fate) cells[fate] = (cells[fate] ?? "") + rectangle(xOf(some[0].turn), box.bottom + 5, widthOf(some), 9);
     }
     fill(strip, Object.entries(cells).map(([fate, d]) => svg("path", { class: `cells fate-${fate}`, d })));
-    fill(fates, el("span", {}, "Messages so far:"),
+    fill(fates, el("span", {}, `What turn ${call.turn} has of the messages so far:`),
       fateCounts(window, [...window.view.map((index) => page.trace.messages[index].id), ...window.removed.keys()]));
   }
 

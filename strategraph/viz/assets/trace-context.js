@@ -1,6 +1,6 @@
 // What fills the window at a turn, what has left it, and where that went.
 
-const PARTS = { prompt: "Prompt", tools: "Tools", notes: "Notes", user: "User", model: "Model", results: "Results" };
+const PARTS = { prompt: "Prompt", tools: "Tools", user: "User", notes: "Notes", model: "Model", results: "Results" };
 const FATES = { whole: "in the window", shortened: "shortened", named: "named in a note", recall: "by recall only", log: "only in the log" };
 
 function partOf({ role, origin }) {
@@ -78,7 +78,7 @@ function whereabouts(window, id) {
   const mention = window.named.get(id);
   return [
     mention ? `The note ${handleOf(mention.note)} names it. ` : "No note in the window names it. ",
-    window.canRecall ? ["The model can read it with ", el("code", {}, `recall(handle="m${id}")`), mention ? "." : ", or find it by a query."]
+    window.canRecall ? ["The model can read it with ", el("code", {}, `recall(handle="m${id}")`), "."]
       : "The model has no recall tool, so it is only in the log.",
     mention && el("q", {}, mentionOf(mention)),
   ].filter(Boolean);
@@ -100,15 +100,22 @@ const fateCounts = (window, ids) => Object.entries(Object.groupBy(ids, window.fa
   .sort(([a], [b]) => Object.keys(FATES).indexOf(a) - Object.keys(FATES).indexOf(b))
   .map(([fate, some]) => fateMark(fate, `${formatNumber(some.length)} ${FATES[fate]}`));
 
-/** What became of a message, told where it entered: nothing, if no compression has removed it. */
-function laterFate(page, history, index) {
+/** What became of the messages that a row brought, if a compression has removed any. */
+function laterFates(page, row) {
   const { trace } = page;
-  const { id } = trace.messages[index];
-  const by = history.compressions.find((each) => trace.changesOf(each).removed.some((other) => trace.messages[other].id === id));
-  if (!by) return null;
-  const window = windowAt(trace, sideOf(by, 1));
-  return el("p", { class: `whereabouts fate-${window.fateOf(id)}` },
-    link(`m${id} left the window before turn ${by.turnsBefore + 1}`, () => page.goTo(by)), ". ", whereabouts(window, id));
+  const history = trace.historyOf(row.step);
+  const ids = new Set(row.items.map((item) => trace.messages[item.result?.message ?? item.message]?.id));
+  const gone = history.compressions.flatMap((by) => trace.changesOf(by).removed
+    .filter((index) => ids.delete(trace.messages[index].id)).map((index) => ({ by, ...trace.messages[index] })));
+  if (!gone.length) return null;
+  const last = history.compressions.findLast((each) => !each.undoneAt);
+  const latest = last && windowAt(trace, sideOf(last, 1));
+  return block("fates-later", "Where it went", [...Map.groupBy(gone, ({ by }) => by)].map(([by, messages]) => {
+    const window = windowAt(trace, sideOf(by, 1));
+    return messages.map(({ id, role }) => el("p", { class: `whereabouts fate-${window.fateOf(id)}` },
+      link(`m${id} (${role}) left the window before turn ${by.turnsBefore + 1}`, () => page.goTo(by)), ". ",
+      whereabouts(window, id), window.named.has(id) && latest?.removed.has(id) && !latest.named.has(id) && "The latest note no longer names it."));
+  }));
 }
 
 /** A bar of [part, tokens, title], out of `most` tokens. */

@@ -105,7 +105,12 @@ class Trace {
     } else if (item.type === "message") {
       const { id, origin, role } = this.messages[item.message];
       history.entered.set(id, item);
+      item.before = history.last;
+      if (origin !== "prompt") history.last = id;
       if (origin === "model" || role === "tool") history.turns.at(-1)?.brought.push(id);
+    } else if (item.type === "history") {
+      history.last = this.view(item.view).map((index) => this.messages[index])
+        .findLast(({ origin }) => origin !== "prompt" && origin !== "summary")?.id;
     } else if (item.type === "event" && item.name === "rolled_back") {
       for (const each of history.compressions) if (each.seq > item.data.to_seq) each.undoneAt ??= item.seq;
     }

@@ -32,18 +32,17 @@ function toolItem(page, tool) {
   return block(isFailure(tool) ? "tool problem" : "tool", [el("code", {}, tool.name), failureBadge(tool), el("span", { class: "facts" }, progress)],
     argumentBoxes(page, tool), tool.note && note("The approver's note: ", tool.note),
     result ? [label("Result ", el("code", {}, handleOf(result)), ` · about ${plural(result.tokens, "token")}`),
-      messageBody(page, result), excerptNote(tool.result.shown), laterFate(page, tool.history, tool.result.message)]
+      messageBody(page, result), excerptNote(tool.result.shown)]
       : "seconds" in tool && note(page.live ? "Its result is logged when it enters the history." : "No result entered the history."));
 }
 
 function messageItem(page, item, row) {
   const message = page.trace.message(item.message);
-  const fate = laterFate(page, item.history, item.message);
-  if (item === row.said) return block("said", null, messageBody(page, message, { prose: true }), fate);
-  if (row.kind === "turn" && row.call.reply === item.message) return block("reply", null, messageBody(page, message, { calls: false, prose: true }), fate);
+  if (item === row.said) return block("said", null, messageBody(page, message, { prose: true }));
+  if (row.kind === "turn" && row.call.reply === item.message) return block("reply", null, messageBody(page, message, { calls: false, prose: true }));
   // A result is shown whole with its tool, and a prompt is seldom what the reader came for.
   const open = message.role !== "tool" && message.origin !== "prompt";
-  return block("added", null, messageRow(page, item.message, { open, mark: badge("added"), more: () => [excerptNote(item.shown), fate] }));
+  return block("added", null, messageRow(page, item.message, { open, mark: badge("added"), more: () => excerptNote(item.shown) }));
 }
 
 function compressorLine({ compressor, tokens_in: before, tokens_out: after, error, error_type: _, ...rest }) {
@@ -62,19 +61,21 @@ function compressionItem(page, item) {
   const [notes, others] = [true, false].map((wanted) => written.filter((index) => isNote(trace.messages[index]) === wanted));
   const most = Math.max(item.before.tokens, item.after.tokens);
   const original = (index) => trace.view(item.views[0]).find((each) => trace.messages[each].id === trace.messages[index].id);
-  const group = (name, indexes, rows, extra, open) => indexes.length > 0 && fold({ class: name.toLowerCase() },
-    [el("b", {}, `${name} ${plural(indexes.length, "message")}`), el("span", { class: "fates" }, extra)], rows, open);
+  const group = (name, indexes, rows, open) => indexes.length > 0 && fold({ class: name.toLowerCase() },
+    el("b", {}, `${name} ${plural(indexes.length, "message")}`), rows, open);
   return block("compression", null,
     el("div", { class: "sides" }, ["Before", "After"].map((name, side) =>
       [el("span", {}, name), requestBar(trace, sides[side], most), el("b", {}, formatNumber(sides[side].input_tokens))])),
+    removed.length > 0 && el("p", { class: "fates" }, el("b", {}, `${plural(removed.length, "message")} removed`),
+      fateCounts(window, removed.map((index) => trace.messages[index].id))),
     item.problems.map((problem) => el("p", { class: "note bad" }, asText(problem))),
     notes.map((index) => trace.message(index)).map((message) => el("div", { class: "written" },
-      label(el("b", {}, "The note "), el("code", {}, handleOf(message)), ", which the model now reads in their place"),
+      label(el("b", {}, "The note "), el("code", {}, handleOf(message)), ", as the model reads it"),
       noteBox(page, item.history, message.content))),
-    group("Removed", removed, () => removedRows(page, window, removed), fateCounts(window, removed.map((index) => trace.messages[index].id)), true),
+    group("Removed", removed, () => removedRows(page, window, removed), true),
     group("Shortened", shortened, () => messageRows(quiet, shortened, (index) =>
-      ({ more: () => messageRow(quiet, original(index), { mark: badge("before") }) })), null, !removed.length),
-    group("Added", others, () => messageRows(page, others), null, true),
+      ({ more: () => messageRow(quiet, original(index), { mark: badge("before") }) })), !removed.length),
+    group("Added", others, () => messageRows(page, others), true),
     group("Kept", kept, () => messageRows(quiet, kept)),
     el("ul", { class: "compressors" }, item.steps.map(compressorLine)),
     facts({ overflow: "After an overflow", early: "Begun ahead of need" }[item.reason] ?? "The history was too big",
@@ -180,6 +181,7 @@ function rowDetail(page, row, chosen, buttons) {
     row.kind === "handoff" && note(`${handedTo(row.tool)} sees the whole conversation, and answers from here on.`),
     items.map((item) => ITEMS[item.type](page, item, row)),
     own && [stepEnding(page, own), own.values && block("values", null, recordedValues(page, own))],
+    laterFates(page, row),
     own?.inside.length > 0 && note("The steps that it ran are indented under it."),
     others.length > 0 && block("steps", own ? "The steps before it" : "Steps", others),
     !page.trace.steps.some((step) => step.values) && el("p", { class: "note hint" }, "To see each step's input, output and state, and the text of side calls, run with ",

@@ -5,16 +5,15 @@ const nodeKey = (step) => `${step.agent ?? ""}/${step.within ?? ""}/${step.node}
 const linkId = (step) => `${step.within ?? ""}e${step.link}`;
 
 /** Visits by node, so far and in all, and the links taken so far. A step that did not end is no visit. */
-function pathTo(index) {
-  const { run, graph, agent } = trace.steps[index];
+function pathTo(trace, { run, graph, agent, position: index }) {
   const path = { soFar: new Map(), inAll: new Map(), links: new Set() };
   const count = (visits, key) => visits.set(key, (visits.get(key) ?? 0) + 1);
   // A step comes before those that it ran, but takes its link after them.
   const around = (step, i) => i < index && step.lastInside >= index;
-  trace.steps.forEach((step, i) => {
+  trace.order.forEach((step, i) => {
     if (step.run !== run || step.agent !== agent) return;
     const drawn = i <= index && step.graph === graph;
-    if (drawn && step.entries) for (const id in step.entries) path.links.add(id);
+    if (drawn && step.entries) for (const id of step.entries) path.links.add(id);
     if (!step.next) return;
     count(path.inAll, nodeKey(step));
     if (i <= index) count(path.soFar, nodeKey(step));
@@ -67,10 +66,7 @@ function textGraph(graph, onNode) {
   const list = el("div", { class: "node-list" });
   const described = partsOf(graph).flatMap(([within, { nodes }, path]) =>
     nodes.filter((node) => node.kind !== "end").map(({ name }) => [path + name, { within, node: name }]));
-  const walked = trace.steps.filter((step) => step.next && !step.scope && trace.graphs[step.graph] === graph);
-  const places = new Map([...described, ...walked.map(({ node }) => [node, { node }])]);
-  places.delete("start");
-  const rows = [...places].map(([name, place]) => ({ name, place, button: list.appendChild(
+  const rows = described.map(([name, place]) => ({ name, place, button: list.appendChild(
     el("button", { type: "button", onclick: () => onNode(place) })) }));
   function show(step, path) {
     for (const { name, place, button } of rows) {
@@ -82,19 +78,19 @@ function textGraph(graph, onNode) {
     note("With the viz extra installed, this is a picture.")]) };
 }
 
-/** Returns the section, with `show(stepIndex)`. */
-function graphSection(onNode) {
+/** Returns {node, show(step)}. */
+function graphPane(trace, onNode) {
   const graphs = [];
-  const holder = el("div", { class: "holder" });
-  const node = section("graph", "Path", "Visits so far, of all in the run. Click a node for its next visit.", holder);
-  return Object.assign(node, {
-    show(index) {
-      const step = trace.steps[index];
-      const described = trace.graphs[step.graph];
-      const graph = (graphs[step.graph] ??= ("text" in described ? textGraph : drawnGraph)(described, onNode));
-      if (holder.firstChild !== graph.node) fill(holder, graph.node);
-      graph.show(step, pathTo(index));
-      fill(node.querySelector("h2"), step.agent ? `Path of ${step.agent}` : "Path");
-    },
-  });
+  const [heading, holder] = [el("h2", {}, "Path"), el("div", { class: "holder" })];
+  const node = el("section", { class: "path", "aria-label": "Path" },
+    el("header", {}, heading, el("span", { title: "Click a node for its next visit" }, "Visits so far, of all in the run")), holder);
+  function show(step) {
+    if (!("graph" in step)) return;
+    const described = trace.graphs[step.graph];
+    const graph = (graphs[step.graph] ??= ("text" in described ? textGraph : drawnGraph)(described, onNode));
+    if (holder.firstChild !== graph.node) fill(holder, graph.node);
+    graph.show(step, pathTo(trace, step));
+    fill(heading, step.agent ? `Path of ${step.agent}` : "Path");
+  }
+  return { node, show };
 }

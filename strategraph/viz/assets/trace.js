@@ -129,18 +129,12 @@ function mountTrace(host, { address, keys, live = false, graphIn, actions } = {}
   }
 
   function hostButtons() {
-    const { call, said, step } = current;
-    const index = said?.message ?? call?.reply;
-    if (!actions || step.history || index === undefined) return null;
-    const message = trace.message(index);
-    const earlier = [...trace.historyOf(step).entered.values()].map((item) => trace.messages[item.message]);
-    // The message before it in the history that it joined: ids alone would name one that a rollback took back.
-    const view = (call ?? requestOf(trace, current))?.view;
-    const joined = view === undefined ? earlier : trace.view(view).map((each) => trace.messages[each]);
-    const before = joined.findLast(({ id, origin }) => id < message.id && origin !== "prompt" && origin !== "summary")
-      ?? earlier.findLast(({ id, origin }) => id < message.id && origin !== "prompt" && joined.some(isNote));
-    const target = { kind: said ? "user" : "turn", turn: call?.turn ?? said.turnsBefore + 1, handle: handleOf(message),
-      before: before ? handleOf(before) : null, text: message.content };
+    const { call, said, step, items } = current;
+    const item = said ?? items.find((each) => each.type === "message" && each.message === call?.reply);
+    if (!actions || step.history || !item) return null;
+    const message = trace.message(item.message);
+    const target = { kind: call ? "turn" : "user", turn: call?.turn ?? item.turnsBefore + 1, handle: handleOf(message),
+      before: item.before ? `m${item.before}` : null, text: message.content };
     return actions(target).map(({ label: text, run }) => button({}, () => run(target), text));
   }
 
