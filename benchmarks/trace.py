@@ -1,10 +1,11 @@
 """Measures a trace's size, and the time to open, step and search it in headless Chromium.
 
-python benchmarks/trace.py               prints the table in docs/figures.md
+python benchmarks/trace.py               prints the tables in docs/figures.md
 python benchmarks/trace.py --screenshot  remakes docs/images/trace.png
 """
 
 import argparse
+import json
 import runpy
 import shutil
 import statistics
@@ -18,6 +19,9 @@ from strategraph import Agent, RunResult
 from strategraph.strategies import single_run, single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import trace
+from strategraph.viz.page import render_page
+from strategraph.viz.trace_page import TRACE_ASSETS
+from strategraph.viz.trace_steps import TraceBuilder
 
 ROOT = Path(__file__).parents[1]
 FLAGS = [
@@ -44,6 +48,19 @@ SEARCH = f"""async (query) => {{
     await {PAINTED};
     return performance.now() - began;
 }}"""
+STREAM = f"""async (updates) => {{
+    const main = document.querySelector("main");
+    main.style.height = "700px";
+    const live = mountTrace(main, {{ live: true }});
+    const times = [];
+    for (const update of updates) {{
+        const began = performance.now();
+        live.update(JSON.parse(update));
+        await {PAINTED};
+        times.push(performance.now() - began);
+    }}
+    return times;
+}}"""
 
 
 def read(i: int) -> str:
@@ -65,7 +82,7 @@ def measure(browser: Browser, file: Path) -> str:
         page = browser.new_page(viewport={"width": 1440, "height": 900}, offline=True)
         page.goto(file.as_uri())
         opening.append(page.evaluate(OPEN))
-    page.locator("#steps").press("End")
+    page.locator(".rows").press("End")
     steps = [page.evaluate(STEP) for _ in range(STEPS)]
     searches = [page.evaluate(SEARCH, query) for query in QUERIES]
     page.context.close()
@@ -84,15 +101,38 @@ def print_table(browser: Browser, folder: Path) -> None:
             trace(result, file)
             written = f"{file.stat().st_size / 1e6:.2f} MB | {(time.perf_counter() - began) * 1000:,.0f} ms"
             print(f"| {name} | {turns:,} | {written} | {measure(browser, file)} |")
+    print_stream(browser, file)
+
+
+def print_stream(browser: Browser, file: Path) -> None:
+    """One update a turn, each drawn before the next comes."""
+    builder, updates, building = TraceBuilder(), [], [0.0]
+    for event in run_of(1000, 16_000).events:
+        began = time.perf_counter()
+        builder.feed([event])
+        if ends_turn := event.type == "model_call":
+            updates.append(json.dumps(builder.update()))
+        building[-1] += (time.perf_counter() - began) * 1000
+        building += [0.0] * ends_turn
+    file.write_text(render_page("Live", None, TRACE_ASSETS), encoding="utf-8")
+    page = browser.new_page(viewport={"width": 1440, "height": 900}, offline=True)
+    page.goto(file.as_uri())
+    drawing = page.evaluate(STREAM, updates)
+    print("\n| Turns, live | Update | Build | Draw | Slowest draw |\n|---" + "|--:" * 4 + "|")
+    for first in (100, 900):
+        some = slice(first, first + 100)
+        size, build, draw = map(statistics.median, ([*map(len, updates[some])], building[some], drawing[some]))
+        figures = f"{size / 1000:.1f} kB | {build:.2f} ms | {draw:.0f} ms | {max(drawing[some]):.0f} ms"
+        print(f"| {first + 1} to {first + 100:,} | {figures} |")
 
 
 def take_screenshot(browser: Browser, folder: Path) -> None:
     example = runpy.run_path(str(ROOT / "examples" / "trace_a_run.py"))
     trace(example["agent"].run_sync(example["task"], session="incident"), folder / "trace.html")
-    page = browser.new_page(viewport={"width": 1440, "height": 950}, offline=True, color_scheme="light")
+    page = browser.new_page(viewport={"width": 1280, "height": 720}, offline=True, color_scheme="light")
     page.goto((folder / "trace.html").as_uri())
-    for key in "ct":
-        page.keyboard.press(key)
+    page.evaluate(OPEN)
+    page.keyboard.press("c")
     page.evaluate(OPEN)
     page.screenshot(path=ROOT / "docs" / "images" / "trace.png")
 

@@ -25,12 +25,12 @@ from strategraph.log.journal import OUTCOME_UNKNOWN
 from strategraph.stores.sqlite import SQLiteStore
 from strategraph.strategies import handoffs, single_run
 from strategraph.testing import ScriptedModel, call
-from tests.viz.test_trace import data_of
 from tests.distributed.fleet import until
 from tests.distributed.served import asking, echo
 from tests.distributed.temporal import own_environment, worker_process
 from tests.distributed.tls_proxy import tls_proxy
 from tests.support.agents import chain, python, results_in
+from tests.viz.test_trace import data_of
 
 pytestmark = pytest.mark.services
 

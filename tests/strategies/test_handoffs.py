@@ -20,8 +20,7 @@ from strategraph import (
 from strategraph.nodes import Approve, Map, Parallel
 from strategraph.strategies import handoffs, single_run
 from strategraph.testing import ScriptedModel, call
-from strategraph.viz import draw
-from strategraph.viz import trace
+from strategraph.viz import draw, trace
 from tests.support.agents import ROOT, assert_valid, chain, events_of, model_at, python, read, results_in, text_of
 from tests.support.provider import Provider, Say
 

@@ -146,26 +146,25 @@ def test_the_page_follows_nested_steps(open_page, monkeypatch, drawn):
     result = busy()[0].run_sync("Go.")
     page = open_page(trace(result))
     seen = []
+    page.keyboard.press("w")
     for _ in range(result.usage.calls):
         current = page.locator(".node.current" if drawn else '[aria-current="true"]')
         node = current.get_attribute("data-id") if drawn else current.evaluate("b => b.firstChild.data")
-        request = page.evaluate("n => viewAt(turns[n].view).map(messageAt)", len(seen))
+        prompt = page.locator(".part.part-prompt")
+        prompt.locator("summary").click()
         if drawn:
             box, holder = current.bounding_box(), page.locator(".holder").bounding_box()
             assert holder["y"] < box["y"] + box["height"] / 2 < holder["y"] + holder["height"]
-        seen.append((page.inner_text("#detail h2"), node, request[0]["content"], page.inner_text("#context .lead")))
+        about = page.inner_text(".heading .facts").rpartition(" · ")[0]
+        seen.append((page.inner_text(".heading h2"), node, prompt.locator(".preview").inner_text(), about))
         page.keyboard.press("t")
     assert [seen[n] for n in (0, 1, 6)] == [
-        ("research/call_llm", "n1p0n1" if drawn else "research/call_llm", "Be brief.", ""),
-        (
-            "research/execute_tool[0]/call_llm",
-            "n1" if drawn else "call_llm",
-            "You help.",
-            "The history of research/execute_tool[0].",
-        ),
-        ("map[1]/call_llm", "n3p0n1" if drawn else "map/call_llm", "Be brief.", "The history of map[1]."),
+        ("Context at turn 1", "n1p0n1" if drawn else "research/call_llm", "Be brief.", ""),
+        ("Context at turn 1", "n1" if drawn else "call_llm", "You help.", "research/execute_tool[0]"),
+        ("Context at turn 1", "n3p0n1" if drawn else "map/call_llm", "Be brief.", "map[1]"),
     ]
-    assert page.locator("#nodes tfoot td").nth(2).inner_text() == str(result.usage.calls)
+    page.click("text=By node")
+    assert page.locator(".nodes tfoot td").nth(2).inner_text() == str(result.usage.calls)
 
 
 @pytest.mark.browser
@@ -183,9 +182,10 @@ def test_a_memory_run_opens_whole_and_trimmed_inside_a_scope(open_page, tmp_path
         whole, trimmed = pool.submit(asyncio.run, pages()).result()
     for html in (whole, trimmed):
         page = open_page(html)
-        page.evaluate("""() => { for (const key of "kj") for (const _ of trace.steps)
+        page.evaluate("""() => { for (const key of "jvk") for (let i = 0; i < { j: 9, v: 1, k: 35 }[key]; i++)
             document.dispatchEvent(new KeyboardEvent("keydown", { key })); }""")
-    assert page.evaluate("[trace.steps[0].status, trace.steps[2].scope]") == ["trimmed", "with_memory"]
+    page.keyboard.press("Home")
+    assert page.locator(".row .title").all_inner_texts()[:2] == ["trimmed", "with_memory"]
 
 
 @pytest.mark.browser

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import html
 import json
 import re
 import sys
@@ -11,10 +12,11 @@ import pytest
 from strategraph import FINISH, START, Agent, ConfigurationError, ContextOverflowError, Message, NodeError, Strategy
 from strategraph.compression import SlidingWindow, TrimToolOutputs, WholeHistory
 from strategraph.log.records import message_record
-from strategraph.nodes import ExecuteTool
+from strategraph.nodes import Approve, ExecuteTool, Map
 from strategraph.strategies import single_run, single_run_with_history_compression
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import trace
+from strategraph.viz.trace_steps import TraceBuilder
 from tests.support.agents import chain, page, read
 
 
@@ -24,7 +26,9 @@ def merged(updates):
     for update in updates:
         for name in update.keys() - {"session"}:
             tables[name].update(update[name])
-    data = collections.defaultdict(list, {name: [rows[str(n)] for n in range(len(rows))] for name, rows in tables.items()})
+    data = collections.defaultdict(
+        list, {name: [rows[str(n)] for n in range(len(rows))] for name, rows in tables.items()}
+    )
     data["steps"] = [step | {"items": []} for step in data["steps"]]
     for item in sorted(data["items"], key=lambda item: item["seq"]):
         data["steps"][item["step"]]["items"].append(item)
@@ -41,7 +45,9 @@ def items(data, kind):
 
 def message(data, index):
     record = data["messages"][index]
-    return {key: value for key, value in record.items() if key != "tokens"} | {"content": data["texts"][record["content"]]}
+    return {key: value for key, value in record.items() if key != "tokens"} | {
+        "content": data["texts"][record["content"]]
+    }
 
 
 def view(data, number):
@@ -121,7 +127,7 @@ async def test_each_step_names_the_link_that_it_took_after_an_overflow_too():
         (step["node"], step["next"], "error" in step) for step in steps
     ]
     assert [step["node"] for step in data["steps"]] == [START, *result.path, FINISH]
-    assert [item["name"] for item in items(data, "event")] == ["overflow", "model_failed"]
+    assert [item["name"] for item in items(data, "event")] == ["model_failed", "overflow"]
 
 
 async def test_a_call_whose_step_was_taken_back_is_not_given_later_messages():
@@ -199,9 +205,9 @@ async def test_size_is_linear_although_every_request_holds_the_whole_history():
     sizes = []
     for turns in (40, 80, 160):
         result = await Agent(reading(turns), [read], strategy=single_run()).run("Read.")
-        sizes.append(len(html := trace(result)))
+        sizes.append(len(text := trace(result)))
     assert (sizes[2] - sizes[1]) / (sizes[1] - sizes[0]) == pytest.approx(2, abs=0.06)
-    assert html.count("Page 7, line 3:") == 1
+    assert text.count("Page 7, line 3:") == 1
 
 
 async def test_a_stream_is_traced_and_saved(tmp_path):
@@ -217,3 +223,80 @@ async def test_what_is_not_a_whole_log_is_refused():
     for given, problem in [(second.events, "from the first on"), ([], "no run"), ("s", "takes a"), (None, "takes a")]:
         with pytest.raises(ConfigurationError, match=problem):
             trace(given)
+
+
+def updates_of(events, at_a_time=1):
+    builder = TraceBuilder()
+    for start in range(0, len(events), at_a_time):
+        builder.feed(events[start : start + at_a_time])
+        yield builder.update()
+
+
+async def eventful_session():
+    """Compressions, an overflow, a reply that a node changes, a pause, a failed branch, a failure and a rollback."""
+
+    def shout(ctx, reply):
+        return dataclasses.replace(reply, text=reply.text.upper())
+
+    inner = single_run_with_history_compression()
+    inner.insert(Approve(when=lambda call: call.arguments["i"] == 3), before="execute_tool")
+    inner.insert(shout, after="call_llm")
+    script = [["Let me see.", call("read", i=0)], *(call("read", i=i) for i in range(1, 12))]
+    script += [ContextOverflowError("too long", 3000), "Done.", ValueError("down"), "Again."]
+    strategy = chain(inner, lambda ctx, _: [1, 0], Map(lambda ctx, n: 1 / n, keep_going=True, merge=str))
+    agent = Agent(ScriptedModel(script, context_window=4000), [read], strategy=strategy, record_values=True)
+    await agent.run("Read.", session="s")
+    await agent.resume("s", True)
+    with pytest.raises(NodeError):
+        await agent.run("More.", session="s")
+    await agent.roll_back("s", "m3")
+    await agent.run("Once more.", session="s")
+    return agent.model, await agent.store.read("s")
+
+
+@pytest.mark.parametrize("at_a_time", [1, 7])
+async def test_many_updates_equal_one(at_a_time, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    model, events = await eventful_session()
+    updates = list(updates_of(events, at_a_time))
+    assert json.loads(json.dumps(updates, allow_nan=False)) == updates
+    data = merged(updates)
+    assert data == data_of(events)
+    assert {"paused", "branch failed", "failed", "rolled back"} < {step.get("status") for step in data["steps"]}
+    assert [request for request in sent_to(model) if request in requests(data)] == requests(data)
+    assert len(requests(data)) == len(model.requests) - 2
+    assert message(data, items(data, "call")[0]["reply"])["content"] == "LET ME SEE."
+
+
+async def test_an_update_does_not_grow_with_the_session_even_inside_one_step():
+    async def everything(ctx, task):
+        ctx.add_message(task)
+        while (reply := await ctx.call_model()).tool_calls:
+            for result in await ExecuteTool()(ctx, reply):
+                ctx.add_message(Message("tool", result.content, tool_call_id=result.call.id))
+
+    for strategy in (chain(single_run()), chain(everything)):
+        largest = []
+        for turns in (5, 50):
+            events = (await Agent(reading(turns), [read], strategy=strategy, max_steps=None).run("Read.")).events
+            largest.append(max(len(str(update)) for update in updates_of(events) if "graphs" not in update))
+        assert largest[1] < largest[0] * 1.05
+
+
+async def test_the_builder_passes_over_what_it_has_had_and_refuses_a_gap():
+    events = [event async for event in Agent(ScriptedModel(["Good day."])).stream("Hi.", session="s")]
+    builder = TraceBuilder()
+    builder.feed(events)
+    assert merged([builder.update()]) == data_of(events)
+    builder.feed(events)
+    assert builder.update() == {"session": "s"}
+    with pytest.raises(ValueError, match="Feed every event"):
+        TraceBuilder().feed(events[1:])
+
+
+async def test_a_notebook_is_given_the_page_in_a_frame():
+    page = trace(await Agent(ScriptedModel(['"></iframe>'])).run("Hi."))
+    frame = page._repr_html_()
+    assert isinstance(page, str)
+    assert page.startswith("<!doctype html>")
+    assert html.unescape(re.search(r'sandbox="allow-scripts".* srcdoc="([^"]*)"></iframe>', frame)[1]) == page

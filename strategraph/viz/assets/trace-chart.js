@@ -24,7 +24,7 @@ function contextChart() {
   function drawColumns() {
     const { turns, compressions } = history;
     const [width, height] = [plot.clientWidth, plot.clientHeight];
-    const pitch = Math.min((width - 44) / turns.length, 40);
+    const pitch = Math.min((width - 44) / turns.length, 64);
     box = { left: 40, right: width - 4, top: 16, bottom: height - 30, pitch, group: Math.ceil(2 / pitch) };
     const peak = largest([...turns.map((call) => call.input_tokens), ...compressions.map((item) => item.before.tokens)], 1);
     // A window far above the run would flatten it.

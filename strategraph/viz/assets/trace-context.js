@@ -29,11 +29,9 @@ function requestOf(trace, row) {
   if (row.call) return row.call;
   const compression = row.compression ?? row.items.find((item) => item.type === "compression");
   const { turns } = trace.historyOf(row.step);
-  const before = (compression ?? row.said ?? row.tool ?? row.step).turnsBefore;
-  if (compression) return turns[before] ?? sideOf(compression, 1);
-  const last = row.said ? before : Math.max(before, ...row.step.inside.filter((inner) => inner.history === (row.step.history ?? 0))
-    .slice(-1).map((inner) => inner.turnsBefore)) - 1;
-  return turns[clamp(last, 0, turns.length - 1)];
+  if (compression) return turns[compression.turnsBefore] ?? sideOf(compression, 1);
+  const count = row.said ? row.said.turnsBefore + 1 : (row.tool ?? row.event)?.turnsBefore ?? row.step.turnsSoFar;
+  return turns[clamp(count, 1, turns.length) - 1];
 }
 
 /** Where each message stands at a request. `removed` has, by id, those that compressions have taken out of it. */

@@ -78,7 +78,7 @@ class Trace {
     for (const step of this.steps) (this.steps[step.parent]?.inside ?? outermost).push(step);
     const walk = (step, depth) => {
       const history = this.historyOf(step);
-      Object.assign(step, { depth, position: this.order.push(step) - 1, turnsBefore: history.turns.length });
+      Object.assign(step, { depth, position: this.order.push(step) - 1 });
       step.items.sort((a, b) => a.seq - b.seq);
       let next = 0;
       const readUpTo = (seq) => {
@@ -89,7 +89,7 @@ class Trace {
         walk(inner, depth + 1);
       }
       readUpTo(Infinity);
-      step.lastInside = this.order.length - 1;
+      Object.assign(step, { lastInside: this.order.length - 1, turnsSoFar: history.turns.length });
       this.sequence.push({ step });
     };
     for (const step of outermost) walk(step, 0);

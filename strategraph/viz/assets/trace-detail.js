@@ -159,6 +159,7 @@ function headingOf(page, row) {
   if (row.kind === "turn") return [`Turn ${row.call.turn}`, inside, "reply" in row.call && handleOf(page.trace.messages[row.call.reply])];
   if (row.kind === "compression") return [`Compression before turn ${row.compression.turnsBefore + 1}`, inside];
   if (row.kind === "handoff") return [`Hand-off to ${handedTo(row.tool)}`, `from ${step.scope?.split("/").at(-1) ?? step.node}`];
+  if (row.kind === "event") return [stepName(step)];
   if (row.kind === "step") return [stepName(step), step.agent && inside, ...whereNext(page, step)];
   const message = page.trace.messages[row.said.message];
   return ["User", inside, handleOf(message), message.marks?.sent && "sent during the run"];
@@ -174,7 +175,8 @@ function rowDetail(page, row, chosen, buttons) {
   const stepLine = (step) => [el("b", {}, stepName(step)), el("span", { class: "preview" }, whereNext(page, step).filter(Boolean).join(" · "))];
   const others = row.steps.filter((step) => step !== own).sort((a, b) => a.id - b.id).map((step) => (step.values
     ? fold({ class: "step" }, stepLine(step), () => recordedValues(page, step),
-      (step === chosen && step !== row.step) || matches(page, recordedIn(page.trace, step).map(([, value]) => leavesOf(value))))
+      (step === chosen && step !== row.step) ||
+        (page.trace.kindOf(step) === "custom" && matches(page, recordedIn(page.trace, step).map(([, value]) => leavesOf(value)))))
     : el("p", { class: "step" }, stepLine(step))));
   return [
     el("header", {}, el("h2", {}, heading), facts(...about), el("div", { class: "actions" }, buttons)),

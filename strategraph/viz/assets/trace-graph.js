@@ -83,7 +83,7 @@ function graphPane(trace, onNode) {
   const graphs = [];
   const [heading, holder] = [el("h2", {}, "Path"), el("div", { class: "holder" })];
   const node = el("section", { class: "path", "aria-label": "Path" },
-    el("header", {}, heading, el("span", { title: "Click a node for its next visit" }, "Visits so far, of all in the run")), holder);
+    el("header", {}, heading, el("span", { title: "Visits so far, of all in the run. Click a node for its next visit." }, "visits so far / in all")), holder);
   function show(step) {
     if (!("graph" in step)) return;
     const described = trace.graphs[step.graph];

@@ -69,7 +69,7 @@ const attachment = (url) => {
 
 function argumentBoxes(page, call) {
   const given = argumentsOf(call);
-  const isShort = ([name, text]) => name && text.length < 60 && !text.includes("\n") && (given.length > 1 || text.length < 12);
+  const isShort = ([name, text]) => name && text.length < 60 && !text.includes("\n") && (given.length > 1 || !text.includes(" "));
   const short = given.filter(isShort).map(([name, text]) => `${name}: ${text}`).join("\n");
   const onlyAsWritten = matches(page, call.arguments) && !matches(page, given);
   return el("div", { class: "arguments" }, short && textBox(page, short),

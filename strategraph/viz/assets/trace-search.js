@@ -39,7 +39,9 @@ const textsOfStep = (trace, step) => [step.error ? `${step.error.type}: ${step.e
 
 /** The text around the row's first match, or null. */
 function matchIn(trace, row, pattern) {
-  for (const each of [...row.items, ...row.steps]) {
+  // The built-in steps around a turn only pass on what its items hold.
+  const steps = row.steps.filter((step) => (row.kind === "step" && step === row.step) || trace.kindOf(step) === "custom");
+  for (const each of [...row.items, ...steps]) {
     const text = (each.texts ??= (each.type ? textsOfItem : textsOfStep)(trace, each)).find((one) => pattern.test(one));
     if (text === undefined) continue;
     const from = Math.max(text.search(pattern) - 14, 0);

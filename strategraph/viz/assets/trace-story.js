@@ -1,10 +1,12 @@
 // The rows of the list: one a step, or the story, in which a turn has its reply, its tools and the steps between.
-// A row is {kind, step, items, steps}. In either list, each item and each step is in one row.
+// A row is {kind, step, items, steps}. The story leaves out only what another item shows already.
 
 /** These say nothing that the turn around them does not. */
 const QUIET_EVENTS = ["state", "memory_opened", "memory_changed", "plan_updated", "requirement_changed", "memory_tidied"];
 
 const handedTo = (item) => item.type === "tool" && item.is_error === false && item.name.match(/^transfer_to_(.+)/)?.[1];
+
+const askedInside = (step) => step.inside.some((inner) => inner.status === "paused" || askedInside(inner));
 
 const stepRows = (trace) => trace.order.map((step) =>
   (step.plainRow = { kind: "step", step, items: step.items, steps: [step], call: step.items.find(isTurn) }));
@@ -33,6 +35,10 @@ function storyRows(trace) {
     if (item.type === "call") return step.items.some((each) => each.type === "compression") ? step.rows.at(-1) ?? waiting : ownRow(step);
     if (item.type === "tool") return turn ?? ownRow(step);
     if (item.type === "event" && QUIET_EVENTS.includes(item.name)) return turn ?? waiting;
+    // The row of a step that runs others would tell its end too early.
+    if (item.type === "event" && step.inside.length) {
+      return item.name === "run_resumed" && rows.at(-1)?.step === step ? rows.at(-1) : begin("event", step, { event: item });
+    }
     if (item.type !== "message") return ownRow(step);
     if (message.origin === "user") return begin("user", step, { said: item });
     if (message.role === "assistant") return turn?.call.reply === item.message ? turn : ownRow(step);
@@ -40,7 +46,9 @@ function storyRows(trace) {
   }
 
   function rowOfStep(step, turn) {
-    // Of the steps that stopped together, the innermost says where, and the outermost says why.
+    const last = rows.at(-1);
+    if (askedInside(step) || ("output_message" in step && step.output_message === last?.call?.reply)) return last;
+    // Of the steps that stopped together, one is enough.
     const stopped = step.status && !(step.status === "stopped" || (step.status === "unfinished" && step.inside.length));
     if (step.error || stopped) return ownRow(step);
     if (step.rows.length) return step.rows.at(-1);
@@ -50,6 +58,7 @@ function storyRows(trace) {
 
   for (const { step, item } of trace.sequence) {
     if (item?.type === "message" && results.has(item.message) && trace.messages[item.message].role === "tool") continue;
+    if (item?.name === "question" && askedInside(step)) continue;
     const turn = turns.get(trace.historyOf(step));
     if (item) {
       rowOfItem(step, item, turn).items.push(item);

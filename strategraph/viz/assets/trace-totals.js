@@ -23,10 +23,11 @@ function totals(trace) {
   const stat = (value, name, kind) => el("div", { class: kind }, el("dt", {}, name), el("dd", {}, value));
   const counted = (test, noun, kind) => {
     const count = trace.items.filter(test).length;
-    return stat(formatNumber(count), count === 1 ? noun : `${noun}s`, count > 0 && kind);
+    return count > 0 && stat(formatNumber(count), count === 1 ? noun : `${noun}s`, kind);
   };
-  return [counted(isTurn, "turn"), counted((item) => item.type === "tool", "tool call"), counted(isFailure, "failed call", "bad"),
-    counted((item) => item.type === "compression", "compression"), stat(formatCompact(total.input + total.output), "tokens"),
+  return [counted(isTurn, "turn"), counted((item) => item.type === "call" && !isTurn(item), "side call"),
+    counted((item) => item.type === "tool", "tool call"), counted(isFailure, "failed call", "bad"),
+    counted((item) => item.type === "compression", "compression"), total.calls > 0 && stat(formatCompact(total.input + total.output), "tokens"),
     total.cost !== null && stat(formatDollars(total.cost), "cost"), stat(formatSeconds(total.seconds), "in steps")];
 }
 

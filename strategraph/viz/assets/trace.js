@@ -61,7 +61,7 @@ function mountTrace(host, { address, keys, live = false, graphIn, actions } = {}
     if (wasLive) return [all.findLast((row) => row.items.length || row.step.status !== "unfinished") ?? all.at(-1), trace.steps.at(-1)];
     // What went wrong is what a reader of a stopped run came for.
     const row = all !== allRows() ? all[0] : trace.runs.at(-1).status === "finished" ? all.find((each) => each.call) ?? all[0]
-      : all.findLast((each) => !each.step.scope) ?? all.at(-1);
+      : byStep() ? all.findLast((each) => !each.step.scope) : all.at(-1);
     return [row, row.step];
   }
 
@@ -88,7 +88,6 @@ function mountTrace(host, { address, keys, live = false, graphIn, actions } = {}
   function draw({ moved = false, changed = false } = {}) {
     changed = catchUp() || changed;
     const page = { trace, live, pattern: patternFor(state.search), goTo };
-    const before = current && placeOf(current);
     [current, chosen] = story.length ? locate() : [];
     const failures = trace.items.filter(isFailure).length;
     fill(failed, `${formatNumber(failures)} failed`).hidden = !failures && !state.failed;
@@ -101,7 +100,7 @@ function mountTrace(host, { address, keys, live = false, graphIn, actions } = {}
     }
     const nth = rows.indexOf(current) + 1;
     fill(position, rows === allRows() || !story.length ? "" : nth ? `${formatNumber(nth)} of ${formatNumber(rows.length)}` : `${formatNumber(rows.length)} found`);
-    list.show({ page, rows, current, byStep: byStep() }, { moved: moved || !state.step || (current && before !== placeOf(current)) });
+    list.show({ page, rows, current, byStep: byStep() }, { moved });
     if (!current) return;
     const request = requestOf(trace, current);
     head.show(page, current.step, changed);
