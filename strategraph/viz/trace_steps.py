@@ -218,7 +218,7 @@ class TraceBuilder:
         in_a_run, step = run.status == "running", self._step(run)
         self._session.replay([event])
         if event.type == EventType.RUN_ENDED:
-            ending = {key: data[key] for key in ("status", "error") if key in data}
+            ending: Data = {key: data[key] for key in ("status", "error") if key in data}
             if "output" in data:
                 ending["output"] = self._values.index(data["output"])
             if "output_message" in data:
@@ -382,7 +382,7 @@ class TraceBuilder:
         self._history(scope).calls.append(_Call(item, scope, as_logged))
 
     def _place_calls(self, scope: Scope, message: int, is_reply: bool) -> list[_Call]:
-        """A request is the view just before the first message past `last_message`. Gives the calls that this answers."""
+        """A request is the view just before the first message past `last_message`. Gives the calls now answered."""
         history = self._history(scope)
         earlier = [call for call in history.calls if call.item["last_message"] < message]
         for call in earlier:

@@ -66,7 +66,7 @@ function contextChart() {
       svg("text", { x: box.left - 6, y: height - 2, "text-anchor": "end" }, "turn"),
       Object.entries(paths).map(([part, d]) => svg("path", { class: `columns part-${part}`, d })),
       limit && [svg("path", { class: "limit", d: limit }), windows.at(-1) &&
-        svg("text", { class: "limit-label", x: box.right, y: y(windows.at(-1)) - 5, "text-anchor": "end" }, `window ${formatNumber(windows.at(-1))}`)],
+        svg("text", { class: "limit-label", x: (box.left + box.right) / 2, y: y(windows.at(-1)) - 5, "text-anchor": "middle" }, `window ${formatNumber(windows.at(-1))}`)],
       compressions.map(cutMark));
   }
 

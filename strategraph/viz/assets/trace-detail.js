@@ -19,7 +19,8 @@ function sideCall(page, call) {
 function callItem(page, call, row) {
   if (!isTurn(call)) return sideCall(page, call);
   return block("call", row.kind !== "turn" && `Turn ${call.turn}`,
-    facts(...callFacts(call), link("what it was sent", () => page.goTo(call, "context"))), incompleteNote(page, call));
+    facts(...callFacts(call), link("what it was sent", () => page.goTo(call, "context"))), incompleteNote(page, call),
+    !("reply" in call || "missing" in call) && note("No reply is in the log: it was empty, or had not yet passed the nodes that may change it."));
 }
 
 const excerptNote = (shown) => (typeof shown === "string" ? note("A node had the model shown a short form of this, which the next turn's context has.")
@@ -186,7 +187,7 @@ function rowDetail(page, row, chosen, buttons) {
     laterFates(page, row),
     own?.inside.length > 0 && note("The steps that it ran are indented under it."),
     others.length > 0 && block("steps", own ? "The steps before it" : "Steps", others),
-    !page.trace.steps.some((step) => step.values) && el("p", { class: "note hint" }, "To see each step's input, output and state, and the text of side calls, run with ",
-      el("code", {}, "Agent(record_values=True)"), "."),
+    page.trace.steps.some((step) => step.next) && !page.trace.steps.some((step) => step.values) &&
+      el("p", { class: "note hint" }, "For each step's values and state, use ", el("code", {}, "Agent(record_values=True)"), "."),
   ];
 }
