@@ -100,13 +100,15 @@ function mountTrace(host, { address, keys, live = false, graphIn, actions } = {}
     }
     const nth = rows.indexOf(current) + 1;
     fill(position, rows === allRows() || !story.length ? "" : nth ? `${formatNumber(nth)} of ${formatNumber(rows.length)}` : `${formatNumber(rows.length)} found`);
+    const request = current && requestOf(trace, current);
+    if (current) {
+      head.show(page, current.step, changed);
+      chart.show(page, trace.historyOf(current.step), request);
+      graph.show(chosen);
+    }
+    // These two scroll, so they come after what decides their height.
     list.show({ page, rows, current, byStep: byStep() }, { moved });
-    if (!current) return;
-    const request = requestOf(trace, current);
-    head.show(page, current.step, changed);
-    chart.show(page, trace.historyOf(current.step), request);
-    graph.show(chosen);
-    drawPane(page, request, changed);
+    if (current) drawPane(page, request, changed);
   }
 
   /** Only if it would differ, since the reader may have unfolded or selected something in it. */
