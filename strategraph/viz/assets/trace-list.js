@@ -118,6 +118,9 @@ function rowList(onPick) {
       if (moved || (inSight && rows.indexOf(current) !== was)) reveal();
       draw();
     },
-    destroy: () => mark(null),
+    destroy() {
+      page = null; // Its removal resizes it, which would draw it once more.
+      mark(null);
+    },
   };
 }
