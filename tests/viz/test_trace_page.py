@@ -454,7 +454,17 @@ def test_two_traces_on_one_page_take_updates_and_keep_to_themselves(open_page):
     assert page.evaluate("traces[0].show('m5')")
     assert heading(left) == "Turn 2"
     page.evaluate("traces[1].destroy()")
+    settle(page)
     assert (right.inner_html(), page.evaluate("CSS.highlights.get('found').size")) == ("", 0)
+
+    page.evaluate("""() => {
+        traces[0].destroy();
+        const [host, graphIn] = document.querySelector("main").children;
+        traces = [mountTrace(host, { graphIn, live: true })];
+    }""")
+    stream(0, updates[:running], 50)
+    assert "execute_tool" in right.locator(".node.current:visible").text_content()
+    assert left.locator(".graph").count() == 0
 
 
 def test_a_thousand_turns_stream_in_and_keep_few_elements_on_the_page(open_page):

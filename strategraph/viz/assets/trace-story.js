@@ -47,7 +47,8 @@ function storyRows(trace) {
 
   function rowOfStep(step, turn) {
     const last = rows.at(-1);
-    if (askedInside(step) || ("output_message" in step && step.output_message === last?.call?.reply)) return last;
+    const repeatsReply = last?.call?.reply !== undefined && outputOf(trace, step) === trace.message(last.call.reply).content;
+    if (askedInside(step) || repeatsReply) return last;
     // Of the steps that stopped together, one is enough.
     const stopped = step.status && !(step.status === "stopped" || (step.status === "unfinished" && step.inside.length));
     if (step.error || stopped) return ownRow(step);
