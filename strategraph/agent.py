@@ -123,18 +123,28 @@ class Agent(Generic[Output]):
         return run_blocking(self.run(task, session=session, deps=deps, history=history))
 
     def stream(
-        self, task: Any = None, *, session: str | None = None, deps: Any = None, history: Rows | None = None
+        self,
+        task: Any = None,
+        *,
+        session: str | None = None,
+        deps: Any = None,
+        history: Rows | None = None,
+        request_id: str | None = None,
     ) -> RunStream[Output]:
-        """`run`, giving each event as it happens and the model's text piece by piece."""
-        earlier = history_from(history)
-        return RunStream(lambda listener: self._runner.start(task, session, listener, deps, earlier))
+        """`run`, giving each event as it happens and the model's text piece by piece.
 
-    async def send(self, session: str, message: str | Message) -> None:
+        It raises `SessionError` if the session has already taken this `request_id`, here or in `send`.
+        """
+        earlier = history_from(history)
+        return RunStream(lambda listener: self._runner.start(task, session, listener, deps, earlier, request_id))
+
+    async def send(self, session: str, message: str | Message, *, request_id: str | None = None) -> None:
         """Give a message to a run that is busy or paused, in any process. It is taken once, at the next exchange.
 
-        Raises `SessionError` if the run has ended. The message is then yours to give to `run`.
+        Raises `SessionError` if the run has ended. The message is then yours to give to `run`. It does nothing if
+        the session has already taken this `request_id`.
         """
-        await steering.send(self.store, session, message)
+        await steering.send(self.store, session, message, request_id)
 
     async def messages(self, session: str) -> list[Message]:
         """The conversation as it happened: whole, whatever was compressed, and with no prompt or note."""

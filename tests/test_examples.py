@@ -16,6 +16,7 @@ EXPECTED = {
     "own_store": ["passes the checks", "Hello, Ann.", "Your name is Ann."],
     "prebuilts": [f"{name}: Take a coat." for name in ("react", "reflect", "plan_and_execute")] + ["city? Take a"],
     "support_desk": ["transfer_to_billing", "Run refund", "Ada's card, **** 4242."],
+    "web_desk": ["Run refund", "This thread is not yours", "Ada says yes: Refunded 80 to Ada's card, **** 4242."],
     "sub_agent": ["tool: The disk filled at 03:12.", "4 model calls"],
     "subgraphs": ["research/call_llm -> research/execute_tool -> research/send_tool_result -> research", "1932!"],
     "typed_run": ["Order(items=['tea', 'bun'], total=5)", "Order(items=['tea'], total=3)"],

@@ -5,7 +5,7 @@ import os
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from typer import Option
 
@@ -54,6 +54,9 @@ _NAME_THE_TOOLS = (EventType.TOOLS, EventType.SNAPSHOT)
 class Setup:
     """The options of `run`, `chat` and `resume` that make the agent."""
 
+    has_client: ClassVar[bool] = False
+    """Whether someone can be asked for an approval even with no terminal."""
+
     model: Annotated[
         str | None,
         Option(help="A litellm name or local/...; else the session's, STRATEGRAPH_MODEL, or a small local one."),
@@ -89,15 +92,14 @@ class Setup:
     ] = field(default_factory=list)
 
     @contextlib.contextmanager
-    def opened(self, session: str | None, resuming: bool = False) -> Iterator[Agent]:
-        """The agent, for as long as its MCP servers run."""
+    def opened(self, session: str | None, resuming: bool = False, own: Agent | None = None) -> Iterator[Agent]:
+        """The agent, for as long as its MCP servers run. `own` is that of --agent, if it is loaded already."""
         with contextlib.ExitStack() as running:
             served: list[AnyCallable] = []
             for server in dict.fromkeys(self.mcp):
                 served += running.enter_context(MCPServer(server)).tools
-            yield (
-                self._own_agent(self.agent, served, resuming) if self.agent else self._agent(session, served, resuming)
-            )
+            found = own or (load_graph(self.agent) if self.agent else None)
+            yield self._agent(session, served, resuming) if found is None else self._own_agent(found, served, resuming)
 
     def resume_command(self, session: str) -> str:
         """Without --yes, which a person gives anew each time, and without the store's password."""
@@ -133,10 +135,9 @@ class Setup:
         if self.allow_secret and not (coding_agent or our_readers):
             raise ConfigurationError("--allow-secret is for the built-in file tools. Give yours allow_secrets=.")
 
-    def _own_agent(self, target: str, served: list[AnyCallable], resuming: bool) -> Agent:
-        own = load_graph(target)
+    def _own_agent(self, own: Agent | Strategy, served: list[AnyCallable], resuming: bool) -> Agent:
         if not isinstance(own, Agent):
-            raise ConfigurationError(f"{target} is a Strategy. Pass it as --strategy.")
+            raise ConfigurationError(f"{self.agent} is a Strategy. Pass it as --strategy.")
         keeps_its_store = not (self.store or self.no_store or isinstance(own.store, MemoryStore))
         model = self._model({}) if self.model or self.api_base else own.model
         store = own.store if keeps_its_store else self._store(resuming)
@@ -183,7 +184,7 @@ class Setup:
             same_server = name.partition("/")[0] == model.name.partition("/")[0]
             graph = with_retrieval_model(graph, Model(name, api_base=self.api_base if same_server else None))
         names = {as_tool(each).name for each in served} if self.mcp else None
-        return with_consent(graph, built_in=built_in, yes=self.yes, mcp_tools=names)
+        return with_consent(graph, built_in=built_in, yes=self.yes, mcp_tools=names, has_client=self.has_client)
 
     def _as_before(self, earlier: Data, offered: set[str], tiny_model: bool) -> Strategy:
         """The built-in graph that the session ran. If it had memory, it keeps it."""

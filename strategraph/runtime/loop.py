@@ -187,10 +187,10 @@ def _stage_step(
 async def _finish(frame: Frame, output: Any) -> Any:
     """End the run and give its output. Or, if a message was sent meanwhile, go back to START and give that."""
     journal, session = frame.journal, frame.session
+    last = session.conversation.originals.get(session.conversation.last_id)
+    said = last and isinstance(output, str) and last.content == output
+    ending = {"output_message": last.id} if last and said else {"output": frame.encode(output)}
     while not (waiting := frame.waiting_messages() if session.inbox and not session.is_dry_run else None):
-        last = session.conversation.originals.get(session.conversation.last_id)
-        said = last and isinstance(output, str) and last.content == output
-        ending = {"output_message": last.id} if last and said else {"output": frame.encode(output)}
         journal.stage(EventType.RUN_ENDED, {"status": "finished", **ending})
         try:
             await journal.commit(session.clearing(frame.scope))
@@ -199,7 +199,7 @@ async def _finish(frame: Frame, output: Any) -> Any:
         else:
             return output
     key, message = next(iter(waiting.items()))
-    journal.stage(EventType.TURN_STARTED, {})
+    journal.stage(EventType.TURN_STARTED, ending)
     await journal.commit(
         {**session.clearing(frame.scope), key: None, VALUE_KEY: {"value": frame.encode(as_input(message))}}
     )

@@ -113,7 +113,7 @@ async def _send_history(
 
     def show(kind: str, text: str) -> None:
         words.extend([text] * (kind == "text"))
-        journal.announce(EventType.TOKEN, {"kind": kind, "text": text})
+        journal.announce(EventType.TOKEN, {"kind": kind, "text": text, "message": conversation.last_id + 1})
 
     request = Request(FrozenList(conversation.messages), offer.schemas, params, meter.least_tokens(raw))
     request.on_token = show if streams else None

@@ -62,6 +62,7 @@ class Runner:
         listener: Listener | None = None,
         deps: Any = None,
         history: Sequence[Message] = (),
+        request_id: str | None = None,
     ) -> RunResult:
         deps = self.deps if deps is None else deps
         if deps is None and self.plan.needs_deps:
@@ -72,10 +73,12 @@ class Runner:
         try:
             async with self.open(chosen) as session:
                 self._check(session, deps)
+                if steering.has_taken(session, request_id):
+                    raise SessionError(f"The session {chosen!r} has taken this request_id already. Give a new one.")
                 _check_at_rest(session)
                 if history and session.conversation.originals:
                     raise SessionError(f"history= starts a session, and {chosen!r} has messages already. Leave it out.")
-                result = await self._begin(session, task, stored, listener, deps, history)
+                result = await self._begin(session, task, stored, listener, deps, history, request_id)
                 return result
         except StrategraphError as error:
             result = error.result
@@ -150,6 +153,7 @@ class Runner:
         listener: Listener | None,
         deps: Any,
         history: Sequence[Message] = (),
+        request_id: str | None = None,
     ) -> RunResult:
         journal = Journal(session, None, listener)
         cancelled = await self._stage_leftovers(journal, deps)
@@ -160,7 +164,7 @@ class Runner:
         journal.run, journal.step = secrets.token_hex(4), 0
         for message in history:
             journal.add_message(message)
-        journal.stage(EventType.RUN_STARTED, self.about(deps))
+        journal.stage(EventType.RUN_STARTED, self.about(deps) | ({"request_id": request_id} if request_id else {}))
         self._stage_settings(journal, resuming=False)
         task, queued = steering.in_turn(frame, task)
         await journal.commit({**session.clearing(session.run), VALUE_KEY: {"value": stored}, **queued})

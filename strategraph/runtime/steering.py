@@ -11,6 +11,7 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
+from strategraph._text import digest
 from strategraph.errors import ConfigurationError, SessionError
 from strategraph.llm.messages import Message
 from strategraph.log.events import Data, EventType
@@ -25,17 +26,20 @@ from strategraph.runtime.loop import as_input
 _TRIES = 500
 
 
-async def send(store: Store, name: str, said: str | Message) -> None:
+async def send(store: Store, name: str, said: str | Message, request_id: str | None = None) -> None:
     check_name(name)
     message = Message.user(said) if isinstance(said, str) else said
     if not (isinstance(message, Message) and message.role == "user" and (message.content.strip() or message.images)):
         raise ConfigurationError(f"send takes text or a user's Message that is not empty, not {said!r:.80}.")
-    session, key = Session(name, store), secrets.token_hex(6)
+    session, about = Session(name, store), {"request_id": request_id} if request_id else {}
+    key = digest(str(request_id)) if request_id else secrets.token_hex(6)  # Two sent at once are then one entry.
     for attempt in range(_TRIES):
         session = must_exist(await session.refreshed())
+        if has_taken(session, request_id):
+            return
         if session.run.status not in ("running", "paused") and not session.is_queued:
             raise SessionError(f"The run of {name!r} has ended, so the message was not taken. Give it to a new run.")
-        events = [session.event(EventType.SENT, {"key": key})]
+        events = [session.event(EventType.SENT, {"key": key, **about})]
         if session.run.status == "paused" and not session.is_queued:  # The last event says how a session stands.
             events.append(session.event(EventType.RUN_ENDED, session.run.ending))
         try:
@@ -43,6 +47,11 @@ async def send(store: Store, name: str, said: str | Message) -> None:
         except SessionError:  # The run wrote first.
             await asyncio.sleep(random.random() * min(attempt, 20) / 2_000)
     raise SessionError(f"The run of {name!r} writes so fast that the message was not taken. Send it again.")
+
+
+def has_taken(session: Session, request_id: str | None) -> bool:
+    takings = (event for event in session.events if event.type in (EventType.RUN_STARTED, EventType.SENT))
+    return bool(request_id) and any(event.data.get("request_id") == request_id for event in takings)
 
 
 async def deliver(frame: Frame, new_context: Callable[[Frame], Any], waiting: dict[str, Message]) -> None:

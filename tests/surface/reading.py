@@ -13,7 +13,7 @@ import typer
 from strategraph.cli import app
 from tests.support.agents import ROOT
 
-_INNER = "nodes strategies compression memory experiments viz toolkits testing telemetry distributed"
+_INNER = "nodes strategies compression memory experiments viz toolkits testing telemetry distributed web"
 MODULES = ["strategraph", *(f"strategraph.{name}" for name in _INNER.split())]
 # Users get these from the library and never import or construct them. Their members are public all the same.
 HANDED_OUT = [
@@ -28,6 +28,7 @@ HANDED_OUT = [
 ]
 NOT_CONSTRUCTED = {"Comparison", "CompressionContext", "Compressor", "Context", "Entry", "ExperimentResults"}
 NOT_CONSTRUCTED |= {
+    "AgUiApp",
     "FactType",
     "Failed",
     "Hit",

@@ -1,0 +1,177 @@
+"""The ASGI app: who is asking, whether the request is well formed, and the stream that answers it."""
+
+import contextlib
+import inspect
+import logging
+import uuid
+from collections.abc import AsyncIterator, Callable
+from typing import Any, TypeVar
+
+import pydantic
+from ag_ui import core as ag
+from ag_ui.encoder import EventEncoder
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.routing import Route, Router
+from starlette.types import Receive, Scope, Send
+
+from strategraph import Agent, ConfigurationError, SessionError
+from strategraph.web.disclosure import Disclosure
+from strategraph.web.protocol import LONGEST_ID
+from strategraph.web.runs import Draining
+from strategraph.web.threads import Threads
+
+Body = TypeVar("Body", ag.RunAgentInput, "Stop")
+_NOT_BUFFERED = {"cache-control": "no-store", "x-accel-buffering": "no"}
+
+
+class Stop(pydantic.BaseModel):
+    thread_id: str = pydantic.Field(alias="threadId")
+
+
+class AgUiApp:
+    """The ASGI app that `ag_ui_app` makes."""
+
+    def __init__(
+        self, threads: Threads, user: Callable[[Request], Any], deps: Any, max_body: int, grace_period: float
+    ) -> None:
+        self._threads, self._user, self._deps = threads, user, deps
+        self._max_body, self._grace_period = max_body, grace_period
+        self._has_lifespan = False
+        routes = [Route("/", self._run, methods=["POST"]), Route("/stop", self._stop, methods=["POST"])]
+        self._router = Router(routes, lifespan=self.lifespan)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_mounted = "router" in scope
+        await self._router(scope, receive, send)
+        # A mounted app is not told of a shutdown. But a server waits for requests, so this one lasts as its run does.
+        if is_mounted and not self._has_lifespan and (run := scope.pop("strategraph.run", None)):
+            await run.wait()
+
+    @contextlib.asynccontextmanager
+    async def lifespan(self, app: object = None) -> AsyncIterator[None]:
+        """For the app that mounts this one, as in `FastAPI(lifespan=chat.lifespan)`. On the way out it drains."""
+        self._has_lifespan = True
+        self._threads.reopen()
+        try:
+            yield
+        finally:
+            await self.drain()
+
+    async def drain(self) -> None:
+        """Start no more runs, and wait out the grace period. Those left then go on when their clients are back."""
+        await self._threads.drain(self._grace_period)
+
+    async def _run(self, request: Request) -> Response:
+        try:
+            user, asked = await self._user_of(request), await self._read(request, ag.RunAgentInput)
+            deps = self._deps if callable(self._deps) else lambda request: self._deps
+            following = await self._threads.take(asked, user, lambda: _call(deps, request))
+        except Exception as error:
+            return _refusal(error)
+        request.scope["strategraph.run"] = following.run
+        encoder = EventEncoder()
+
+        async def chunks() -> AsyncIterator[str]:
+            async for batch in following.batches(asked):
+                yield "".join(map(encoder.encode, batch)) or ": still running\n\n"
+
+        return StreamingResponse(chunks(), headers=_NOT_BUFFERED, media_type=encoder.get_content_type())
+
+    async def _stop(self, request: Request) -> Response:
+        try:
+            user, asked = await self._user_of(request), await self._read(request, Stop)
+            await self._threads.stop(asked.thread_id, user)
+        except Exception as error:
+            return _refusal(error)
+        return Response(status_code=204)
+
+    async def _user_of(self, request: Request) -> str:
+        user = await _call(self._user, request)
+        if user is None or user is False or user == "":
+            raise HTTPException(401, "Sign in first.")
+        if isinstance(user, bool) or not isinstance(user, str | int | uuid.UUID):
+            raise ConfigurationError(f"user= gave a {type(user).__name__}. Return the user's id, or None to refuse.")
+        return str(user)
+
+    async def _read(self, request: Request, kind: type[Body]) -> Body:
+        # Another site's form cannot send this type, so a user's cookies are of no use to it.
+        if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+            raise HTTPException(415, "Send JSON, with `Content-Type: application/json`.")
+        too_big = HTTPException(
+            413, f"The body is over {self._max_body:,} bytes. Send less: of the messages, only the new one is needed."
+        )
+        if (stated := request.headers.get("content-length", "")).isdecimal() and float(stated) > self._max_body:
+            raise too_big
+        body = bytearray()
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > self._max_body:
+                raise too_big
+        try:
+            asked = kind.model_validate_json(body)
+        except pydantic.ValidationError as error:
+            first = error.errors(include_url=False, include_context=False, include_input=False)[0]
+            place = ".".join(map(str, first["loc"])) or "the body"
+            raise HTTPException(400, f"This is no AG-UI request. At {place[:100]}: {first['msg'][:200]}.") from None
+        if not 0 < len(asked.thread_id) <= LONGEST_ID or len(getattr(asked, "run_id", "")) > LONGEST_ID:
+            raise HTTPException(400, f"A threadId is 1 to {LONGEST_ID} characters, and a runId no more than that.")
+        return asked
+
+
+def ag_ui_app(
+    agent: Agent[Any],
+    *,
+    user: Callable[[Request], Any],
+    deps: Any = None,
+    tokens: bool | None = None,
+    tool_results: bool | None = None,
+    max_body: int = 10_000_000,
+    grace_period: float = 25,
+) -> AgUiApp:
+    """An ASGI app that serves the agent by the AG-UI protocol, at `POST /`, and stops a run at `POST /stop`.
+
+    Args:
+        agent: Its store keeps the threads.
+        user: A function of the request, sync or async, that gives the user's id, or None to refuse.
+        deps: The run's `deps`, or a function of the request that gives them. By default, the agent's.
+        tokens: Whether the model's words are sent as they come, or only each turn's output. By default they are,
+            unless a node of yours could change them.
+        tool_results: Whether a client sees what tools return. By default it does, unless a node of yours could
+            change the answer.
+        max_body: The most bytes in a request.
+        grace_period: The seconds for which a shutdown waits for runs.
+    """
+    if not isinstance(agent, Agent):
+        raise ConfigurationError(f"ag_ui_app takes an Agent, not {type(agent).__name__}.")
+    if not callable(user):
+        raise ConfigurationError('user= takes a function of the request. For one user alone: lambda request: "me".')
+    if not (isinstance(max_body, int) and max_body > 0 and isinstance(grace_period, int | float) and grace_period >= 0):
+        raise ConfigurationError("max_body is a number of bytes above 0, and grace_period 0 or more seconds.")
+    safe = Disclosure.safe_for(agent.strategy)
+    disclosure = Disclosure(
+        safe.tokens if tokens is None else tokens, safe.tool_results if tool_results is None else tool_results
+    )
+    return AgUiApp(Threads(agent, disclosure), user, deps, max_body, grace_period)
+
+
+async def _call(function: Callable[[Request], Any], request: Request) -> Any:
+    """A sync one may block on a database, so it gets a thread."""
+    given = function(request) if inspect.iscoroutinefunction(function) else await run_in_threadpool(function, request)
+    return await given if inspect.isawaitable(given) else given
+
+
+def _refusal(error: Exception) -> Response:
+    match error:
+        case HTTPException():
+            return JSONResponse({"detail": error.detail}, error.status_code, error.headers)
+        case Draining():
+            return JSONResponse({"detail": "The server is shutting down. Try again."}, 503, {"retry-after": "1"})
+        case SessionError():
+            return JSONResponse({"detail": "The thread is busy. Try again."}, 409)
+        case ClientDisconnect():
+            return Response(status_code=400)
+    logging.getLogger("strategraph").error("a request failed", exc_info=error)
+    return JSONResponse({"detail": "The server could not take this request. Its log says why."}, 500)
