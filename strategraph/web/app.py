@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar
 
 import pydantic
+import pydantic_core
 from ag_ui import core as ag
 from ag_ui.encoder import EventEncoder
 from starlette.concurrency import run_in_threadpool
@@ -24,6 +25,8 @@ from strategraph.web.runs import Draining
 from strategraph.web.threads import Threads
 
 Body = TypeVar("Body", ag.RunAgentInput, "Stop")
+_MESSAGES_READ = 100
+_MOST_PARTS = 500
 _NOT_BUFFERED = {"cache-control": "no-store", "x-accel-buffering": "no"}
 
 
@@ -45,7 +48,8 @@ class AgUiApp:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_mounted = "router" in scope
-        await self._router(scope, receive, send)
+        with contextlib.suppress(ClientDisconnect):
+            await self._router(scope, receive, send)
         # A mounted app is not told of a shutdown. But a server waits for requests, so this one lasts as its run does.
         if is_mounted and not self._has_lifespan and (run := scope.pop("strategraph.run", None)):
             await run.wait()
@@ -111,7 +115,7 @@ class AgUiApp:
             if len(body) > self._max_body:
                 raise too_big
         try:
-            asked = kind.model_validate_json(body)
+            asked = kind.model_validate(_parsed(body))
         except pydantic.ValidationError as error:
             first = error.errors(include_url=False, include_context=False, include_input=False)[0]
             place = ".".join(map(str, first["loc"])) or "the body"
@@ -155,6 +159,22 @@ def ag_ui_app(
         safe.tokens if tokens is None else tokens, safe.tool_results if tool_results is None else tool_results
     )
     return AgUiApp(Threads(agent, disclosure), user, deps, max_body, grace_period)
+
+
+def _parsed(body: bytearray) -> Any:
+    """Only the end of a client's history is of use, and to validate a million messages would stall every stream."""
+    try:
+        data = pydantic_core.from_json(body, allow_inf_nan=False)
+    except ValueError as error:
+        raise HTTPException(400, f"The body is not JSON: {error}.") from None
+    if not isinstance(data, dict):
+        raise HTTPException(400, "The body must be a JSON object, with a threadId.")
+    data = {key: value[-_MESSAGES_READ:] if isinstance(value, list) else value for key, value in data.items()}
+    for message in data["messages"] if isinstance(data.get("messages"), list) else ():
+        values = message.values() if isinstance(message, dict) else ()
+        if any(isinstance(value, list) and len(value) > _MOST_PARTS for value in values):
+            raise HTTPException(400, f"A message has at most {_MOST_PARTS} parts or calls. Send fewer.")
+    return data
 
 
 async def _call(function: Callable[[Request], Any], request: Request) -> Any:

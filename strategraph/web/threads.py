@@ -89,9 +89,9 @@ class Threads:
         async with self._locks.setdefault(thread.session, asyncio.Lock()):
             if run := self.runs.get(thread.session):
                 return await run.stop()
-            if await self._is_running_elsewhere(thread.session):
-                return await self._stop_elsewhere(thread.session)
             await thread.catch_up(self._store)
+            if thread.status == "running" and await self._is_running_elsewhere(thread.session):
+                return await self._stop_elsewhere(thread)
             if thread.status == "paused" or thread.goes_on_by_itself:
                 await self._agent.abandon(thread.session)
 
@@ -147,6 +147,7 @@ class Threads:
         if await self._store.read(session, thread.seq, limit=1):  # It was running elsewhere until just now.
             return None
         if is_stuck:  # As when the strategy has changed since.
+            _log.warning("the interrupted run of the session %s cannot be resumed, so it is given up", session)
             await agent.abandon(session)
             return None
         return await self._start(thread, agent.stream_resume(session, deps=deps))
@@ -174,7 +175,7 @@ class Threads:
         begun: "asyncio.Future[Any]",
     ) -> None:
         thread, count = translator.thread, 0
-        listening = asyncio.create_task(self._listen_for_stop(run, thread.session))
+        listening = asyncio.create_task(self._listen_for_stop(run, thread.session, thread.seq))
         try:
             async with stream:
                 async for event in stream:
@@ -238,31 +239,30 @@ class Threads:
         self._translators[run].thread.waiting |= thread.waiting
         return Following(self._translators[run], run)
 
-    async def _stop_elsewhere(self, session: str) -> None:
+    async def _stop_elsewhere(self, thread: Thread) -> None:
         """Only its run may write to a busy session, so the request is a log of its own, for as long as it takes."""
-        name = _stop_request(session)
+        name = _stop_request(thread.session)
+        request = Event(name, 1, "", "", 0, "custom.stop", time.time(), {"seq": thread.seq})
         with contextlib.suppress(SessionError):  # It has been asked already.
-            await self._store.append(name, 0, [Event(name, 1, "", "", 0, "custom.stop", time.time(), {})])
+            await self._store.append(name, 0, [request])
         try:
             for _ in range(int(_SECONDS_TO_STOP / _SECONDS_BETWEEN_TRIES)):
                 await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
-                if not await self._is_running_elsewhere(session):
+                if any(event.type == "run_ended" for event in await self._store.read(thread.session, thread.seq)):
                     return
         finally:
             with contextlib.suppress(SessionError):
                 await self._store.delete(name)
         raise HTTPException(409, "The run is in another process, which has not stopped it. Try again.")
 
-    async def _listen_for_stop(self, run: Run[ag.BaseEvent], session: str) -> None:
-        began = time.time()
+    async def _listen_for_stop(self, run: Run[ag.BaseEvent], session: str, began_after: int) -> None:
         while True:
             await asyncio.sleep(2 * _SECONDS_BETWEEN_POLLS)
-            with contextlib.suppress(StoreError):
+            with contextlib.suppress(SessionError, StoreError):
                 for request in await self._store.read(_stop_request(session)):
-                    if request.time > began - _SECONDS_TO_STOP:
+                    if request.data["seq"] > began_after:
                         return await run.stop()
-                    with contextlib.suppress(SessionError):  # Its process died before it could remove it.
-                        await self._store.delete(request.session)
+                    await self._store.delete(request.session)  # It was for an earlier run.
 
 
 def _stop_request(session: str) -> str:

@@ -14,7 +14,10 @@ from strategraph.web import ag_ui_app
 
 
 def app_for(agent, **options):
-    return ag_ui_app(agent, user=lambda request: request.headers.get("x-user"), **options)
+    async def user(request):
+        return request.headers.get("x-user")
+
+    return ag_ui_app(agent, user=user, **options)
 
 
 @contextlib.asynccontextmanager
@@ -132,6 +135,12 @@ class Till:
 def till_script(request):
     last = request.messages[-1].content
     return call("charge", amount=int(last[7:])) if last.startswith("charge ") else f"Seen: {last}"
+
+
+async def settled():
+    """Until the tasks that wait for nothing outside the loop have done what they can."""
+    for _ in range(200):
+        await asyncio.sleep(0)
 
 
 async def until(holds):

@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from strategraph.web.disclosure import Disclosure
 from strategraph.web.thread import session_for
 from strategraph.web.threads import Threads
 from tests.support.agents import ROOT
-from tests.support.web import Client, Stream, Till, app_for, body, said, serving, till_script, until
+from tests.support.web import Client, Stream, Till, app_for, body, said, serving, settled, till_script, until
 
 
 def shop(**options):
@@ -53,7 +54,7 @@ class Dictating(Model):
         for word in words:
             self.words.put_nowait(word)
         await self.words.join()
-        await asyncio.sleep(0.02)
+        await settled()
 
     async def send(self, request):
         text = ""
@@ -71,7 +72,7 @@ async def test_a_message_steers_a_busy_run():
     first, request = await busy(till, client), body(said("Use the blue card.", "u2"))
     second = asyncio.gather(client.send(request), client.send(request))
     await until(has(agent, "sent"))
-    await asyncio.sleep(0.02)
+    await settled()
     till.go.set()
     assert [each.text for each in (await first, *await second)] == ["Seen: Use the blue card."] * 3
     shown = (await client.say()).of("MESSAGES_SNAPSHOT", "messages")[0]
@@ -269,15 +270,16 @@ async def test_serve_drains_on_ctrl_c(served, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("strategy", [None, single_run()], ids=["same", "changed"])
-async def test_a_run_whose_server_was_killed_has_a_way_on(served, tmp_path, strategy):
+async def test_a_run_whose_server_was_killed_has_a_way_on(served, tmp_path):
     process, client = served
     await client.hang_up_after("TOOL_CALL_END", "charge 5")
     await started(tmp_path)
     process.kill()
     process.wait()
-    till, agent = shop(store=tmp_path / ".strategraph" / "sessions.db", strategy=strategy)
-    back = Client(app_for(agent))
-    stream = await back.say()
-    assert stream.outcome == "cancelled" if strategy else "outcome unknown" in stream.text
-    assert ((await back.say("Hello.")).text, till.started.is_set()) == ("Seen: Hello.", False)
+    shutil.copytree(tmp_path / ".strategraph", tmp_path / "copy")
+    for folder, strategy in ((".strategraph", None), ("copy", single_run())):  # With another, it cannot be resumed.
+        till, agent = shop(store=tmp_path / folder / "sessions.db", strategy=strategy)
+        back = Client(app_for(agent))
+        stream = await back.say()
+        assert stream.outcome == "cancelled" if strategy else "outcome unknown" in stream.text
+        assert ((await back.say("Hello.")).text, till.started.is_set()) == ("Seen: Hello.", False)

@@ -102,14 +102,15 @@ def attaching(kind, source):
 @pytest.mark.parametrize(
     ("sent", "status", "words"),
     [
-        ({"content": b"{", "headers": JSON}, 400, "Invalid JSON"),
-        ({"content": b"\xff\xfe", "headers": JSON}, 400, "Invalid JSON"),
-        ({"content": b"[" * 1500, "headers": JSON}, 400, "Invalid JSON"),
+        ({"content": b"{", "headers": JSON}, 400, "not JSON"),
+        ({"content": b"\xff\xfe", "headers": JSON}, 400, "not JSON"),
+        ({"content": b"[" * 1500, "headers": JSON}, 400, "not JSON"),
         ({"json": []}, 400, "object"),
         ({"json": {"runId": "r", "messages": []}}, 400, "threadId"),
         ({"json": body({"id": "1", "role": "king"})}, 400, "messages.0"),
         ({"json": body("Hi.", thread="x" * 257)}, 400, "1 to 256"),
         ({"json": body(said("Hi.", "x" * 257))}, 400, "1 to 256"),
+        ({"json": body(said([1] * 501))}, 400, "500 parts"),
         ({"json": body("  ")}, 400, "empty"),
         (attaching("image", {"type": "url", "value": "https://example.invalid/a.png"}), 400, "not a URL"),
         (attaching("image", {"type": "data", "value": "?", "mimeType": "image/png"}), 400, "base64"),
