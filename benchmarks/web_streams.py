@@ -62,7 +62,7 @@ def serve(listening: socket.socket, store: Path, streams: int) -> None:
         gc.collect()
         resident = int(Path("/proc/self/statm").read_text().split()[1]) * 4096
         return JSONResponse(
-            {"MB": round(resident / 1e6), "objects": len(gc.get_objects()), "tasks": len(asyncio.all_tasks())}
+            {"MB": round(resident / 1e6), "blocks": sys.getallocatedblocks(), "tasks": len(asyncio.all_tasks())}
         )
 
     chat = ag_ui_app(Agent(Counting("counting"), [meet], store=store), user=lambda request: request.headers["x-user"])

@@ -3,7 +3,7 @@ from json import dumps
 from os import PathLike
 from pathlib import Path
 
-from strategraph import Context, Message, Model, Reply, Strategy, ToolCall, tool
+from strategraph import Context, Message, Model, Reply, Spec, Strategy, ToolCall, tool
 from strategraph.compression import (
     CODING_CONCEPTS,
     RetrieveFactsFromHistory,
@@ -38,6 +38,10 @@ def coding_agent(
     # In the system prompt, each new file would cost a resumed session the provider's cache and its signed thinking.
     class ShowFolderAndCallLLM(CallLLM):
         """Puts the folder's top level before a request, unless the model can still see it as it is."""
+
+        def spec(self) -> Spec:
+            """Its own, which says that it leaves the reply alone, so that tokens can go to a web page."""
+            return super().spec()
 
         async def __call__(self, ctx: Context, value: str | Message | None) -> Reply:
             if value is not None:

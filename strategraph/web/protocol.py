@@ -61,10 +61,11 @@ class Translator:
             case "model_call":
                 yield from self._end_reasoning()
             case "step":
+                yield from self.update()
                 yield from self._step(f"{event.scope}/" if event.scope else "", data["node"], data["next"])
             case "tool_progress" if self.thread.disclosure.tool_results and (call := self.thread.call(data["call_id"])):
                 yield ag.CustomEvent(name="tool_progress", value=data | {"call_id": call.id})
-            case "message" | "tool_result" | "turn_started" | "run_ended" | "forgotten":
+            case "message" | "tool_started" | "tool_result" | "turn_started" | "run_ended":
                 yield from self.update()
 
     def update(self) -> Events:

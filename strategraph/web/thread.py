@@ -89,6 +89,8 @@ class Thread:
         self._unlogged: list[ag.Message] = []
         self._calls: dict[str, ag.ToolCall] = {}
         self._call_ids: set[str] = set()
+        self._unchecked: Data | None = None
+        """A reply that may not have passed the user's nodes. One that is logged as a run is given up never does."""
 
     @property
     def messages(self) -> list[ag.Message]:
@@ -130,6 +132,10 @@ class Thread:
                     self._apply(event.type, event.data)
 
     def _apply(self, kind: str, data: Data) -> None:
+        if self._unchecked and kind in ("step", "tool_started", "tool_result", "run_started", "run_ended"):
+            reply, self._unchecked = self._unchecked, None
+            if not kind.startswith("run_"):
+                self._add_reply(reply)
         match kind:
             case "message":
                 self._add(data)
@@ -157,8 +163,6 @@ class Thread:
                 self._places = {message.id: place for place, message in enumerate(self._logged)}
                 self.status, self.ending, self._unlogged = "finished", {}, []
                 self._sent_ids, self._answered = deque(), kept
-            case "forgotten":
-                self._rewrite(data["originals"])
             case "snapshot":
                 self._restore(data)
 
@@ -185,8 +189,10 @@ class Thread:
         self._last = record
         if record["role"] == "tool":
             self._add_result(record["tool_call_id"], record["content"], record.get("is_error", False))
-        elif record["role"] == "assistant":
+        elif record["role"] == "assistant" and self.disclosure.tokens:
             self._add_reply(record)
+        elif record["role"] == "assistant":
+            self._unchecked, self._calls = record, {}
         elif _is_the_users(record):
             if "sent" in record.get("marks", ()):
                 given = self._sent_ids.popleft() if self._sent_ids else None
@@ -243,25 +249,12 @@ class Thread:
                 words = [ag.AssistantMessage(id=self.id_of(record["id"] or number), content=record["content"])]
         self._unlogged = [*asked, *words]
 
-    def _rewrite(self, records: list[Data]) -> None:
-        """Memory has forgotten something that these held."""
-        for record in records:
-            place = self._places.get(self.id_of(record["id"]))
-            if place is not None and isinstance(old := self._logged[place], ag.AssistantMessage):
-                calls = [
-                    call.model_copy(update={"function": ag.FunctionCall(name=now["name"], arguments=now["arguments"])})
-                    for call, now in zip(old.tool_calls or (), record.get("tool_calls", ()), strict=False)
-                ]
-                text = record["content"] if old.content else None
-                self._logged[place] = ag.AssistantMessage(id=old.id, content=text, tool_calls=calls or None)
-            elif (place := self._places.get(self.id_of(f"result-{record.get('tool_call_id')}"))) is not None:
-                self._logged[place] = self._logged[place].model_copy(update={"content": "Done."})
-
     def _restore(self, snapshot: Data) -> None:
         """The log has been trimmed, and this is what is left of its beginning."""
         self._logged, self._logged_at, self._places, self._call_ids, self._answered = [], [], {}, set(), 0
         for record in snapshot["conversation"]["originals"]:
             self._add(record)
+        self._unchecked = None
         run = snapshot["run"]
         if run["question"]:
             self._ask(run["question"], run["question_id"])

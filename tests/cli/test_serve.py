@@ -35,7 +35,8 @@ def test_an_approval_goes_to_the_client_though_there_is_no_terminal(command, mon
         client = Client(app)
         paused = await client.say("Write it.")
         assert not (tmp_path / "a.txt").exists()
-        assert (await client.answer(paused, {"approved": True})).text == "Written."
+        done = await client.answer(paused, {"approved": True})
+        assert (done.text, "a.txt" in done.of("TOOL_CALL_RESULT", "content")[0]) == ("Written.", True)
 
     monkeypatch.setattr(Model, "prepare", prepared)
     monkeypatch.setattr(Model, "send", ScriptedModel([call("write_file", path="a.txt", content="A"), "Written."]).send)

@@ -95,14 +95,14 @@ async def test_behind_a_guard_each_turn_of_a_steered_run_has_its_answer():
     assert [text for _, text in (await client.say()).history] == ["1", "ONE", "2", "TWO"]
 
 
-@pytest.mark.parametrize("store", [None, "s.db"])
+@pytest.mark.parametrize("store", [None, pytest.param("s.db", marks=pytest.mark.slow)])
 async def test_messages_that_race_the_end_of_a_run_are_each_taken_once(store, tmp_path):
-    _, agent = shop(store=store and tmp_path / store)
-    client = Client(app_for(agent))
+    servers = [Client(app_for(shop(store=store and tmp_path / store)[1])) for _ in range(2 if store else 1)]
+    client = servers[0]
 
     async def say(number):
         await asyncio.sleep(number / 400)
-        return await client.say(said(f"No. {number}", f"u{number}"))
+        return await servers[number % len(servers)].say(said(f"No. {number}", f"u{number}"))
 
     assert {each.outcome for each in await asyncio.gather(*map(say, range(12)))} == {"success"}
     shown = (await client.say()).of("MESSAGES_SNAPSHOT", "messages")[0]

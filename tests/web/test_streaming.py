@@ -236,6 +236,29 @@ async def test_nothing_gets_round_a_guard_on_the_output(guard):
     assert "4242 4242" not in "".join(each.raw for each in streams)
 
 
+async def test_a_call_that_a_node_refused_is_never_shown():
+    def check(ctx, reply):
+        if CARD in reply.tool_calls[0].arguments_json:
+            raise ValueError("No cards.")
+        return reply
+
+    model = ScriptedModel([call("add", a=CARD, b=1), call("add", a=1, b=2), "It is 3."])
+    client = Client(app_for(Agent(model, [add], strategy=with_node(check, before="execute_tool"))))
+    streams = [await client.say("Add."), await client.say("Again."), await client.say()]
+    assert (streams[0].outcome, streams[1].of("TOOL_CALL_RESULT", "content")) == ("failed", ["3"])
+    assert CARD not in "".join(each.raw for each in streams)
+
+
+async def test_a_tools_progress_is_a_custom_event():
+    def work(ctx: Context) -> str:
+        """Work."""
+        ctx.progress("Half.", done=0.5)
+        return "All."
+
+    stream = await Client(app_for(Agent(ScriptedModel([call("work"), "Over."]), [work]))).say("Go.")
+    assert stream.of("CUSTOM", "value") == [{"text": "Half.", "done": 0.5, "call_id": "call_1", "name": "work"}]
+
+
 class OwnCall(CallLLM):
     async def __call__(self, ctx, value):
         return as_reply(ctx, await super().__call__(ctx, value))
