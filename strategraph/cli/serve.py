@@ -1,6 +1,5 @@
 """strategraph serve: an agent by the AG-UI protocol, for one user on this machine."""
 
-import contextlib
 import dataclasses
 import os
 from typing import Annotated
@@ -52,5 +51,4 @@ def serve(
                 say("With --yes, every call that needs approval runs unasked.", "yellow")
             address = f"[{host}]" if ":" in host else host
             say(f"Serving AG-UI at http://{address}:{listening.getsockname()[1]}/", "dim")
-            with contextlib.suppress(KeyboardInterrupt):  # uvicorn raises it again once it has drained.
-                server.run([listening])
+            server.run_until_signalled(listening)

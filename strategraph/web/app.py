@@ -64,9 +64,9 @@ class AgUiApp:
         finally:
             await self.drain()
 
-    async def drain(self) -> None:
-        """Start no more runs, and wait out the grace period. Those left then go on when their clients are back."""
-        await self._threads.drain(self._grace_period)
+    async def drain(self, seconds: float | None = None) -> None:
+        """Start no more runs, and wait this long or the grace period. Those left go on when their clients are back."""
+        await self._threads.drain(self._grace_period if seconds is None else seconds)
 
     async def _run(self, request: Request) -> Response:
         try:

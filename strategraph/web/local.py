@@ -1,8 +1,10 @@
 """A server on the user's own machine, which the pages of other sites cannot use."""
 
 import asyncio
+import contextlib
 import ipaddress
 import secrets
+import signal
 import socket
 from collections.abc import Awaitable, Callable, Collection
 
@@ -88,13 +90,26 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
 class Server(uvicorn.Server):
     """It drains before it closes connections, so a client that is following a run sees its end."""
 
-    def __init__(self, app: ASGIApp, drain: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, app: ASGIApp, drain: Callable[[float | None], Awaitable[None]]) -> None:
+        """`drain` is given the seconds to wait, or None for its own grace period."""
         settings = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_SECONDS_FOR_CLIENTS)
         super().__init__(settings)
         self._drain = drain
 
+    def run_until_signalled(self, listening: socket.socket) -> None:
+        """Once it has shut down, uvicorn raises the signal again, which would keep the caller from cleaning up."""
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            with contextlib.suppress(KeyboardInterrupt):
+                self.run([listening])
+        finally:
+            signal.signal(signal.SIGTERM, before)
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        draining = asyncio.ensure_future(self._drain())
+        draining = asyncio.ensure_future(self._drain(None))
         while not (draining.done() or self.force_exit):  # A second Ctrl-C sets that.
             await asyncio.wait([draining], timeout=0.1)
+        if self.force_exit:  # The runs stop now, and the rest is still closed in good order.
+            await self._drain(0)
+            self.force_exit = False
         await super().shutdown(sockets)

@@ -259,12 +259,12 @@ async def started(folder):
 
 
 @pytest.mark.slow
-async def test_serve_drains_on_ctrl_c(served, tmp_path):
+async def test_serve_drains_on_a_signal(served, tmp_path):
     process, client = served
     assert (await client.http.post("/", json=body("Hi."), headers={"origin": "https://example.invalid"})).is_error
     running = asyncio.create_task(client.say("charge 5"))
     await started(tmp_path)
-    process.send_signal(signal.SIGINT)
+    process.send_signal(signal.SIGTERM)
     assert (await running).text == "Seen: Charged."
     assert (process.wait(10), process.stderr.read()) == (0, "")
 
