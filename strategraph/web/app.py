@@ -164,7 +164,7 @@ def ag_ui_app(
 def _parsed(body: bytearray) -> Any:
     """Only the end of a client's history is of use, and to validate a million messages would stall every stream."""
     try:
-        data = pydantic_core.from_json(body, allow_inf_nan=False)
+        data = pydantic_core.from_json(body, allow_inf_nan=False, cache_strings="keys")
     except ValueError as error:
         raise HTTPException(400, f"The body is not JSON: {error}.") from None
     if not isinstance(data, dict):
