@@ -71,8 +71,7 @@ class AgUiApp:
     async def _run(self, request: Request) -> Response:
         try:
             user, asked = await self._user_of(request), await self._read(request, ag.RunAgentInput)
-            deps = self._deps if callable(self._deps) else lambda request: self._deps
-            following = await self._threads.take(asked, user, lambda: _call(deps, request))
+            following = await self._threads.take(asked, user, lambda: self._deps_of(request))
         except Exception as error:
             return _refusal(error)
         request.scope["strategraph.run"] = following.run
@@ -99,6 +98,9 @@ class AgUiApp:
         if isinstance(user, bool) or not isinstance(user, str | int | uuid.UUID):
             raise ConfigurationError(f"user= gave a {type(user).__name__}. Return the user's id, or None to refuse.")
         return str(user)
+
+    async def _deps_of(self, request: Request) -> Any:
+        return await _call(self._deps, request) if callable(self._deps) else self._deps
 
     async def _read(self, request: Request, kind: type[Body]) -> Body:
         # Another site's form cannot send this type, so a user's cookies are of no use to it.
