@@ -70,6 +70,4 @@ async def test_code_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     monkeypatch.chdir(tmp_path)
     files_for(page)
-    blocks = code_blocks(page, with_workers=False)
-    # The README's first block is an excerpt of its second.
-    await run_blocks(blocks[::-1] if page == PAGES[0] else blocks, page.name)
+    await run_blocks(code_blocks(page, with_workers=False), page.name)

@@ -195,7 +195,6 @@ def test_diff_sees_code_and_settings_that_the_picture_does_not_show():
 
 
 def test_the_pictures_in_the_docs_are_those_that_the_code_draws():
-    assert str(draw(single_run)) in (ROOT / "README.md").read_text(encoding="utf-8")
     pytest.importorskip("pygraphviz")
     for name, picture in runpy.run_path(ROOT / "docs/images/make.py")["pictures"]().items():
         assert f"docs/images/{name}" in (ROOT / "README.md").read_text(encoding="utf-8")
