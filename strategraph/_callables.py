@@ -133,16 +133,16 @@ def readable_name(function: object, with_strings: bool = True) -> str:
     return ast.unparse(body)
 
 
-def spell(value: Any, brief: bool = False) -> str:
+def as_code(value: Any, brief: bool = False) -> str:
     """A setting, such as a compressor, as the Python that builds it, without what was left at its default.
 
-    `brief` is for pictures. An object with a `spell` method says for itself.
+    `brief` is for pictures. An object's own `as_code` method comes first.
     """
-    if hasattr(type(value), "spell"):
-        return str(value.spell(brief))
+    if hasattr(type(value), "as_code"):
+        return str(value.as_code(brief))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         given = (field for field in dataclasses.fields(value) if field.init and field.repr)
-        changed = [f"{f.name}={spell(getattr(value, f.name))}" for f in given if getattr(value, f.name) != f.default]
+        changed = [f"{f.name}={as_code(getattr(value, f.name))}" for f in given if getattr(value, f.name) != f.default]
         return f"{type(value).__name__}({', '.join(changed)})"
     if isinstance(value, datetime.datetime):
         return repr(value.timestamp())

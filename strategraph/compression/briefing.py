@@ -95,8 +95,8 @@ class Briefing:
     def __post_init__(self) -> None:
         check_count(100, max_tokens=self.max_tokens)
 
-    def spell(self, brief: bool) -> str:
-        """The code that builds it; or for a picture, what it may turn out to be."""
+    def as_code(self, brief: bool) -> str:
+        """The Python that builds it. With `brief`, for a picture, it names `Ledger` too where that may do the work."""
         settings = [f"max_tokens={self.max_tokens}"] * (self.max_tokens != Briefing.max_tokens)
         if brief and not self.any_model:
             return f"Briefing({''.join(settings)}) or Ledger()"

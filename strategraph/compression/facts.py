@@ -65,8 +65,8 @@ class RetrieveFactsFromHistory:
         object.__setattr__(self, "concepts", concepts)
         object.__setattr__(self, "max_tokens", max_tokens)
 
-    def spell(self, brief: bool) -> str:
-        """The code that builds it; for a picture, with each concept as its keyword."""
+    def as_code(self, brief: bool) -> str:
+        """The Python that builds it. With `brief`, for a picture, each concept is only its keyword."""
         whole = (
             f"Concept({c.keyword!r}, {c.description!r}, FactType.{FactType(c.fact_type).name})" for c in self.concepts
         )

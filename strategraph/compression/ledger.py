@@ -61,7 +61,7 @@ class Ledger:
         *,
         only_exact: bool = False,
     ) -> list[Exchange | str]:
-        """The same for a smaller target, to go beside another note.
+        """Compress to a smaller target, for a compressor that puts a note of its own beside the ledger.
 
         Args:
             ctx: The compression's context.

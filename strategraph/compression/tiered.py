@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from strategraph._callables import spell
+from strategraph._callables import as_code
 from strategraph.errors import CompressionError, ConfigurationError
 from strategraph.log.exchanges import Exchange
 from strategraph.runtime.compression import AnyCompressor, CompressionContext, check_compressor
@@ -29,9 +29,9 @@ class Tiered:
         """Whether any tier calls the retrieval model."""
         return any(getattr(tier, "needs_model", False) for tier in self.tiers)
 
-    def spell(self, brief: bool) -> str:
-        """The code that builds it."""
-        return f"Tiered({', '.join(spell(tier, brief) for tier in self.tiers)})"
+    def as_code(self, brief: bool) -> str:
+        """The Python that builds it. With `brief`, for a picture, each tier is written short."""
+        return f"Tiered({', '.join(as_code(tier, brief) for tier in self.tiers)})"
 
     async def __call__(self, ctx: CompressionContext, exchanges: list[Exchange]) -> list[Exchange]:
         for number, tier in enumerate(self.tiers, 1):

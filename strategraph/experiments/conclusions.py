@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from strategraph._text import counted
 from strategraph.experiments.intervals import Difference, paired
 from strategraph.experiments.measures import COST, DIAGNOSTICS, FACTS, PROBES, WITH_RECALL, title_of
-from strategraph.experiments.rows import Row
+from strategraph.experiments.rows import Row, merit
 
 AS_GOOD = 0.01
 """A difference in a score that is not worth paying for."""
@@ -32,7 +32,7 @@ def with_flags(row: Row, controls: Sequence[Row]) -> Row:
     flagged = {}
     for measure in measures_of([row]):
         strongest = _strongest(row, controls, measure)
-        if strongest and strongest.kept(measure) >= row.kept(measure) - AS_GOOD:
+        if strongest and merit(strongest, measure) >= merit(row, measure) - AS_GOOD:
             flagged[measure] = strongest.variant
     return dataclasses.replace(row, flagged=flagged)
 
@@ -61,7 +61,7 @@ def with_standings(rows: Sequence[Row], controls: Sequence[Row], measures: Seque
     """
 
     def beats(rival: Row, row: Row, or_equals: bool) -> bool:
-        leads = [1 - rival.cost / row.cost, *(rival.kept(measure) - row.kept(measure) for measure in measures)]
+        leads = [1 - rival.cost / row.cost, *(merit(rival, measure) - merit(row, measure) for measure in measures)]
         is_rival = rival.window == row.window and not flaw_of(rival)
         return is_rival and min(leads) > -_TIE and (or_equals or max(leads) > _TIE)
 
@@ -93,7 +93,7 @@ def best_of(rows: Sequence[Row], controls: Sequence[Row], measures: Sequence[str
     left = [row for row in rows if row.on_frontier and row.window == window and measures]
     left = [row for row in left if measures[0] not in row.flagged and _is_ahead(lead_of(row, controls, measures[0]))]
     for measure in measures:
-        left = [row for row in left if row.kept(measure) >= max(other.kept(measure) for other in left) - AS_GOOD]
+        left = [row for row in left if merit(row, measure) >= max(merit(other, measure) for other in left) - AS_GOOD]
     return min(left, key=lambda row: (row.cost, row.fallbacks), default=None)
 
 
@@ -104,7 +104,7 @@ def lead_of(row: Row, controls: Sequence[Row], measure: str) -> Difference | Non
 
 def _strongest(row: Row, controls: Sequence[Row], measure: str) -> Row | None:
     rivals = [each for each in controls if each.window == row.window and measure in each.scores and not each.error]
-    return max(rivals, key=lambda each: each.kept(measure), default=None)
+    return max(rivals, key=lambda each: merit(each, measure), default=None)
 
 
 def _is_ahead(lead: Difference | None) -> bool:
@@ -155,7 +155,7 @@ def verdict(rows: Sequence[Row], controls: Sequence[Row], flagged: dict[str, str
         ]
     lines = ["No variant is recommended on diagnostics, which match text and cannot tell what a model would know."]
     for measure in measures_of(fit):
-        if measure not in (leader := max(fit, key=lambda row: row.kept(measure))).flagged:
+        if measure not in (leader := max(fit, key=lambda row: merit(row, measure))).flagged:
             lines.append(f"Of those that can be used, {leader.variant} has the fewest {title_of(measure)}.")
     next_step = (
         "Next, write probes with `strategraph probes RUNS --model MODEL -o probes.json`, and compare again with "
@@ -172,7 +172,7 @@ def _why(best: Row, fit: Sequence[Row], controls: Sequence[Row], measures: Seque
     measure = measures[0]
     lines = [f"{best.variant} is the cheapest of those that do best on {listed(list(map(title_of, measures)))}."]
     others = [row for row in fit if (row.cost, row.scores) != (best.cost, best.scores) and measure in row.scores]
-    second = max(others, key=lambda row: row.kept(measure), default=None)
+    second = max(others, key=lambda row: merit(row, measure), default=None)
     for lead in filter(None, (difference(best, second, measure) if second else None, lead_of(best, controls, measure))):
         doubt = "" if lead.is_clear else f", which {counted(lead.pairs, 'run')} cannot tell from chance"
         lines.append(f"On {title_of(measure)} it is {lead} points against {lead.against}{doubt}.")

@@ -4,7 +4,7 @@ import ast
 import builtins
 
 from strategraph import compression
-from strategraph._callables import spell
+from strategraph._callables import as_code
 from strategraph.graph.strategy import Strategy
 from strategraph.nodes import CheckHistory, Compress
 from strategraph.strategies import single_run, single_run_with_history_compression
@@ -41,7 +41,7 @@ def code_for(strategy: Strategy, name: str, retrieval_model: str | None) -> str:
 
 
 def _shape(strategy: Strategy) -> object:
-    """All but the settings that `_arguments` spells."""
+    """All but the settings that `_arguments` writes."""
     nodes = strategy.nodes.items()
     return strategy.edges, [
         (n, type(node), isinstance(node, CheckHistory | Compress) or getattr(node, "__dict__", 0)) for n, node in nodes
@@ -55,12 +55,12 @@ def _arguments(node: object, retrieval_model: str | None) -> dict[str, str]:
     if isinstance(node, Compress):
         usual = Compress()
         if node.compression_strategy is not usual.compression_strategy:
-            arguments["compression_strategy"] = spell(node.compression_strategy)
+            arguments["compression_strategy"] = as_code(node.compression_strategy)
         model = node.retrieval_model.name if node.retrieval_model else retrieval_model
         if model and getattr(node.compression_strategy, "needs_model", node.retrieval_model is not None):
             arguments["retrieval_model"] = repr(model)
         if node.fallback != usual.fallback:
-            arguments["fallback"] = spell(node.fallback)
+            arguments["fallback"] = as_code(node.fallback)
         if not node.tools:
             arguments["recall"] = "False"
     # Where a lambda's source is not known, its place is left for the user to fill.
@@ -71,5 +71,5 @@ def _names_used(code: str) -> set[str]:
     try:
         nodes = list(ast.walk(ast.parse(code)))
         return {n.id for n in nodes if isinstance(n, ast.Name)} - {n.arg for n in nodes if isinstance(n, ast.arg)}
-    except SyntaxError:  # A user's compressor may have settings that have no spelling.
+    except SyntaxError:  # A user's compressor may have settings that cannot be written as code.
         return set()

@@ -113,9 +113,10 @@ class Row:
         """Whether it fitted, rarely fell back, and is not beaten."""
         return self.standing == "frontier"
 
-    def kept(self, measure: str) -> float:
-        """The score, turned so that more is better."""
-        return 1 - self.scores.get(measure, 1) if measure in DIAGNOSTICS else self.scores.get(measure, 0)
+
+def merit(row: Row, measure: str) -> float:
+    """Its score, turned so that more is better."""
+    return 1 - row.scores.get(measure, 1) if measure in DIAGNOSTICS else row.scores.get(measure, 0)
 
 
 def row_of(variant: str, replayed: Replayed, baseline: float, prices: Prices | None) -> Row:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from strategraph import compression as c
-from strategraph._callables import accepts, name_of, spell
+from strategraph._callables import accepts, as_code, name_of
 from strategraph._text import did_you_mean
 from strategraph.agent import Agent
 from strategraph.errors import ConfigurationError
@@ -118,4 +118,4 @@ def _name(variant: Variant, strategy: Strategy) -> str:
         return strategy.name
     if isinstance(variant, Compress):
         variant = variant.compression_strategy
-    return name_of(variant) if isinstance(variant, type) else spell(variant).removesuffix("()")
+    return name_of(variant) if isinstance(variant, type) else as_code(variant).removesuffix("()")

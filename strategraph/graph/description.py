@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from strategraph._callables import name_of, readable_name, snake_case, spell
+from strategraph._callables import as_code, name_of, readable_name, snake_case
 from strategraph._text import well_formed
 from strategraph.graph.approvals import approvals_of, routed_to, sub_agents
 from strategraph.graph.edge import FINISH, START, Condition, Edge, default_label
@@ -23,13 +23,13 @@ def describe(
     graph: Strategy, model: str | None, tools: Any = (), approvals: Sequence[Node] = (), prompt: Prompt = ""
 ) -> dict[str, Any]:
     """`model`, `tools` and `prompt` are the agent's, if there is one. `approvals` are of the graphs around this one."""
-    of_the_run = [("prompt", part) for part in dict.fromkeys(parts_of(prompt) + parts_of(graph.instructions))]
-    of_the_run = [(name, each) for name, each in (*of_the_run, ("tools", tools)) if callable(each)]
+    computed = [("prompt", part) for part in dict.fromkeys(parts_of(prompt) + parts_of(graph.instructions))]
+    computed = [(name, each) for name, each in (*computed, ("tools", tools)) if callable(each)]
     edges, tools = graph.edges, [] if callable(tools) else list(tools)
     approvals = (*approvals, *(each.node for each in approvals_of(graph, tools)))
     agents = [tool.name for tool in sub_agents(graph, tools)]
     described: list[dict[str, Any]] = [
-        {"name": START, "kind": "end", "settings": [_computed(*each) for each in of_the_run]}
+        {"name": START, "kind": "end", "settings": [_computed(*each) for each in computed]}
     ]
     for name, node in graph.nodes.items():
         spec = spec_of(node)
@@ -73,8 +73,10 @@ def _settings(node: Node, spec: Spec, model: str | None) -> list[str]:
     settings = list(spec.settings)
     if spec.role in ASKS_THE_MODEL:
         settings += [("model", spec.model)] if spec.model or model else []
-        settings += [] if spec.offers is None else [f"tools: {', '.join(names_of(spec.offers)) or 'none'}"]
-        settings += [("tools", spec.offers_for)] if spec.offers_for else []
+        if callable(spec.offers):
+            settings.append(("tools", spec.offers))
+        elif spec.offers is not None:
+            settings.append(f"tools: {', '.join(names_of(spec.offers)) or 'none'}")
         settings += spec.params.items()
     elif dataclasses.is_dataclass(node) and not hasattr(node, "spec"):
         # No text from inside a user's node is shown: one that redacts a secret may well spell it out.
@@ -87,14 +89,14 @@ def _settings(node: Node, spec: Spec, model: str | None) -> list[str]:
 def _line(setting: Any, model: str | None) -> str:
     """Pictures get shared, so of a pair only a simple value is shown, and nothing that is named like a secret."""
     if not isinstance(setting, tuple):
-        return setting if isinstance(setting, str) else spell(setting, brief=True)
+        return setting if isinstance(setting, str) else as_code(setting, brief=True)
     name, value = setting
     if name == "model" and isinstance(value, Model | None):
         value = value.name if value else model or "the agent's"
     elif inspect.isroutine(value) and name != "when":
         value = readable_name(value, with_strings=False)
     elif callable(value):
-        value = spell(value, brief=True)
+        value = as_code(value, brief=True)
     elif _SECRET.search(name) or not isinstance(value, str | int | float | None):
         value = "…"
     return f"{name}: {value}"

@@ -8,6 +8,7 @@ from strategraph._callables import accepts, annotations_of, name_of
 from strategraph.errors import ConfigurationError
 
 OfTheRun = Callable[[Any], Any]
+"""A function of the run's `Context`."""
 Prompt = str | OfTheRun | tuple[str | OfTheRun, ...]
 """A tuple stands for its parts, one after another."""
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from strategraph._callables import AnyCallable, name_of
 from strategraph.errors import ConfigurationError, GraphError
-from strategraph.graph.prompts import gives_tools
+from strategraph.graph.prompts import OfTheRun, gives_tools
 from strategraph.llm.model import Model, check_params
 
 if TYPE_CHECKING:
@@ -45,8 +45,8 @@ class Spec:
         settings: The lines of its box in a picture: text, a function or compressor, or a (name, value) pair.
         tools: The tools that it brings to its graph.
         model: For a node that sends the history: the model, if not the agent's. The history must fit its window.
-        offers: For the same: the tools on offer, as names or functions, if not all.
-        offers_for: A function of the context that gives those. One that is given as `offers` ends up here.
+        offers: For the same: the tools on offer, if not all: names or functions, or a function of the context that
+            gives those.
         params: For the same: its parameters, of which `max_tokens` counts toward the window.
         guards: For an approval: the tools that it names. It then covers those anywhere in the run.
         graphs: The graphs that it runs. Hold each in an attribute, and edits can reach into it by a path.
@@ -59,23 +59,20 @@ class Spec:
     settings: Sequence[Any] = ()
     tools: Sequence[AnyCallable] = ()
     model: Model | None = None
-    offers: ToolChoice | None = None
+    offers: ToolChoice | OfTheRun | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
     guards: ToolChoice | None = None
     graphs: Sequence["InnerGraph"] = ()
     types: Sequence[Any] = ()
     check: Callable[[Any], object] | None = None
     head_start: float = 0.0
-    offers_for: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
         if self.role not in get_args(Role):
             raise ConfigurationError(f"A node's role is one of {', '.join(get_args(Role))}; not {self.role!r}.")
         if not isinstance(self.model, Model | None):
             raise ConfigurationError(f"A model is a Model, such as Model('openai/gpt-4.1-mini'), not {self.model!r}.")
-        if gives_tools(self.offers):
-            vars(self).update(offers=None, offers_for=self.offers)
-        for name in ("tools", "offers", "guards"):
+        for name in ("tools", "guards") if gives_tools(self.offers) else ("tools", "offers", "guards"):
             object.__setattr__(self, name, as_choice(getattr(self, name)))
         check_params(self.params)
 
@@ -88,6 +85,11 @@ def spec_of(node: object) -> Spec:
         raise GraphError(f"The spec() of {name_of(node)} must return a Spec, not {spec!r}.")
     more = [tool for tool in getattr(node, "tools", None) or () if tool not in spec.tools]
     return replace(spec, tools=[*spec.tools, *more]) if more else spec
+
+
+def fixed_offers(spec: Spec) -> ToolChoice | None:
+    """None also where a function gives them, since they are not known until the node runs."""
+    return None if callable(spec.offers) else spec.offers
 
 
 def with_role(graph: "Strategy", *roles: str) -> list[str]:

@@ -345,7 +345,7 @@ class InnerGraph:
         model: A `Model`, or a litellm name.
         tools: Names of the outer graph's tools, or functions; or a function of the context that gives functions.
         system_prompt: In force while it runs, in place of the outer one. It may be a function of the context.
-        inherits: Whether the outer prompt and tools stay, beside those two.
+        inherits: Whether the outer prompt and tools stay in force, beside `system_prompt` and `tools`.
     """
 
     strategy: Strategy
@@ -378,7 +378,10 @@ class InnerGraph:
 
     @classmethod
     def branch(cls, given: Addable) -> "InnerGraph":
-        """One that can run beside others. A subgraph or an agent keeps its settings."""
+        """A node, a strategy or an agent as a graph for `ctx.run_branches`, with a history of its own.
+
+        A subgraph or an agent keeps its other settings.
+        """
         given = given.as_node() if hasattr(given, "as_node") else given
         spec = spec_of(given)
         inner = spec.graphs[0] if spec.role == "subgraph" and len(spec.graphs) == 1 else cls(given)

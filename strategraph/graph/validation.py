@@ -8,8 +8,8 @@ import networkx as nx
 
 from strategraph.graph.approvals import reach_of_calls
 from strategraph.graph.edge import FINISH, START, Condition, Edge
-from strategraph.graph.spec import ASKS_THE_MODEL, spec_of, with_role
-from strategraph.graph.value_types import Flow, Ports, can_meet, spell
+from strategraph.graph.spec import ASKS_THE_MODEL, fixed_offers, spec_of, with_role
+from strategraph.graph.value_types import Flow, Ports, can_meet, in_words
 
 if TYPE_CHECKING:
     from strategraph.graph.strategy import Strategy
@@ -74,7 +74,7 @@ def _unguarded(graph: "Strategy") -> Iterator[Problem]:
     guarded = {name for approval in approvals for name in reach_of_calls(graph, approval) if name in executors}
     for asker in askers if guarded else ():
         reached = reach_of_calls(graph, asker)
-        if reached.isdisjoint(approvals) and spec_of(graph.nodes[asker]).offers is None:
+        if reached.isdisjoint(approvals) and fixed_offers(spec_of(graph.nodes[asker])) is None:
             for executor in sorted(guarded & reached):
                 yield Problem(
                     f"The calls of {asker!r} reach {executor!r} without passing {approvals[0]!r}. "
@@ -111,15 +111,15 @@ def _mismatched(edge: Edge, flow: Flow) -> str | None:
     left, carried, delivered = flow.left_over(edge), flow.carried(edge), flow.delivered(edge)
     if left and not carried:
         return (
-            f"The edge {edge} is never taken: its condition is never true of {spell(left)}, which is what "
+            f"The edge {edge} is never taken: its condition is never true of {in_words(left)}, which is what "
             f"{edge.source!r} gives. Use another condition."
         )
     if edge.transform and carried and not can_meet(carried, takes := Ports.of_transform(edge.transform).takes):
-        return f"The edge {edge} carries {spell(carried)}, but its transform takes {spell(takes)}. Change one."
+        return f"The edge {edge} carries {in_words(carried)}, but its transform takes {in_words(takes)}. Change one."
     takes = flow.ports.get(edge.target, Ports()).takes
     if delivered and not can_meet(delivered, takes):
         return (
-            f"The edge {edge} carries {spell(delivered)}, but {edge.target!r} takes {spell(takes)}. "
+            f"The edge {edge} carries {in_words(delivered)}, but {edge.target!r} takes {in_words(takes)}. "
             "Add transform= to the edge, or a node between them."
         )
     return None

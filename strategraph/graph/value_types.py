@@ -36,7 +36,7 @@ def can_meet(given: Classes, taken: Classes) -> bool:
     )
 
 
-def spell(classes: Classes) -> str:
+def in_words(classes: Classes) -> str:
     return " or ".join(sorted("None" if kind is type(None) else kind.__name__ for kind in classes))
 
 

@@ -42,7 +42,9 @@ class Memory:
     ) -> None:
         check_label(user=user)
         self.store = indexed(open_store(store))
+        """Where the entries and the sessions are kept."""
         self.project = Project(project, project_name)
+        """Its `root` is the project's folder."""
         self._user = user
 
     async def entries(self) -> list[Entry]:
@@ -121,7 +123,7 @@ class Memory:
         return [self.owner] if self._user else [self.owner, ""]
 
     async def entries_about(self, query: str) -> list[Entry]:
-        """Those that a request with these words would bring up, the best first."""
+        """The entries that a request with these words would recall, the best first."""
         records = await self.store.read_entries(self.owner)
         found = {key: records[key] for key in for_request(records, query, self.project.root)}
         return await in_thread(lambda: read_entries(found, self.project))

@@ -44,6 +44,7 @@ class SessionMemory:
     ) -> None:
         self._ctx = ctx
         self.memory = Memory(ctx.store, project, user=user, project_name=project_name)
+        """The same memory, to read and write entries with."""
         if self._owner() not in ("", self.memory.owner):
             raise SessionError(f"The session {ctx.session!r} belongs to another project or user. Start a new one.")
         ctx.cache[Memory] = self.memory  # For HandOver.
@@ -69,7 +70,7 @@ class SessionMemory:
         return found.text
 
     async def note_request(self, request: str, continues_above: float) -> None:
-        """Record that the requirement has changed, unless the request shares more than that part of its words.
+        """Record a new requirement, unless the request shares over `continues_above` of its words with the last.
 
         After "add OAuth login", "also add tests" shares one content word of two. A request with none, such as "go on",
         always continues. Japanese, Chinese and Thai are compared by pairs of characters. Verbs are not stemmed.

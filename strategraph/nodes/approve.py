@@ -36,6 +36,7 @@ class Approve:
                 f"when= takes a function of (call) or (ctx, call) that is not async, not {when!r}."
             )
         self.guards = Spec(guards=tools).guards  # type: ignore[arg-type]
+        """The tools that were named, or None for all."""
         self.when: Any = when
 
     @staticmethod
@@ -54,7 +55,7 @@ class Approve:
         return {"decision": "deny", "reason": reason}
 
     def spec(self) -> Spec:
-        """As an approval, it is also put before the calls that no edge leads to it."""
+        """Marks it as an approval, so that it is also asked about calls that do not pass through it."""
         names = (each if isinstance(each, str) else tool(each).name for each in self.guards or ())
         which = f"asks about {'all tools but recall' if self.guards is None else ', '.join(names) or 'no tool'}"
         return Spec("approval", [which, ("when", self.when)] if self.when else [which], guards=self.guards)
@@ -64,7 +65,7 @@ class Approve:
         for position, call in enumerate(calls):
             if value.why_not_to_run(call) is not None or call.problem or call.name not in ctx.tools:
                 continue
-            shown = ctx.tools[call.name].understood(call).arguments
+            shown = ctx.tools[call.name].repaired(call).arguments
             question = f"Run {call.name} with {json.dumps(shown, ensure_ascii=False)}?"
             about = {"approve": call.name, "arguments": shown, "call_id": call.id}
             # A decision that was made stands, even if the call would no longer be asked about.
@@ -85,7 +86,7 @@ class Approve:
         return value
 
     def needs_approval(self, ctx: Context, reply: Reply, call: ToolCall, called: Tool[..., Any]) -> bool:
-        """Whether to ask about this call. One whose arguments cannot be judged is denied."""
+        """Whether to ask about this call to the tool `called`. It denies one whose arguments `when` cannot judge."""
         functions = [tool(each).function for each in self.guards or () if not isinstance(each, str)]
         names = [each if isinstance(each, str) else tool(each).name for each in self.guards or ()]
         listed = not called.reads_history if self.guards is None else call.name in names or called.function in functions

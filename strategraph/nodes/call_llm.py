@@ -26,13 +26,12 @@ class CallLLM:
         **params: Any,
     ) -> None:
         self.model = Model(model) if isinstance(model, str) else model
-        self.offers: Any = tools
         self.stream, self.params = stream, params
-        self.offers = (spec := self.spec()).offers_for or spec.offers  # A Spec refuses wrong settings.
+        self._offers = Spec(model=self.model, offers=tools, params=params).offers  # A Spec refuses wrong settings.
 
     def spec(self) -> Spec:
         """Tells the graph whose window the history must fit, and which tools are sent with it."""
-        return Spec("model", model=self.model, offers=self.offers, params=self.params)
+        return Spec("model", model=self.model, offers=self._offers, params=self.params)
 
     async def __call__(self, ctx: Context, value: str | Message | None) -> Reply:
         if isinstance(value, str | Message):
@@ -42,4 +41,4 @@ class CallLLM:
                 f"The node {ctx.node!r} takes text, a Message or None, and was given {type(value).__name__}. "
                 "Add transform= to the edge that leads to it."
             )
-        return await ctx.call_model(model=self.model, tools=self.offers, stream=self.stream, **self.params)
+        return await ctx.call_model(model=self.model, tools=self._offers, stream=self.stream, **self.params)

@@ -38,7 +38,7 @@ class Map:
         self.keep_going = keep_going
 
     def spec(self) -> Spec:
-        """Lets validation and pictures see the branch, and what `merge` gives be stored."""
+        """Tells the graph of the branch, and of the type that `merge` gives, which must be stored."""
         settings = [f"{self.concurrency or 'all'} at once", *([("merge", self.merge)] if self.merge else [])]
         settings += ["goes on past a failed item"] * self.keep_going
         return Spec("map", settings, graphs=[self.branch], types=[self.merge])

@@ -38,7 +38,7 @@ class Parallel:
         self.merge, self.concurrency = merge, concurrency
 
     def spec(self) -> Spec:
-        """Lets validation and pictures see the branches, and what `merge` gives be stored."""
+        """Tells the graph of the branches, and of the type that `merge` gives, which must be stored."""
         settings = [f"{self.concurrency or 'all'} at once", *([("merge", self.merge)] if self.merge else [])]
         return Spec("parallel", settings, graphs=self.branches, types=[self.merge])
 

@@ -26,13 +26,12 @@ class SendToolResult:
         **params: Any,
     ) -> None:
         self.model = Model(model) if isinstance(model, str) else model
-        self.offers: Any = tools
         self.stream, self.params = stream, params
-        self.offers = (spec := self.spec()).offers_for or spec.offers  # A Spec refuses wrong settings.
+        self._offers = Spec(model=self.model, offers=tools, params=params).offers  # A Spec refuses wrong settings.
 
     def spec(self) -> Spec:
         """Tells the graph whose window the history must fit, and which tools are sent with it."""
-        return Spec("send", model=self.model, offers=self.offers, params=self.params)
+        return Spec("send", model=self.model, offers=self._offers, params=self.params)
 
     async def __call__(self, ctx: Context, value: list[ToolResult]) -> Reply:
         if not is_results(value):
@@ -41,4 +40,4 @@ class SendToolResult:
                 "Each node between ExecuteTool and this one must return the results."
             )
         ctx.add_results(value)
-        return await ctx.call_model(model=self.model, tools=self.offers, stream=self.stream, **self.params)
+        return await ctx.call_model(model=self.model, tools=self._offers, stream=self.stream, **self.params)

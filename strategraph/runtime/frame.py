@@ -120,8 +120,8 @@ class Frame:
     async def learn_offers(self, ctx: Any) -> None:
         """A resumed run may go straight to the calls of a reply, whose tools a function gave to the node that asked."""
         step = self.plan.steps.get(self.scope.asker or START)
-        if step and step.spec.offers_for and self.scope.conversation.open_calls and not self.session.is_dry_run:
-            self.offer(await tools_from(step.spec.offers_for, ctx))
+        if step and callable(step.spec.offers) and self.scope.conversation.open_calls and not self.session.is_dry_run:
+            self.offer(await tools_from(step.spec.offers, ctx))
 
     def stage_prompt(self, instructions: Mapping[str, str] | None = None) -> None:
         conversation, own = self.scope.conversation, self.own_prompt

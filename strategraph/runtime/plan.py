@@ -14,7 +14,7 @@ from strategraph.graph.approvals import approvals_of, reach
 from strategraph.graph.description import describe
 from strategraph.graph.edge import FINISH, START, Condition, Edge
 from strategraph.graph.prompts import OfTheRun, Prompt, joined, parts_of
-from strategraph.graph.spec import ASKS_THE_MODEL, Spec, ToolChoice, names_of, spec_of
+from strategraph.graph.spec import ASKS_THE_MODEL, Spec, ToolChoice, fixed_offers, names_of, spec_of
 from strategraph.graph.strategy import InnerGraph, Node, Policy, Strategy
 from strategraph.llm.model import Model, as_model
 from strategraph.log.records import Codec
@@ -91,7 +91,7 @@ class Plan:
         self.toolbox = Toolbox([*((tool, "the agent") for tool in tools), *brought], self.stand_ins.tool)
         self._register_offers(askers)
         self.tools_for = tuple(tools_for)
-        self.offers_for = [spec.offers_for for spec in askers.values() if spec.offers_for]
+        self.offers_for = [spec.offers for spec in askers.values() if callable(spec.offers)]
         self.has_fixed_tools = not (tools_for or any(tool.when for tool in self.toolbox.tools.values()))
         self.codec: Codec = outer.codec if outer else Codec()
         self.codec.learn(self._value_types())
@@ -205,12 +205,12 @@ class Plan:
 
     def _register_offers(self, askers: dict[str, Spec]) -> None:
         for name, spec in askers.items():
-            for item in spec.offers or ():
+            for item in fixed_offers(spec) or ():
                 if not isinstance(item, str):
                     self.toolbox.register(item, f"the node {name!r}")
         for name, spec in askers.items():
             try:
-                self.toolbox.offer(spec.offers)
+                self.toolbox.offer(fixed_offers(spec))
             except ConfigurationError as error:
                 raise ConfigurationError(f"In the node {name!r}: {error}") from None
 
@@ -227,7 +227,7 @@ class Plan:
                     raise ConfigurationError(f"{name_of(step.node)} guards {name!r}, which is no tool. {hint}")
 
     def _find_next_offers(self, askers: dict[str, Spec]) -> None:
-        offers = {name: [(self.toolbox, spec.offers)] for name, spec in askers.items()}
+        offers = {name: [(self.toolbox, fixed_offers(spec))] for name, spec in askers.items()}
         for name, step in self.steps.items():
             for inner in (each for each in step.spec.graphs if each.history == "shared"):
                 offers.setdefault(name, []).extend(self.plan_of(inner).steps[START].next_offers)

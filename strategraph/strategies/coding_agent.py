@@ -13,7 +13,7 @@ from strategraph.compression import (
 )
 from strategraph.nodes import Approve, CallLLM, ExecuteTool, LoopGuard, Subgraph
 from strategraph.strategies.single_run_with_history_compression import single_run_with_history_compression
-from strategraph.toolkits import coding_tools, top_level
+from strategraph.toolkits import coding_tools, folder_listing
 
 
 def coding_agent(
@@ -46,7 +46,7 @@ def coding_agent(
 
         async def __call__(self, ctx: Context, value: str | Message | None) -> Reply:
             if value is not None:
-                listing = top_level(folder)
+                listing = folder_listing(folder)
                 shown = [m.content for m in ctx.history.messages if m.content.startswith(listing.partition(":")[0])]
                 if shown[-1:] != [listing]:
                     ctx.add_message(Message("user", listing, origin="memory"))

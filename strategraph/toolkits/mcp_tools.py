@@ -89,11 +89,11 @@ class _SchemaArguments(Arguments):
     def normalised(self, arguments_json: str) -> str:
         return json.dumps(self.values(arguments_json), ensure_ascii=False)
 
-    def understood(self, arguments_json: str) -> str:
+    def repaired_if_invalid(self, arguments_json: str) -> str:
         return repaired(arguments_json, self._original) if self._problems(arguments_json) else arguments_json
 
     def _valid(self, arguments_json: str) -> dict[str, Any]:
-        arguments_json = self.understood(arguments_json)
+        arguments_json = self.repaired_if_invalid(arguments_json)
         if problems := self._problems(arguments_json):
             lines = [f"Invalid arguments for {self._name}:", *problems[:10], "Correct the call and try again."]
             raise ToolError("\n".join(lines))

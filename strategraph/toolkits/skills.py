@@ -26,7 +26,7 @@ _EXAMPLE = 'Begin it with the four lines "---", "name: my-skill", "description: 
 
 @dataclass(frozen=True)
 class Skill:
-    """One skill: what its SKILL.md said when it was read, and the way to its other files."""
+    """One skill, from `read_skills`. `file` is its SKILL.md, and `body` the instructions after the front matter."""
 
     name: str
     description: str

@@ -94,7 +94,7 @@ class Arguments:
         """As JSON again, once converted and with the defaults filled in."""
         return self._checked(arguments_json).model_dump_json(by_alias=True, warnings=False, fallback=plain_data)
 
-    def understood(self, arguments_json: str) -> str:
+    def repaired_if_invalid(self, arguments_json: str) -> str:
         """As given if that is valid, and otherwise with the slips mended that have only one meaning."""
         try:
             self._model.model_validate_json(arguments_json)

@@ -26,7 +26,7 @@ class Tool(Generic[P, R]):
     """A function with the options that `@tool` gave it. Calling it calls the function."""
 
     graph: InnerGraph | None = None
-    """What a sub-agent runs."""
+    """The graph that it runs, if it is a sub-agent."""
 
     def __init__(
         self,
@@ -108,13 +108,13 @@ class Tool(Generic[P, R]):
         """The call as the function would get it, converted and with defaults. Raises `ToolError` if it is invalid."""
         return dataclasses.replace(call, arguments_json=self.arguments.normalised(call.arguments_json))
 
-    def understood(self, call: ToolCall) -> ToolCall:
+    def repaired(self, call: ToolCall) -> ToolCall:
         """The call as the model wrote it, but with the slips mended that have only one meaning.
 
         An object or list written as JSON text is decoded, unless text is allowed there. A null for an optional
         parameter or field that does not allow None counts as not given.
         """
-        return dataclasses.replace(call, arguments_json=self.arguments.understood(call.arguments_json))
+        return dataclasses.replace(call, arguments_json=self.arguments.repaired_if_invalid(call.arguments_json))
 
     def bind(self, call: ToolCall, ctx: object) -> tuple[list[Any], dict[str, Any]]:
         """The function's positional and named arguments, or a `ToolError` that tells the model what to correct."""

@@ -10,6 +10,7 @@ import pytest
 from strategraph import ConfigurationError
 from strategraph.compression import Ledger, SlidingWindow
 from strategraph.experiments import compare
+from strategraph.experiments.rows import merit
 from tests.support.agents import page
 from tests.support.recordings import exchange, long_run, said
 
@@ -133,7 +134,7 @@ def test_standings_follow_the_rule_that_is_printed(facts):
     ]
 
     def figures(row):
-        return [-row.cost, *(row.kept(measure) for measure in comparison.ranked_on)]
+        return [-row.cost, *(merit(row, measure) for measure in comparison.ranked_on)]
 
     for row in (row for row in rows if row.standing != "control"):
         rivals = [r for r in rows if r.standing == "control" or figures(r) != figures(row)]

@@ -38,6 +38,7 @@ NOT_CONSTRUCTED |= {
     "Edge",
     "Rollback",
     "RunStream",
+    "Skill",
     "Tool",
     "Trigger",
 }

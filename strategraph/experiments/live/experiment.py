@@ -46,7 +46,7 @@ class Experiment:
         record: A file that keeps finished trials and spending, so that another process can continue. Without it,
             this object remembers them. A changed variant's trials stay there, and count again if it is changed back.
             A half-written last line is dropped. Other damage, or a newer version, raises `StoreError` and leaves the
-            file alone. So does a file that another experiment is using, except on Windows, where it is not locked.
+            file alone. So does a file that another experiment is using.
     """
 
     def __init__(
