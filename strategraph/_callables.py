@@ -36,6 +36,11 @@ def must_await(value: object) -> bool:
     return type(value) is types.CoroutineType or (hasattr(value, "__await__") and inspect.isawaitable(value))
 
 
+async def awaited(value: Any) -> Any:
+    """What a user's function gave, whether it is sync or async."""
+    return await value if must_await(value) else value
+
+
 def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 

@@ -3,7 +3,7 @@
 import difflib
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -33,6 +33,27 @@ def one_line(text: str, limit: int) -> str:
     """Collapse white space and shorten to `limit` characters."""
     line = " ".join(text[: limit * 8].split())
     return line if len(line) <= limit and len(text) <= limit * 8 else line[: limit - 1] + "…"
+
+
+def printable_line(text: str, limit: int = 600) -> str:
+    return printable(one_line(text, limit))
+
+
+def head_and_tail(text: str, length: int) -> str:
+    """For scanning a text that may be huge: at most `length` characters of each end."""
+    return text if len(text) <= 2 * length else f"{text[:length]}\n{text[-length:]}"
+
+
+def first_few(names: Sequence[str], count: int) -> str:
+    """Such as "a, b and 3 more"."""
+    return ", ".join(names[:count]) + (f" and {len(names) - count:,} more" if len(names) > count else "")
+
+
+def shared_start(earlier: Sequence[object], later: Sequence[object]) -> int:
+    """How many lines or messages at the start are the same."""
+    if later[: len(earlier)] == earlier:
+        return len(earlier)
+    return next((n for n, (old, new) in enumerate(zip(earlier, later, strict=False)) if old != new), len(later))
 
 
 def digest(text: str) -> str:

@@ -123,6 +123,11 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     return future.result()
 
 
+def on_lasting_loop(coroutine: Coroutine[Any, Any, T]) -> "asyncio.Future[T]":
+    """For work on a connection, which belongs to one loop and must outlive those of the runs that use it."""
+    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, _threads.lasting_loop()))
+
+
 async def gather(work: Iterable[Awaitable[T]], limit: int | None = None) -> list[T]:
     """Await all, at most `limit` at once. The first error cancels the rest and is raised as it is."""
     waiting = list(work)

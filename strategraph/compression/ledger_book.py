@@ -8,7 +8,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import TypeVar
 
-from strategraph._text import one_line
+from strategraph._text import head_and_tail, one_line
 from strategraph._words import FUNCTION_WORDS, WORD
 from strategraph.compression.outcomes import Outcome, outcome_of
 from strategraph.compression.quoting import Request, quoted
@@ -116,9 +116,7 @@ class Book:
         self.entered.append(message)
         if message.lifetime == "next_request" or message.key is not None:  # It must not outlive itself in a note.
             return
-        text = message.content
-        if len(text) > 2 * _SCANNED:
-            text = f"{text[:_SCANNED]}\n{text[-_SCANNED:]}"
+        text = head_and_tail(message.content, _SCANNED)
         if message.origin == "summary":
             if message.metadata and "folded" in message.metadata:
                 self.folds.append(Entry(message.id, one_line(text, 2 * _SCANNED)))

@@ -6,7 +6,7 @@ import io
 import json
 from typing import Any
 
-from strategraph._text import counted, did_you_mean, one_line, printable
+from strategraph._text import counted, did_you_mean, printable_line
 from strategraph.errors import ConfigurationError
 from strategraph.experiments import conclusions
 from strategraph.experiments.intervals import Difference
@@ -142,5 +142,5 @@ def _cell(value: Any) -> Any:
     value = "; ".join(value) if isinstance(value, list) else value
     if not isinstance(value, str):
         return value
-    text = printable(one_line(value, 2_000))
+    text = printable_line(value, 2_000)
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text

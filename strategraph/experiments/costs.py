@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from strategraph._text import shared_start
 from strategraph.errors import ConfigurationError
 from strategraph.llm.messages import Message, total_tokens
 from strategraph.llm.request import Request, ToolSchema
@@ -88,15 +89,9 @@ class Bill:
         """A summariser has its own price, if that is known."""
         spent = self._cached * prices.cached + (sum(self.sizes) - self._cached) * prices.uncached
         output = prices.output or prices.plain * _OUTPUT
-        aside = sum(c["cost"] or c["input_tokens"] * prices.plain + c["output_tokens"] * output for c in side_calls)
-        if self._cached_on_the_side:  # The model stood in for the agent's own, so it has the agent's prices.
-            aside = sum(c["input_tokens"] * prices.plain + c["output_tokens"] * output for c in side_calls)
-        spent += aside - self._cached_on_the_side * (prices.plain - prices.cached)
+        for call in side_calls:
+            # One that read the agent's cache stood in for the agent's own model, so it has the agent's prices.
+            own_cost = None if self._cached_on_the_side else call["cost"]
+            spent += own_cost or call["input_tokens"] * prices.plain + call["output_tokens"] * output
+        spent -= self._cached_on_the_side * (prices.plain - prices.cached)
         return float(spent + sum(call["output_tokens"] for call in replies) * prices.output)
-
-
-def shared_start(earlier: list[Message], later: list[Message]) -> int:
-    """How many messages at the start are the same."""
-    if later[: len(earlier)] == earlier:
-        return len(earlier)
-    return next((n for n, (old, new) in enumerate(zip(earlier, later, strict=False)) if old != new), len(later))

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from strategraph._callables import accepts, is_async, name_of
-from strategraph._text import one_line
+from strategraph._text import one_line, shared_start
 from strategraph.errors import ConfigurationError
-from strategraph.experiments.costs import shared_start
 from strategraph.experiments.recording import Recording, shown_text
 from strategraph.llm.messages import Message
 from strategraph.llm.request import Request

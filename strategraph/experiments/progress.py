@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from strategraph._text import one_line, printable
+from strategraph._text import printable_line
 
 
 @contextlib.contextmanager
@@ -23,4 +23,4 @@ def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Callable[[],
 
 
 def tell(text: str) -> None:
-    print(printable(one_line(text, 1_000)), file=sys.stderr)
+    print(printable_line(text, 1_000), file=sys.stderr)

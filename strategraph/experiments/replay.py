@@ -3,14 +3,14 @@
 import contextlib
 import dataclasses
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
+from strategraph._callables import awaited
 from strategraph.errors import ContextOverflowError, LimitExceededError, ModelError, StoreError, StrategraphError
 from strategraph.experiments.costs import Bill
 from strategraph.experiments.recording import Recording
-from strategraph.experiments.spending import CapReached
+from strategraph.experiments.spending import CapReached, WrappedModel
 from strategraph.graph.spec import inner_graphs
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Message, ToolCall
@@ -106,20 +106,12 @@ class _PlayedTool(Tool[..., Any]):
         return [ctx, call], {}
 
 
-class _OnTheSide(Model):
+class _OnTheSide(WrappedModel):
     """Notes how much of each side call the agent's cache would have held."""
 
     def __init__(self, inner: Model, bill: Bill) -> None:
-        super().__init__(inner.name, context_window=inner.context_window)
-        self._inner, self._bill, self.settings = inner, bill, inner.settings
-
-    @property
-    def writes_summaries(self) -> bool:
-        return self._inner.writes_summaries
-
-    async def prepare(self) -> None:
-        await self._inner.prepare()
-        self.context_window = self._inner.context_window
+        super().__init__(inner)
+        self._bill = bill
 
     async def complete(self, request: Request) -> Completion:
         completion = await self._inner.complete(request)
@@ -162,11 +154,11 @@ class Replayed:
     @property
     def replies(self) -> list[Event]:
         """The model call of each turn."""
-        return [event for event in self.events if event.type == EventType.MODEL_CALL and "estimate" in event.data]
+        return list(filter(is_turn, self.events))
 
     @property
     def side_calls(self) -> list[Data]:
-        return [e.data for e in self.events if e.type == EventType.MODEL_CALL and "estimate" not in e.data]
+        return [e.data for e in self.events if e.type == EventType.MODEL_CALL and not is_turn(e)]
 
     @property
     def cost(self) -> float:
@@ -188,8 +180,7 @@ class Moment:
             if call.name not in self.tools:
                 raise LookupError(f"The only tools are: {', '.join(self.tools)}.")
             arguments, named = self.tools[call.name].bind(call, self._context)
-            output = self.tools[call.name](*arguments, **named)
-            return as_result(call, await output if inspect.isawaitable(output) else output)
+            return as_result(call, await awaited(self.tools[call.name](*arguments, **named)))
         except Exception as error:  # As in a live run, the model is told.
             return ToolResult(call, str(error), is_error=True)
 
@@ -228,6 +219,11 @@ async def replay_until(turn: int, recording: Recording, live: Runner) -> None:
     plan = _plan(recording, live.plan.graph, player, lambda asked: as_model(asked or model))
     limits = dataclasses.replace(_limits(recording), before_model_call=live.limits.before_model_call)
     await _play(recording, player, Runner(plan, live.store, limits, deps=live.deps))
+
+
+def is_turn(event: Event) -> bool:
+    """Whether it is a model call that sent the history. A side call, such as a summariser's, logs no estimate."""
+    return event.type == EventType.MODEL_CALL and "estimate" in event.data
 
 
 def _plan(recording: Recording, strategy: Strategy, player: _Player, side_models: SideModels) -> Plan:

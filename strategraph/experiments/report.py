@@ -8,8 +8,8 @@ import re
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
+from strategraph._text import shared_start
 from strategraph.experiments.conclusions import measures_of, ranking_rule, reference_of
-from strategraph.experiments.costs import shared_start
 from strategraph.experiments.measures import DIAGNOSTICS, PROBES, WITH_RECALL, Check, names_of, title_of
 from strategraph.experiments.rows import Change, Row, figures_of, shown
 from strategraph.llm.messages import Message, ToolCall

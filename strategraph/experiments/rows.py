@@ -7,7 +7,7 @@ from typing import Any
 
 from strategraph.experiments.costs import Prices
 from strategraph.experiments.measures import DIAGNOSTICS, FACTS, NAMES, Check
-from strategraph.experiments.replay import Replayed
+from strategraph.experiments.replay import Replayed, is_turn
 from strategraph.llm.messages import Message
 from strategraph.llm.request import Request
 from strategraph.log.events import Event, EventType
@@ -203,7 +203,7 @@ def _changes(events: list[Event]) -> list[Change]:
         scope, data = session.scope_at(event.scope) or session, event.data
         before = scope.conversation.messages
         session.replay([event])
-        turn += event.type == EventType.MODEL_CALL and "estimate" in data
+        turn += is_turn(event)
         if event.type == EventType.COMPRESSION:
             kept = {entry for entry in data["view"] if isinstance(entry, int)}
             removed, written = (

@@ -24,7 +24,6 @@ from strategraph.log.records import message_record, read_message
 from strategraph.tools.plain_data import plain_data
 
 MAX_COST, MAX_TOKENS = 10.0, 10_000_000
-CALLS_AT_ONCE = 8
 _AS_FIRST_SEEN: weakref.WeakKeyDictionary[Model, str] = weakref.WeakKeyDictionary()
 
 
@@ -105,17 +104,12 @@ class Purse:
         return True
 
 
-class CachedModel(Model):
-    """Overflows are kept too, since they shape the requests that follow. Other failures and broken replies are not."""
+class WrappedModel(Model):
+    """Passes for another model. A subclass writes `complete`."""
 
-    def __init__(self, inner: Model, purse: Purse) -> None:
+    def __init__(self, inner: Model) -> None:
         super().__init__(inner.name, context_window=inner.context_window)
-        self._inner, self._purse = inner, purse
-        self.settings = inner.settings
-        self._identity: list[object] = [self.name, self.settings]
-        self._asking: dict[Path, asyncio.Lock] = {}
-        if type(inner) is not Model:  # Its name says nothing of what it would answer.
-            self._identity += fingerprint(inner), _AS_FIRST_SEEN.setdefault(inner, fingerprint(inner, with_state=True))
+        self._inner, self.settings = inner, inner.settings
 
     @property
     def writes_summaries(self) -> bool:
@@ -124,6 +118,18 @@ class CachedModel(Model):
     async def prepare(self) -> None:
         await self._inner.prepare()
         self.context_window = self._inner.context_window
+
+
+class CachedModel(WrappedModel):
+    """Overflows are kept too, since they shape the requests that follow. Other failures and broken replies are not."""
+
+    def __init__(self, inner: Model, purse: Purse) -> None:
+        super().__init__(inner)
+        self._purse = purse
+        self._identity: list[object] = [self.name, self.settings]
+        self._asking: dict[Path, asyncio.Lock] = {}
+        if type(inner) is not Model:  # Its name says nothing of what it would answer.
+            self._identity += fingerprint(inner), _AS_FIRST_SEEN.setdefault(inner, fingerprint(inner, with_state=True))
 
     async def complete(self, request: Request) -> Completion:
         path = self._path(request)

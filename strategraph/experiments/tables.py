@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
-from strategraph._text import counted, one_line, printable
+from strategraph._text import counted, printable, printable_line
 from strategraph.experiments.conclusions import listed, measures_of, ranking_rule
 from strategraph.experiments.measures import COST, DIAGNOSTICS, PROBES, WITH_RECALL, title_of
 from strategraph.experiments.rows import Row
@@ -31,9 +31,11 @@ _COSTS: dict[str, Callable[[Row], str | None]] = {
 def as_text(comparison: Comparison) -> str:
     rows = [*comparison.results, *comparison.controls]
     parts = [_heading(comparison), *_figures(rows), _differences(comparison)] if comparison.results else []
-    parts += ["\n".join(map(line, lines)) for lines in (_notes(comparison), comparison.conclusion if parts else [])]
+    parts += [
+        "\n".join(map(printable_line, lines)) for lines in (_notes(comparison), comparison.conclusion if parts else [])
+    ]
     if comparison.best_code:
-        parts += [f"Best here: {line(comparison.best or '')}", printable(comparison.best_code)]
+        parts += [f"Best here: {printable_line(comparison.best or '')}", printable(comparison.best_code)]
     return "\n\n".join(filter(None, parts))
 
 
@@ -48,10 +50,6 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
         return "  ".join([row[0] + gaps[0], *(gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))])
 
     return "\n".join(joined(row).rstrip() for row in cells)
-
-
-def line(text: str, limit: int = 600) -> str:
-    return printable(one_line(text, limit))
 
 
 def _heading(comparison: Comparison) -> str:
@@ -80,7 +78,7 @@ def _figures(rows: list[Row]) -> list[str]:
         return lambda row: " / ".join(f"{row.scores[key]:4.0%}" for key in keys) if keys[0] in row.scores else None
 
     scores = {_title(measure): share(measure) for measure in measures_of(rows)}
-    by_kind = {f"{line(kind, 30)} ({counts[f'{PROBES}/{kind}']})": both(kind) for kind in kinds}
+    by_kind = {f"{printable_line(kind, 30)} ({counts[f'{PROBES}/{kind}']})": both(kind) for kind in kinds}
     return [by(_COSTS), by(scores), by(by_kind, "probes / with recall")]
 
 
@@ -90,10 +88,10 @@ def _differences(comparison: Comparison) -> str:
         return ""
     measures = [COST, *measures_of(comparison.results)]
     cells = (
-        [line(variant, 80), *(str(found.get((variant, measure), "-")) for measure in measures)]
+        [printable_line(variant, 80), *(str(found.get((variant, measure), "-")) for measure in measures)]
         for variant in dict.fromkeys(variant for variant, _ in found)
     )
-    corner = f"points against\n{line(next(iter(found.values())).against, 80)}"
+    corner = f"points against\n{printable_line(next(iter(found.values())).against, 80)}"
     return table([corner, *(_title(measure) for measure in measures)], cells)
 
 
@@ -128,12 +126,12 @@ def _notes(comparison: Comparison) -> list[str]:
 
 
 def _name(row: Row) -> str:
-    name = f"({line(row.variant, 80)})" if row.standing == "control" else line(row.variant, 80)
+    name = f"({printable_line(row.variant, 80)})" if row.standing == "control" else printable_line(row.variant, 80)
     return name + (" !" if row.error else " *" if row.on_frontier else "")
 
 
 def _title(measure: str) -> str:
-    title = line(title_of(measure))
+    title = printable_line(title_of(measure))
     if measure in (*DIAGNOSTICS, WITH_RECALL):
         title = "\n".join(title.rsplit(" ", 1))
     return title

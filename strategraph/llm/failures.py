@@ -104,7 +104,7 @@ def is_about_pictures(error: BaseException, their_bytes: int) -> bool:
     if _status(error) == 413:
         return their_bytes > _HEAVY_PICTURES
     about = is_about("picture", error) or is_about("no vision", error)
-    return about and not is_overflow(error) and not _FILTERED.search(_words(error))
+    return about and not _has_another_cause(error)
 
 
 def is_about_documents(error: BaseException, urls: Sequence[str]) -> bool:
@@ -112,7 +112,12 @@ def is_about_documents(error: BaseException, urls: Sequence[str]) -> bool:
         return sum(map(len, urls)) > _HEAVY_PICTURES
     fetched = is_about("fetching", error) and not all(url.startswith("data:") for url in urls)
     about = fetched or is_about("document", error)
-    return about and not is_overflow(error) and not _FILTERED.search(_words(error))
+    return about and not _has_another_cause(error)
+
+
+def _has_another_cause(error: BaseException) -> bool:
+    """An overflow or a content filter may mention a picture or a document too."""
+    return is_overflow(error) or bool(_FILTERED.search(_words(error)))
 
 
 def most_pictures(error: BaseException) -> int | None:

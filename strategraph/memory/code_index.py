@@ -12,11 +12,10 @@ from strategraph._files import NotTextError, text_of
 from strategraph._text import well_formed
 from strategraph.memory.python_source import ImportResolver, Parsed, Symbol, parse
 from strategraph.toolkits.secret_files import Listings, WithheldError
-from strategraph.toolkits.workspace import Workspace
+from strategraph.toolkits.workspace import ENVIRONMENT_MARKS, Workspace
 
 _LARGEST_FILE = 1_000_000
 _SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages"})
-_ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
 _WITHHELD = "holds secrets, so it is withheld"
 _CLOCK_GRAIN_NS = 2_000_000_000
 
@@ -172,7 +171,7 @@ def _python_files(root: Path, passed_over: list[str]) -> Iterator[tuple[str, str
         except OSError:
             passed_over.append(f"{prefix} (unreadable)")
             continue
-        if prefix and any(entry.name in _ENVIRONMENT_MARKS for entry in entries):
+        if prefix and any(entry.name in ENVIRONMENT_MARKS for entry in entries):
             continue
         for entry in entries:
             if entry.name in _SKIPPED_FOLDERS:

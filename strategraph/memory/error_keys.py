@@ -2,6 +2,7 @@
 
 import re
 
+from strategraph._text import head_and_tail
 from strategraph.llm.messages import ToolCall
 from strategraph.memory.words import content_words
 from strategraph.tools.references import command_of, files_touched
@@ -22,7 +23,7 @@ _SIMILAR = 0.6
 
 def errors_in(text: str) -> list[str]:
     """A key such as "error:TypeError:..." for each error that the text reports."""
-    ends = text if len(text) <= 2 * _SCANNED else f"{text[:_SCANNED]}\n{text[-_SCANNED:]}"
+    ends = head_and_tail(text, _SCANNED)
     found = _NAMED.findall(ends) or [(_GENERAL, detail) for detail in _UNNAMED.findall(ends)]
     return list(dict.fromkeys(_key(category, detail) for category, detail in found))[-20:]
 

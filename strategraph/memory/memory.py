@@ -50,7 +50,12 @@ class Memory:
     async def entries(self) -> list[Entry]:
         """All of them, stale ones too, the oldest first."""
         records = await self.store.read_entries(self.owner)
-        return sorted(await in_thread(lambda: read_entries(records, self.project)), key=lambda entry: entry.time)
+        return sorted(await self._read(records), key=lambda entry: entry.time)
+
+    async def entries_about(self, query: str) -> list[Entry]:
+        """The entries that a request with these words would recall, the best first."""
+        records = await self.store.read_entries(self.owner)
+        return await self._read({key: records[key] for key in for_request(records, query, self.project.root)})
 
     async def write(
         self,
@@ -67,8 +72,7 @@ class Memory:
         `solves`, a solution is linked to an error that its session wrote down, that it quotes, or that a tool gave.
         """
         changes = await write_entry(self, type, content, related_files, solves, replaces)
-        written = {key: record for key, record in changes.items() if record}
-        return (await in_thread(lambda: read_entries(written, self.project)))[0]
+        return (await self._read({key: record for key, record in changes.items() if record}))[0]
 
     async def forget(self, *ids: str) -> None:
         """Delete these entries; or none, if one is unknown.
@@ -122,11 +126,8 @@ class Memory:
     def _owners(self) -> list[str]:
         return [self.owner] if self._user else [self.owner, ""]
 
-    async def entries_about(self, query: str) -> list[Entry]:
-        """The entries that a request with these words would recall, the best first."""
-        records = await self.store.read_entries(self.owner)
-        found = {key: records[key] for key in for_request(records, query, self.project.root)}
-        return await in_thread(lambda: read_entries(found, self.project))
+    async def _read(self, records: dict[str, Data]) -> list[Entry]:
+        return await in_thread(lambda: read_entries(records, self.project))
 
     async def _sessions(self, only: str | None) -> list[str]:
         ours, owners = self._owners, await self.store.owners()

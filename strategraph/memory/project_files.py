@@ -6,7 +6,7 @@ import re
 import stat
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from markdown_it import MarkdownIt
@@ -27,11 +27,10 @@ _IMPORT = re.compile(r"""(?<![^\s(\["'“*])@((?:\\ |[^\s@()\[\]<>"'“”*,;#�
 
 @dataclass(frozen=True)
 class Instructions:
-    """`text` is ready for the system prompt, and `files` names the files in it, in order."""
+    """`text` is ready for the system prompt."""
 
-    text: str = ""
-    files: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    text: str
+    warnings: list[str]
 
 
 class _SkippedError(Exception):
@@ -54,7 +53,7 @@ def read_instructions(root: Path, user_file: Path | None) -> Instructions:
         reader.load(path, f"the user's {path.name}", confined=False)
     for path in reader.candidates():
         reader.load(path, reader.label(path))
-    return Instructions("\n\n".join(reader.sections.values()), reader.files, reader.warnings)
+    return Instructions("\n\n".join(reader.sections.values()), reader.warnings)
 
 
 class _Reader:
@@ -62,7 +61,6 @@ class _Reader:
 
     def __init__(self, root: Path) -> None:
         self.sections: dict[str, str] = {}
-        self.files: list[str] = []
         self.warnings: list[str] = []
         self._root = root
         self._top = repository_top(root) or root
@@ -123,7 +121,6 @@ class _Reader:
         if not text or key in self.sections:
             return
         self.sections[key] = f"## Instructions from {label}\n\n{text}"
-        self.files.append(label)
         if len(text) > _LONG_CHARACTERS:
             self.warnings.append(
                 f"Loaded all of {label}, but its {len(text):,} characters go into every request. "

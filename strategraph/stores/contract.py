@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import dataclasses
-import inspect
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
+from strategraph._callables import awaited
 from strategraph.errors import SessionError, StoreError
 from strategraph.log.events import Event, EventType
 from strategraph.log.store import Hit, IndexedStore, Store
@@ -24,7 +24,7 @@ async def check_store(make_store: Callable[[], Store | Awaitable[Store]], *, tim
     failures: dict[str, Exception] = {}
     checks: list[Callable[[Any], Awaitable[None]]] = [*_OF_EVERY_STORE]
     for check in checks:
-        store = await made if inspect.isawaitable(made := make_store()) else made
+        store = await awaited(make_store())
         if check is checks[0] and isinstance(store, IndexedStore):
             checks += _OF_AN_INDEXED_STORE
         try:

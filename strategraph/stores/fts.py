@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import sqlite3
+import weakref
 from collections.abc import Collection, Iterable, Sequence
 
 from strategraph.errors import StoreError
@@ -34,6 +35,15 @@ def create(db: sqlite3.Connection) -> None:
     # The table keeps each text's tokens. Without them, removing a text would need the very same tokens again,
     # and a Python with newer Unicode tables would corrupt the index.
     db.execute("CREATE VIRTUAL TABLE IF NOT EXISTS search USING fts5 (tokens, tokenize = 'ascii')")
+
+
+def in_memory(holder: object) -> sqlite3.Connection:
+    """An empty index for any thread, which is closed when `holder` goes."""
+    require()
+    db = sqlite3.connect(":memory:", check_same_thread=False)
+    weakref.finalize(holder, db.close).atexit = False  # At exit, a thread may be using it.
+    create(db)
+    return db
 
 
 def add(db: sqlite3.Connection, number: int, owner: str, session: str, text: str) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import secrets
-import sqlite3
 import threading
 import weakref
 from array import array
@@ -219,10 +218,7 @@ class _Index:
     """The same search index as a file's, in a database in memory."""
 
     def __init__(self) -> None:
-        fts.require()
-        self._db = sqlite3.connect(":memory:", check_same_thread=False)
-        weakref.finalize(self, self._db.close).atexit = False  # At exit, a thread may be using it.
-        fts.create(self._db)
+        self._db = fts.in_memory(self)
         self._sessions: dict[str, _Indexed] = {}
         self._events: dict[int, Event] = {}
         self._lock = threading.RLock()

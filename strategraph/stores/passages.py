@@ -3,9 +3,7 @@
 import itertools
 import json
 import re
-import sqlite3
 import threading
-import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -89,10 +87,7 @@ def _arguments(call: ToolCall) -> str:
 
 class _Index:
     def __init__(self, originals: Mapping[int, Message]) -> None:
-        fts.require()
-        self._db = sqlite3.connect(":memory:", check_same_thread=False)
-        weakref.finalize(self, self._db.close).atexit = False  # At exit, a thread may be using it.
-        fts.create(self._db)
+        self._db = fts.in_memory(self)
         self._originals = originals
         self._last: Message | None = None
         self._calls: dict[str | None, ToolCall] = {}

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from strategraph._files import NotTextError, encoding_of, replace_file, text_of
-from strategraph._text import counted, plain_line_ends, well_formed
+from strategraph._text import counted, plain_line_ends, shared_start, well_formed
 from strategraph.errors import ToolError
 from strategraph.toolkits.workspace import Workspace
 from strategraph.tools.tool import tool
@@ -199,15 +199,11 @@ def _with_ends(new: str, old: str, ends: list[str]) -> str:
 
 def _mixed_ends(new: list[str], old: list[str], ends: list[str]) -> list[str]:
     """A line keeps its own end, and a new line gets its neighbour's."""
-    head = _shared_start(old, new)
-    tail = _shared_start(old[head:][::-1], new[head:][::-1])
+    head = shared_start(old, new)
+    tail = shared_start(old[head:][::-1], new[head:][::-1])
     before, after = old[head : len(old) - tail], new[head : len(new) - tail]
     blocks: list[tuple[int, int, int]] = [(0, len(before), len(after))]
     if len(before) + len(after) <= _LONGEST_DIFF:  # Matching takes quadratic time.
         blocks = [(a, b, d - c) for _, a, b, c, d in difflib.SequenceMatcher(None, before, after).get_opcodes()]
     middle = [ends[max(head + min(a + n, b - 1), 0)] for a, b, count in blocks for n in range(count)]
     return [*ends[:head], *middle, *ends[len(old) - tail :]]
-
-
-def _shared_start(a: list[str], b: list[str]) -> int:
-    return next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))

@@ -4,11 +4,11 @@ import asyncio
 import importlib
 import os
 import re
-from collections.abc import Coroutine, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 from strategraph._checks import check_positive, needs_extra
-from strategraph._threads import _threads, in_thread, run_blocking
+from strategraph._threads import in_thread, on_lasting_loop, run_blocking
 from strategraph.errors import ConfigurationError, ToolError
 from strategraph.toolkits.mcp_target import Target
 from strategraph.tools.tool import Tool
@@ -16,8 +16,6 @@ from strategraph.tools.tool import Tool
 if TYPE_CHECKING:
     from strategraph.toolkits.mcp_connection import Connection
     from strategraph.tools.results import ToolResult
-
-T = TypeVar("T")
 
 
 class MCPServer:
@@ -79,14 +77,14 @@ class MCPServer:
     async def __aenter__(self) -> Self:
         await in_thread(self._check_can_open)  # Importing the SDK takes a second or so.
         try:
-            await _on_own_loop(self._open())
+            await on_lasting_loop(self._open())
         except asyncio.CancelledError:
             await self.__aexit__()
             raise
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        await asyncio.shield(_on_own_loop(self._close()))
+        await asyncio.shield(on_lasting_loop(self._close()))
 
     def _check_can_open(self) -> None:
         if self._is_open:
@@ -132,11 +130,6 @@ class MCPServer:
                 raise ToolError(f"This call was not run. {error}") from None
             return await connection.call(name, arguments)
 
-        result = as_result(await _on_own_loop(call()))
+        result = as_result(await on_lasting_loop(call()))
         result.content = (self._target.scrub if result.is_error else self._target.without_keys)(result.content)
         return result
-
-
-def _on_own_loop(coroutine: Coroutine[Any, Any, T]) -> "asyncio.Future[T]":
-    """A connection belongs to one loop, which has to outlive those of the runs that use it."""
-    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, _threads.lasting_loop()))

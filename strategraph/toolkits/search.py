@@ -18,6 +18,7 @@ import regex  # type: ignore[import-untyped, unused-ignore]
 from pathspec import GitIgnoreSpec
 
 from strategraph._files import NotTextError, text_of
+from strategraph._text import first_few
 from strategraph.errors import ToolError
 from strategraph.toolkits.secret_files import Listings, WithheldError, has_secret_name
 from strategraph.toolkits.workspace import Workspace, is_store_file, is_tools_folder, lines_of, repository_top
@@ -76,7 +77,7 @@ class _Search:
                 f"[Stopped after {_SECONDS:g} seconds, at {self._name(file)}. "
                 "Simplify the pattern, or narrow the path or glob.]"
             )
-        notes = [f"[Not searched, {why}: {_some_of(names)}]" for why, names in sorted(self._skipped.items())]
+        notes = [f"[Not searched, {why}: {_nearest(names)}]" for why, names in sorted(self._skipped.items())]
         return "\n".join([*(self._found or ["No line matches."]), *notes])
 
     def _look_in(self, file: Path, pattern: Any) -> None:
@@ -142,9 +143,8 @@ class _Search:
         return entry.relative_to(self._workspace.root).as_posix()
 
 
-def _some_of(names: list[str]) -> str:
-    nearest = sorted(names, key=lambda name: (name.rstrip("/").count("/"), name))[:_MAX_NAMED]
-    return ", ".join(nearest) + (f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else "")
+def _nearest(names: list[str]) -> str:
+    return first_few(sorted(names, key=lambda name: (name.rstrip("/").count("/"), name)), _MAX_NAMED)
 
 
 def _compile(pattern: str) -> Any:

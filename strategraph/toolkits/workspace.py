@@ -18,7 +18,7 @@ LARGEST_FILE = 10_000_000
 _PROTECTED = (".git", ".strategraph")
 _CACHES = frozenset({".strategraph", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
 _TOOLS_FOLDERS = _CACHES | {".git", ".hg", ".svn", ".venv", ".tox", "node_modules"}
-_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")  # A folder that holds one is a virtual environment.
 _MAX_FOLDERS_SEARCHED = 2_000
 
 
@@ -116,7 +116,7 @@ def is_store_file(path: Path) -> bool:
 
 
 def is_tools_folder(folder: Path) -> bool:
-    return folder.name in _TOOLS_FOLDERS or any(os.path.exists(folder / sign) for sign in _ENVIRONMENT)
+    return folder.name in _TOOLS_FOLDERS or any(os.path.exists(folder / sign) for sign in ENVIRONMENT_MARKS)
 
 
 def repository_top(start: Path) -> Path | None:

@@ -9,6 +9,7 @@ from typing import Any
 from strategraph.llm.messages import Message
 from strategraph.transcripts import anthropic
 from strategraph.transcripts.parsing import (
+    ERROR_DROPPED,
     INJECTED,
     REWOUND,
     SUMMARY_DROPPED,
@@ -163,7 +164,7 @@ def _reason_to_drop(line: Json, is_live: bool, after_reply: bool) -> str | None:
     if line.get("isCompactSummary") and after_reply:  # Otherwise it is all that the file has of those turns.
         return SUMMARY_DROPPED
     if line.get("isApiErrorMessage"):
-        return "API error dropped"
+        return ERROR_DROPPED
     return None if is_live else REWOUND
 
 

@@ -10,6 +10,7 @@ from strategraph.llm.messages import Message
 from strategraph.transcripts import responses
 from strategraph.transcripts.parsing import (
     INJECTED,
+    ITEM_DROPPED,
     REWOUND,
     SUMMARY_DROPPED,
     Entry,
@@ -76,7 +77,7 @@ def read(entries: list[Entry], holder: Json) -> RawRun:
                 case "event_msg" if peek(line, "payload", "type") == "thread_rolled_back":
                     _roll_back(items, required(line["payload"], "num_turns", int), run.repairs)
                 case "inter_agent_communication":
-                    run.repairs["unreadable item dropped"] += 1
+                    run.repairs[ITEM_DROPPED] += 1
                 case kind if kind != "event_msg" and responses.is_item(line["payload"]):
                     raise UnknownFormat(f"a message is on a line of the type {quoted(kind)}")
     run.messages += responses.with_whole_replies(items)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from strategraph._text import counted, one_line
+from strategraph._text import counted, first_few, one_line
 from strategraph.transcripts import reading
 from strategraph.transcripts.files import load_file, with_warnings
 from strategraph.transcripts.formats import KNOWN
@@ -50,8 +50,7 @@ def load_folder(folder: Path) -> list[Transcript]:
 
 
 def _account(reason: str, names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return f"{counted(len(names), 'file')} {reason}: {', '.join(names[:_NAMES_SHOWN])}{more}"
+    return f"{counted(len(names), 'file')} {reason}: {first_few(names, _NAMES_SHOWN)}"
 
 
 def _files(folder: Path, pass_over: Callable[[Path, Problem], None]) -> Iterator[Path]:

@@ -84,7 +84,7 @@ def _in_value(value: Any, search: bool = True) -> Found | None:
     if not isinstance(value, dict):
         return None
     if gemini_cli.is_session(value):
-        return [("", gemini_cli.read_session(value))]
+        return [("", gemini_cli.read([("", value)], {}))]
     if otel.has_spans(value):
         return otel.read_spans([("", value)])
     for key in _USUAL_KEYS:

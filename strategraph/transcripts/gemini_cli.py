@@ -39,10 +39,6 @@ def is_line(value: Any) -> bool:
     return (is_session(value) and "messages" not in value) or (peek(value, "type") == "gemini" and "content" in value)
 
 
-def read_session(session: Json) -> RawRun:
-    return read([("", session)], {})
-
-
 def read(entries: list[Entry], holder: Json) -> RawRun:
     run = RawRun("gemini-cli")
     log = _Log(run.repairs)

@@ -36,6 +36,8 @@ STRUCTURAL_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
 INJECTED: Origin = "node"
 """The origin of what an agent's program, and not its user, said in the user's role."""
 SUMMARY_DROPPED = "compaction summary dropped"
+ITEM_DROPPED = "unreadable item dropped"
+ERROR_DROPPED = "API error dropped"
 REWOUND = "rewound message dropped"
 Content = tuple[str, tuple[Image, ...]]
 

@@ -5,7 +5,9 @@ from typing import Any
 
 from strategraph.transcripts import anthropic
 from strategraph.transcripts.parsing import (
+    ERROR_DROPPED,
     INJECTED,
+    ITEM_DROPPED,
     REWOUND,
     SUMMARY_DROPPED,
     Entry,
@@ -61,7 +63,7 @@ def _as_sent(message: Json, repairs: Counter[str]) -> Json | None:
     content = message.get("content")
     match role := required(message, "role", str):
         case "assistant" if message.get("stopReason") in ("error", "aborted"):  # pi never sends it back.
-            repairs["API error dropped" if message["stopReason"] == "error" else "aborted reply dropped"] += 1
+            repairs[ERROR_DROPPED if message["stopReason"] == "error" else "aborted reply dropped"] += 1
         case "system" | "user" | "assistant":
             return {"role": role, "content": list(map(_block, content)) if isinstance(content, list) else content}
         case "toolResult":
@@ -77,7 +79,7 @@ def _as_sent(message: Json, repairs: Counter[str]) -> Json | None:
         case "compactionSummary":
             repairs[SUMMARY_DROPPED] += 1
         case _:
-            repairs["unreadable item dropped"] += 1
+            repairs[ITEM_DROPPED] += 1
     return None
 
 

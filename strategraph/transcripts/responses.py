@@ -7,6 +7,7 @@ from typing import Any
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.transcripts import foreign, openai_chat
 from strategraph.transcripts.parsing import (
+    ITEM_DROPPED,
     Entry,
     Json,
     RawRun,
@@ -107,7 +108,7 @@ def read_item(item: Json, repairs: Counter[str]) -> Message | None:
     if kind == "tool_search_output" and item.get("execution") == "client":
         return Message("tool", as_text(item.get("tools")), tool_call_id=identifier(item, "call_id"))
     foreign.check_type(kind)
-    repairs["unreadable item dropped"] += 1
+    repairs[ITEM_DROPPED] += 1
     return None
 
 

@@ -1,10 +1,15 @@
 import os
+import re
 
 import pytest
 
 from strategraph.memory.project_files import Instructions, default_user_file, read_instructions
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links and FIFOs")
+
+
+def files_in(found):
+    return re.findall(r"(?m)^## Instructions from (.+)", found.text)
 
 
 def write(path, content):
@@ -16,7 +21,7 @@ def write(path, content):
 def test_nothing_to_read(tmp_path):
     write(tmp_path / "AGENTS.md", " \n")
     write(tmp_path / ".krnl", "a file, not a folder")
-    assert read_instructions(tmp_path, tmp_path / "missing" / "AGENTS.md") == Instructions("", [], [])
+    assert read_instructions(tmp_path, tmp_path / "missing" / "AGENTS.md") == Instructions("", [])
 
 
 def test_order_and_headings(tmp_path):
@@ -26,7 +31,7 @@ def test_order_and_headings(tmp_path):
         write(tmp_path / "project" / name, f"Rule of {name}")
     write(tmp_path / "agents.md", "Be brief.")
     found = read_instructions(tmp_path / "project", tmp_path / "AGENTS.md")
-    assert found.files == ["the user's agents.md", *files]
+    assert files_in(found) == ["the user's agents.md", *files]
     assert found.text.startswith("## Instructions from the user's agents.md\n\nBe brief.\n\n## Instructions from ag")
     assert str(tmp_path) not in found.text
 
@@ -36,7 +41,7 @@ def test_order_and_headings(tmp_path):
 def test_the_same_text_is_loaded_once_however_it_was_saved(tmp_path, text, encoding):
     write(tmp_path / "AGENTS.md", f" {text}\n\n".replace("\n", "\r\n").encode(encoding))
     write(tmp_path / "CLAUDE.md", text)
-    assert read_instructions(tmp_path, None) == Instructions(f"## Instructions from AGENTS.md\n\n{text}", ["AGENTS.md"])
+    assert read_instructions(tmp_path, None) == Instructions(f"## Instructions from AGENTS.md\n\n{text}", [])
 
 
 def test_a_stray_nul_is_dropped(tmp_path):
@@ -50,7 +55,7 @@ def test_sizes_and_binary_data(tmp_path):
     write(tmp_path / "CLAUDE.md", bytes(range(256)))
     write(tmp_path / ".krnl/AGENTS.md", "é" * 40_000)
     found = read_instructions(tmp_path, None)
-    assert found.files == ["AGENTS.md", ".krnl/AGENTS.md"]
+    assert files_in(found) == ["AGENTS.md", ".krnl/AGENTS.md"]
     assert "x" * 40_001 in found.text
     for warning, cause in zip(found.warnings, ["40,001 characters", "1 MB", "binary"], strict=True):
         assert cause in warning
@@ -81,7 +86,7 @@ def test_links(tmp_path):
     (root / ".krnl").symlink_to(tmp_path / "outside")
     (tmp_path / "alias").symlink_to(root)
     found = read_instructions(tmp_path / "alias", tmp_path / "mine.md")
-    assert found.files == ["the user's mine.md", "AGENTS.md"]
+    assert files_in(found) == ["the user's mine.md", "AGENTS.md"]
     assert "secret" not in found.text
     for warning, cause in zip(found.warnings, ["hidden file", "outside the project"], strict=True):
         assert cause in warning

@@ -15,7 +15,7 @@ from strategraph.graph.prompts import parts_of
 from strategraph.llm.messages import ToolCall
 from strategraph.llm.request import Reply, ToolSchema, Usage
 from strategraph.log.events import EventType
-from strategraph.log.records import read_message
+from strategraph.log.records import read_message, read_usage
 from strategraph.runtime.plan import Plan
 from strategraph.runtime.result import RunResult
 from strategraph.runtime.runner import Runner
@@ -70,8 +70,7 @@ async def continue_from(turn: Turn, runner: Runner) -> RunResult:
         result = dataclasses.replace(stop.result, output=Reply(said.content, said.tool_calls, "tool_calls"))
         result = dataclasses.replace(result, status="finished")
     events = list(result.session_events[replayed:])
-    calls = (event.data for event in events if event.type == EventType.MODEL_CALL)
-    used = (Usage(c["input_tokens"], c["output_tokens"], c["cached_tokens"], c["cost"], 1) for c in calls)
+    used = (read_usage(event.data) for event in events if event.type == EventType.MODEL_CALL)
     return dataclasses.replace(result, events=events, usage=sum(used, Usage()))
 
 

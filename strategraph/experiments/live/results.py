@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from strategraph._text import counted, did_you_mean
+from strategraph._text import counted, did_you_mean, printable_line
 from strategraph.errors import ConfigurationError
 from strategraph.experiments.intervals import Difference, paired, wilson
-from strategraph.experiments.tables import line, table
+from strategraph.experiments.tables import table
 from strategraph.llm.request import Usage
 
 _HEADINGS = ["variant", "trials", "success", "95% interval", "tokens", "cost", "compressions", "fallbacks", "errors"]
@@ -99,19 +99,20 @@ class ExperimentResults:
 
     def __str__(self) -> str:
         named = list(dict.fromkeys(name for summary in self.variants.values() for name in summary.scores))
-        headings = [*_HEADINGS[:2], line(named[0], 30) if named else _HEADINGS[2], *_HEADINGS[3:]]
+        headings = [*_HEADINGS[:2], printable_line(named[0], 30) if named else _HEADINGS[2], *_HEADINGS[3:]]
         rows = (
-            [line(name, 60), *_figures(each), *(_number(each.scores.get(key), "{:.0%}") for key in named[1:])]
+            [printable_line(name, 60), *_figures(each), *(_number(each.scores.get(key), "{:.0%}") for key in named[1:])]
             for name, each in self.variants.items()
         )
         first, *others = self.variants
         differences = [
-            f"{line(name, 60)} against {line(first, 60)}: {found} points, paired over {found.pairs} tasks"
+            f"{printable_line(name, 60)} against {printable_line(first, 60)}: "
+            f"{found} points, paired over {found.pairs} tasks"
             + ("." if found.interval else ", which are too few for an interval.")
             for name in others
             if (found := self._difference(name, first, None)) and found.pairs > 1
         ]
-        figures = table([*headings, *(line(name, 30) for name in named[1:])], rows)
+        figures = table([*headings, *(printable_line(name, 30) for name in named[1:])], rows)
         return "\n".join([figures, "", *differences, *_notes(self), *_errors(self.trials)])
 
     def _difference(self, variant: str, against: str, score: str | None) -> Difference | None:
@@ -170,7 +171,7 @@ def _notes(results: ExperimentResults) -> list[str]:
         notes.append(f"Kept from an earlier run: {counted(results.reused, 'trial')}.")
     if cap := results.stopped_by:
         notes.append(f"Stopped by {cap} with {counted(results.remaining, 'trial')} to go. Raise it to continue.")
-    return [*notes, *(line(warning, 400) for warning in results.warnings)]
+    return [*notes, *(printable_line(warning, 400) for warning in results.warnings)]
 
 
 def _errors(trials: list[Trial]) -> list[str]:
@@ -181,7 +182,8 @@ def _errors(trials: list[Trial]) -> list[str]:
     lines = []
     for error, (first, *others) in list(alike.items())[:_ERRORS_SHOWN]:
         more = f" and in {counted(len(others), 'other trial')}" if others else ""
-        lines.append(f"Error in {line(first.variant, 60)} on task {line(first.task, 60)}{more}: {line(error, 400)}")
+        where = f"{printable_line(first.variant, 60)} on task {printable_line(first.task, 60)}"
+        lines.append(f"Error in {where}{more}: {printable_line(error, 400)}")
     if len(alike) > _ERRORS_SHOWN:
         lines.append("The other errors are in the results' `trials`.")
     if alike:

@@ -3,13 +3,12 @@
 import asyncio
 import contextlib
 import copy
-import inspect
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from strategraph._callables import AnyCallable, accepts, name_of
+from strategraph._callables import AnyCallable, accepts, awaited, name_of
 from strategraph._text import one_line
 from strategraph._threads import in_thread
 from strategraph.agent import Agent
@@ -63,8 +62,7 @@ async def run_trial(task: Task, variant: str, repeat: int, make: Factory, scorer
 async def _score(scorer: Scorer, task: Any, result: RunResult) -> tuple[float, dict[str, float]]:
     """The main score, which of several is the first, and those that have names."""
     # In a thread, because a sync scorer may run a test suite, or a judge through run_sync.
-    given = await in_thread(lambda: scorer(task, result))
-    given = await given if inspect.isawaitable(given) else given
+    given = await awaited(await in_thread(lambda: scorer(task, result)))
     values = list(given.values()) if isinstance(given, Mapping) else [given]
     if not values or not all(map(is_score, values)):
         raise ConfigurationError(
@@ -148,8 +146,7 @@ def _changed(agent: Agent, change: Strategy | AnyCallable) -> Agent:
 async def _make(source: Any, task: Any) -> Agent:
     if isinstance(source, Agent):
         return source
-    made = source() if accepts(source, 0) else source(task)
-    made = await made if inspect.isawaitable(made) else made
+    made = await awaited(source() if accepts(source, 0) else source(task))
     if not isinstance(made, Agent):
         raise ConfigurationError(f"{name_of(source)} must return an Agent, not {type(made).__name__}. {_NEEDS_AGENT}")
     return made

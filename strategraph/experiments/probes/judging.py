@@ -13,10 +13,11 @@ from strategraph.experiments.probes.asking import TOOL_ROUNDS, Unusable, ask_for
 from strategraph.experiments.probes.probe import Probe
 from strategraph.experiments.progress import progress_bar, tell
 from strategraph.experiments.replay import Moment, Replayed
-from strategraph.experiments.spending import CALLS_AT_ONCE, CachedModel, Purse, amount
+from strategraph.experiments.spending import CachedModel, Purse, amount
 from strategraph.llm.messages import Message
 from strategraph.llm.request import Request
 from strategraph.log.exchanges import group
+from strategraph.runtime.reading import CALLS_AT_ONCE
 
 READER = (
     "You are taking over from an AI agent. Between <context> tags is all that it can still see of its work. That is "

@@ -17,10 +17,11 @@ from strategraph.experiments.probes.asking import Unusable, ask_for, quoted
 from strategraph.experiments.probes.probe import Probe, as_json, read_probes, short_name
 from strategraph.experiments.progress import progress_bar, tell
 from strategraph.experiments.recording import shown_text
-from strategraph.experiments.spending import CALLS_AT_ONCE, MAX_COST, MAX_TOKENS, CachedModel, Purse, amount
+from strategraph.experiments.spending import MAX_COST, MAX_TOKENS, CachedModel, Purse, amount
 from strategraph.llm.messages import Message
 from strategraph.llm.model import Model
 from strategraph.llm.request import Request
+from strategraph.runtime.reading import CALLS_AT_ONCE
 from strategraph.transcripts.sources import load_transcripts
 from strategraph.transcripts.transcript import Transcript, Turn
 

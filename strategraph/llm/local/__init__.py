@@ -11,7 +11,7 @@ __all__ = ["DEFAULT_MODEL", "require_extra", "serve"]
 
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
-_EXTRA_MODULES = ("filelock", "gguf", "huggingface_hub", "numpy", "xllamacpp")
+_EXTRA_MODULES = ("gguf", "huggingface_hub", "numpy", "xllamacpp")
 
 
 def require_extra() -> None:
