@@ -14,11 +14,13 @@ from strategraph.log.exchanges import NOTE_HEADING, Exchange, size_of
 from strategraph.runtime.compression import AnyCompressor, CompressionContext, check_compressor
 
 _STARTED = "compression_started"
-_A_MOMENT = 0.01
+_WAIT_SECONDS = 0.01
 
 
 @dataclass(frozen=True)
 class _Job:
+    """A compression under way, and the history that it started from."""
+
     task: asyncio.Task[Any]
     exchanges: list[Exchange]
     originals: Sequence[Message]
@@ -66,7 +68,7 @@ class Background:
         is_late = any(each.messages[0].id not in now for each in job.exchanges if not each.pinned)
         if ctx.is_early and not is_late:
             return exchanges
-        await asyncio.wait([job.task], timeout=_A_MOMENT)
+        await asyncio.wait([job.task], timeout=_WAIT_SECONDS)
         if not job.task.done():
             if ctx.room is None or size_of(exchanges) <= ctx.room:
                 return exchanges

@@ -61,6 +61,8 @@ _MERGE = (
 
 @dataclass(frozen=True)
 class _Span:
+    """The model's notes on the messages with these ids and those between."""
+
     first: int
     last: int
     notes: str

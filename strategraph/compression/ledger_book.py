@@ -11,7 +11,7 @@ from typing import TypeVar
 from strategraph._text import head_and_tail, one_line
 from strategraph._words import FUNCTION_WORDS, WORD
 from strategraph.compression.outcomes import Outcome, outcome_of
-from strategraph.compression.quoting import Request, quoted
+from strategraph.compression.quoting import Quote, quoted
 from strategraph.compression.recalling import trimmed_through
 from strategraph.llm.messages import Message
 from strategraph.log.exchanges import NOTE_HEADING
@@ -57,6 +57,8 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Failure:
+    """A call that failed. It is open until the same `attempt` has worked."""
+
     entry: Entry
     attempt: str
     is_open: bool = True
@@ -64,6 +66,8 @@ class Failure:
 
 @dataclass(slots=True)
 class Mention:
+    """How much a path or a symbol has been used, and at which turn last."""
+
     weight: float
     turn: int
     ids: tuple[int, ...]
@@ -88,11 +92,13 @@ async def book_of(ctx: CompressionContext) -> "Book":
 
 
 class Book:
+    """All that a ledger could say of a session. `ledger_note` chooses what gets the room."""
+
     def __init__(self) -> None:
         self.entered: list[Message] = []
         self.turn = 0
-        self.requests: list[Request] = []
-        self.from_nodes: deque[Request] = deque(maxlen=_MOST_ENTRIES)
+        self.requests: list[Quote] = []
+        self.from_nodes: deque[Quote] = deque(maxlen=_MOST_ENTRIES)
         """What the program said in the user's role."""
         self.folds: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
         self.conclusions: deque[Entry] = deque(maxlen=_MOST_ENTRIES)

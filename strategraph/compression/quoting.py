@@ -14,14 +14,16 @@ _SHORTEST_CUT = 200  # Sooner than cut every request to less, some are left out.
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class Quote:
+    """A message as a note gives it."""
+
     message: Message
     text: str
     """With its handle."""
     tokens: int
 
 
-def quoted(message: Message, tokens: int | None = None) -> Request:
+def quoted(message: Message, tokens: int | None = None) -> Quote:
     """Whole, or its head and tail if it has more than about `tokens`."""
     words, pictures = message.content, ""
     if message.images:
@@ -33,15 +35,15 @@ def quoted(message: Message, tokens: int | None = None) -> Request:
     if "\n" in words:  # Or its lines would pass for the note's own.
         words = f"<message>\n{words}\n</message>"
     text = " ".join(filter(None, (message.handle, words, pictures)))
-    return Request(message, text, text_tokens(text) + _LINE_TOKENS)
+    return Quote(message, text, text_tokens(text) + _LINE_TOKENS)
 
 
-def tokens_for(heading: str, requests: Sequence[Request]) -> int:
+def tokens_for(heading: str, requests: Sequence[Quote]) -> int:
     """What it takes to give them all whole."""
     return text_tokens(heading) + sum(request.tokens for request in requests) if requests else 0
 
 
-def write_requests(heading: str, requests: Sequence[Request], tokens: int) -> list[str]:
+def write_requests(heading: str, requests: Sequence[Quote], tokens: int) -> list[str]:
     """The lines of a section. If it cannot be whole, the longest are cut first, and then the middle ones go."""
     if tokens_for(heading, requests) <= tokens or not requests:
         return [heading, *(f"- {request.text}" for request in requests)] if requests else []
@@ -62,7 +64,7 @@ def write_requests(heading: str, requests: Sequence[Request], tokens: int) -> li
     return lines
 
 
-def out_of_view(requests: Iterable[Request], shown_ids: Collection[int]) -> list[Request]:
+def out_of_view(requests: Iterable[Quote], shown_ids: Collection[int]) -> list[Quote]:
     """In order. Of those that say the same, the latest stands for all."""
     distinct = {(request.message.content, request.message.images): request for request in requests}.values()
     return sorted((each for each in distinct if each.message.id not in shown_ids), key=lambda each: each.message.id)

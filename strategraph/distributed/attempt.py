@@ -29,6 +29,8 @@ class Draining(Pause):
 
 
 class HeldSession(Session):
+    """A session in a worker's hands. Its writes wait out an outage, and stop once another worker has it."""
+
     def __init__(self, name: str, store: Store, draining: Callable[[], bool]) -> None:
         super().__init__(name, store)
         self.draining = draining
@@ -68,6 +70,8 @@ _PROGRESS = (EventType.STEP, EventType.TOOL_FINISHED, EventType.REQUESTED)
 
 
 class Attempt(Runner):
+    """Carries out a session's waiting request, or takes over the run of a worker that has gone."""
+
     def __init__(self, agent: Agent[Any], session: HeldSession, queue: str, lease: float) -> None:
         """`lease` is when Temporal gave this worker the session, by the server's clock."""
         own = runner_of(agent)

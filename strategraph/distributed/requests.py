@@ -8,7 +8,7 @@ from strategraph.log.events import Data, Event, EventType
 from strategraph.log.journal import Journal
 from strategraph.log.session import REQUEST_KEY, Session
 
-_TAKE_A_REQUEST_UP = (EventType.RUN_STARTED, EventType.RUN_RESUMED, EventType.REQUEST_DROPPED, EventType.ROLLED_BACK)
+_ENDING_THE_WAIT = (EventType.RUN_STARTED, EventType.RUN_RESUMED, EventType.REQUEST_DROPPED, EventType.ROLLED_BACK)
 
 
 def digest(session: str, value: Any) -> str:
@@ -31,9 +31,7 @@ def waiting(session: Session) -> Event | None:
 
 
 def _ends_the_wait(event: Event) -> bool:
-    return event.type in _TAKE_A_REQUEST_UP or (
-        event.type == EventType.RUN_ENDED and event.data["status"] == "abandoned"
-    )
+    return event.type in _ENDING_THE_WAIT or (event.type == EventType.RUN_ENDED and event.data["status"] == "abandoned")
 
 
 def is_under_way(session: Session) -> bool:

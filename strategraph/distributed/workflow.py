@@ -34,6 +34,8 @@ _RPC_TIMEOUT = timedelta(seconds=30)
 
 @workflow.defn(name=_WORKFLOW, sandboxed=False)
 class SessionWorkflow:
+    """Starts one attempt after another while the session has work, and waits while it is paused."""
+
     def __init__(self) -> None:
         self._woken = False
         self._cancelled_request = 0

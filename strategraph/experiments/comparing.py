@@ -20,7 +20,7 @@ from strategraph.experiments.progress import progress_bar, tell
 from strategraph.experiments.recording import Recording
 from strategraph.experiments.replay import ModelNeeded, Replayed, replay
 from strategraph.experiments.rows import Row, row_of, scored, total_of
-from strategraph.experiments.spending import MAX_COST, MAX_TOKENS, Purse
+from strategraph.experiments.spending import MAX_COST, MAX_TOKENS, Spending
 from strategraph.experiments.sweeps import WINDOW, Setup, swept
 from strategraph.experiments.variants import (
     MODEL_FREE,
@@ -95,16 +95,16 @@ def compare(
     setups, controls = _setups(variants, window, sweep or {})
     if not setups or not transcripts:
         raise ConfigurationError("compare needs at least one transcript and one variant.")
-    priced, purse = None if prices is None else Prices.of(prices), Purse(cache, max_cost, max_tokens)
+    priced, spending = None if prices is None else Prices.of(prices), Spending(cache, max_cost, max_tokens)
     asked = None if probes is None else read_probes(probes)
     loaded = load_transcripts(*transcripts)
     warnings = [warning for each in loaded for warning in each.warnings]
     if asked:
         asked, left_out = placed(asked, loaded)
         warnings += left_out
-    panel = [purse.model(model) for model in (reader or judge, judge) if model]
-    replayer = _Replayer(list(map(Recording, loaded)), retrieval_model, purse)
-    run_blocking(replayer.play(setups | controls, panel, on_progress))
+    probe_models = [spending.model(model) for model in (reader or judge, judge) if model]
+    replayer = _Replayer(list(map(Recording, loaded)), retrieval_model, spending)
+    run_blocking(replayer.play(setups | controls, probe_models, on_progress))
 
     examiners = {each.name: Examiner(each, wanted, own_metrics) for each in replayer.recordings}
     met = {fact for examiner in examiners.values() for fact in examiner.facts}
@@ -117,7 +117,9 @@ def compare(
         for run, replayed in runs.items()
     }
     if asked:  # Last, so that nothing is paid for before a mistake elsewhere has shown.
-        graded, problems = run_blocking(judge_probes(asked, replayer.replays, panel[0], panel[1], purse))
+        graded, problems = run_blocking(
+            judge_probes(asked, replayer.replays, probe_models[0], probe_models[1], spending)
+        )
         for check in graded:
             checks[check.variant, check.run].append(check)
         warnings += problems
@@ -131,7 +133,7 @@ def compare(
     results = conclusions.with_standings(results, control_rows, ranked_on)
     best = conclusions.best_of(results, control_rows, deciding)
     summariser = as_model(retrieval_model).name if retrieval_model else None
-    as_ledger = [row.variant for row in results if replayer.is_ledger_after_all(setups[row.variant])]
+    as_ledger = [row.variant for row in results if replayer.runs_as_ledger(setups[row.variant])]
     return Comparison(
         window=max(setup.window for setup in setups.values()),
         results=results,
@@ -143,8 +145,8 @@ def compare(
         skipped=replayer.skipped,
         repairs={each.name: dict(each.repairs) for each in loaded if each.repairs},
         notes=[f"Run as Ledger, with no real retrieval model for Briefing: {', '.join(as_ledger)}"] * bool(as_ledger),
-        warnings=[*warnings, *purse.warnings],
-        spent=purse.spent,
+        warnings=[*warnings, *spending.warnings],
+        spent=spending.spent,
     )
 
 
@@ -163,6 +165,8 @@ def _setups(
 
 
 class _NoModel(Model):
+    """Stands in where no retrieval model was given, so that a variant which needs one is skipped."""
+
     writes_summaries = False
 
     async def prepare(self) -> None:
@@ -172,8 +176,8 @@ class _NoModel(Model):
 class _Replayer:
     """Replays each recording through each variant."""
 
-    def __init__(self, recordings: list[Recording], model: Model | str | None, purse: Purse) -> None:
-        self.recordings, self._model, self._purse = recordings, model, purse
+    def __init__(self, recordings: list[Recording], model: Model | str | None, spending: Spending) -> None:
+        self.recordings, self._model, self._spending = recordings, model, spending
         self.replays: dict[str, dict[str, Replayed]] = {}
         """By variant, and then by run."""
         self.skipped: dict[str, str] = {}
@@ -181,10 +185,10 @@ class _Replayer:
         self._played: dict[tuple[Setup, str], Replayed] = {}
 
     async def play(
-        self, setups: dict[str, Setup], panel: Iterable[Model], on_progress: Callable[[int, int], None] | None
+        self, setups: dict[str, Setup], probe_models: Iterable[Model], on_progress: Callable[[int, int], None] | None
     ) -> None:
         # A missing key should stop everything now, and not show up as a column of fallbacks.
-        for model in panel:
+        for model in probe_models:
             await model.prepare()
         for name, setup in setups.items():
             await self._check_models(name, setup)
@@ -216,7 +220,7 @@ class _Replayer:
             read = count * sum(total_tokens(each.transcript.messages) for each in self.recordings)
             tell(f"Summaries for {counted(count, 'variant')}: expect up to about {2 * read:,} tokens, less any cached.")
 
-    def is_ledger_after_all(self, setup: Setup) -> bool:
+    def runs_as_ledger(self, setup: Setup) -> bool:
         return any(
             not getattr(node.compression_strategy, "any_model", True)
             and not self._side_model(node.retrieval_model).writes_summaries
@@ -240,4 +244,4 @@ class _Replayer:
         return self._played[setup, recording.name]
 
     def _side_model(self, asked: Model | str | None) -> Model:
-        return self._purse.model(model) if (model := asked or self._model) else _NoModel("none")
+        return self._spending.model(model) if (model := asked or self._model) else _NoModel("none")

@@ -37,6 +37,8 @@ def fingerprint(value: Any, with_state: bool = False) -> str:
 
 
 class _Walk:
+    """Reduces a value, and all that it refers to, to plain data that can be hashed."""
+
     def __init__(self, with_state: bool) -> None:
         self._with_state = with_state
         self._path: list[int] = []

@@ -29,6 +29,8 @@ class Round:
 
 
 class Recording:
+    """A transcript's system prompt, its turns, and a schema for each of its tools."""
+
     def __init__(self, transcript: Transcript) -> None:
         self.transcript, self.name = transcript, transcript.name
         messages = list(transcript.messages)

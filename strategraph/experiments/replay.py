@@ -41,11 +41,11 @@ class ModelNeeded(LimitExceededError):
 
 
 class _EndOfRecording(LimitExceededError):
-    pass
+    """Every turn has been played. It is a limit, so that no error edge catches it."""
 
 
 class _Departed(LimitExceededError):
-    pass
+    """The strategy did something that the recording has no answer to."""
 
 
 class _Player(Model):
@@ -120,6 +120,8 @@ class _OnTheSide(WrappedModel):
 
 
 class _Recorded(StandIns):
+    """Puts the player in the place of a graph's models and tools."""
+
     silent = True  # What a live run would warn of is counted in the results.
     waits_for_background = True  # A replayed turn takes no time, so every answer would be late.
 

@@ -24,15 +24,16 @@ from strategraph.log.records import message_record, read_message
 from strategraph.tools.plain_data import plain_data
 
 MAX_COST, MAX_TOKENS = 10.0, 10_000_000
-_AS_FIRST_SEEN: weakref.WeakKeyDictionary[Model, str] = weakref.WeakKeyDictionary()
+_FIRST_FINGERPRINTS: weakref.WeakKeyDictionary[Model, str] = weakref.WeakKeyDictionary()
+"""A user's model may change as it is used, and its cached replies must still be found."""
 
 
 class CapReached(LimitExceededError):
     """Unlike a limit inside a replay, it stops the whole comparison."""
 
 
-class Purse:
-    """Hands out models that share one cache and one cap."""
+class Spending:
+    """What has been spent, against one cap. It hands out the models that share that cap and one cache."""
 
     def __init__(self, cache: str | os.PathLike[str] | None, max_cost: float | None, max_tokens: int | None) -> None:
         check_positive(max_cost=max_cost, max_tokens=max_tokens)
@@ -68,7 +69,7 @@ class Purse:
             limit,
         )
 
-    def note(self, model: str, usage: Usage) -> None:
+    def add(self, model: str, usage: Usage) -> None:
         self.spent += usage
         if usage.cost is None:
             self.unpriced.add(model)
@@ -123,13 +124,16 @@ class WrappedModel(Model):
 class CachedModel(WrappedModel):
     """Overflows are kept too, since they shape the requests that follow. Other failures and broken replies are not."""
 
-    def __init__(self, inner: Model, purse: Purse) -> None:
+    def __init__(self, inner: Model, spending: Spending) -> None:
         super().__init__(inner)
-        self._purse = purse
+        self._spending = spending
         self._identity: list[object] = [self.name, self.settings]
         self._asking: dict[Path, asyncio.Lock] = {}
         if type(inner) is not Model:  # Its name says nothing of what it would answer.
-            self._identity += fingerprint(inner), _AS_FIRST_SEEN.setdefault(inner, fingerprint(inner, with_state=True))
+            self._identity += (
+                fingerprint(inner),
+                _FIRST_FINGERPRINTS.setdefault(inner, fingerprint(inner, with_state=True)),
+            )
 
     async def complete(self, request: Request) -> Completion:
         path = self._path(request)
@@ -164,7 +168,7 @@ class CachedModel(WrappedModel):
         if request.tools:
             asked += request.tools, [(c.name, c.arguments_json) for m in request.messages for c in m.tool_calls]
         key = json.dumps(asked, sort_keys=True, default=plain_data)
-        return self._purse.folder / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
+        return self._spending.folder / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
 
     def _kept(self, path: Path) -> Completion | None:
         try:
@@ -177,7 +181,7 @@ class CachedModel(WrappedModel):
 
     async def _ask(self, request: Request, path: Path) -> Completion:
         self.forget(request)  # What is there is damaged.
-        async with self._purse.reserved(expected := self.expected([request])):
+        async with self._spending.reserved(expected := self.expected([request])):
             try:
                 completion = await self._inner.complete(request)
             except ContextOverflowError as error:
@@ -185,7 +189,7 @@ class CachedModel(WrappedModel):
                 raise
             for each in (*completion.refused, completion):
                 estimated = dataclasses.replace(expected, output_tokens=each.message.tokens)
-                self._purse.note(self.name, each.usage if each.usage.input_tokens else estimated)
+                self._spending.add(self.name, each.usage if each.usage.input_tokens else estimated)
         if completion.finish_reason in INCOMPLETE:
             return completion
         usage = dataclasses.asdict(completion.usage)

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class Approval(NamedTuple):
+    """A node with the role "approval", which may cover graphs other than its own."""
+
     node: "Node"
     deps: Any = None
     """Those of the agent that it belongs to, by which it judges wherever it runs."""

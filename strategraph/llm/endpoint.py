@@ -61,8 +61,12 @@ class Endpoint:
             if not _may_send(request, limits):
                 what = "documents" if limits.of_documents else "pictures"
                 raise ModelError(f"{self.name} does not take the request's {what}.")
-        theirs = self._provider_tools(request)
-        if request.tools and OUTPUT_TOOL not in request.params and self.quirks.drops_search(theirs, litellm.model_cost):
+        server_tools = self._provider_tools(request)
+        if (
+            request.tools
+            and OUTPUT_TOOL not in request.params
+            and self.quirks.drops_search(server_tools, litellm.model_cost)
+        ):
             raise ModelError(
                 f"{self.name} cannot search in a request that also offers your tools. "
                 "Use a newer model, or search in a node that has tools=[]."
@@ -74,7 +78,7 @@ class Endpoint:
                 self.quirks, self.limits = attempt.quirks, attempt.limits  # Only a change that helped is kept.
                 if attempt.paused and completion.usage.calls <= _MOST_PAUSES:
                     continue
-                if theirs and completion.context_tokens is None:
+                if server_tools and completion.context_tokens is None:
                     completion.context_tokens = provider_tools.context_tokens(request, completion)
                 return completion
             except Exception as error:
@@ -146,25 +150,25 @@ class Endpoint:
 
     async def _send(self, attempt: _Attempt, on_piece: Callable[[str, str], None] | None) -> Completion | None:
         request, quirks, arguments = attempt.request, attempt.quirks, self._arguments(attempt)
-        history, theirs = request.messages, self._provider_tools(request)
+        history, server_tools = request.messages, self._provider_tools(request)
         events: list[dict[str, Any]] = []
         if quirks.needs_pdfs_fetched:
             await _fetch_pdfs(arguments["messages"])
         with contextlib.nullcontext() if quirks.claude else compaction.carried(arguments, history):
             if on_piece:
                 stream = await litellm.acompletion(**arguments, stream=True, stream_options={"include_usage": True})
-                events = replies.note_events(stream) if theirs else events
+                events = replies.note_events(stream) if server_tools else events
                 response = await replies.read_stream(stream, arguments["messages"], on_piece)
             else:
-                if theirs and quirks.claude:
+                if server_tools and quirks.claude:
                     server_blocks.note_reply(arguments, events)
                 response = await litellm.acompletion(**arguments)
         if response is None:
             return None
         message, reported = replies.read_message(response, quirks.provider)
         message = provider_tools.with_citations(message, response, events)
-        if theirs:
-            message = provider_tools.with_their_work(message, response, events, quirks.provider)
+        if server_tools:
+            message = provider_tools.with_server_blocks(message, response, events, quirks.provider)
         prices = arguments.get("input_cost_per_token"), arguments.get("output_cost_per_token")
         free = quirks.runs_locally or prices == (0, 0)
         completion = Completion(
@@ -178,7 +182,7 @@ class Endpoint:
         )
         if attempt.paused:
             completion = provider_tools.joined(attempt.paused, completion)
-        attempt.paused = completion if theirs and provider_tools.is_paused(response) else None
+        attempt.paused = completion if server_tools and provider_tools.is_paused(response) else None
         return completion
 
     def _arguments(self, attempt: _Attempt) -> dict[str, Any]:
@@ -195,9 +199,9 @@ class Endpoint:
             elif mode == "forced tool":
                 arguments.setdefault("tool_choice", {"type": "function", "function": {"name": name}})
         arguments.pop(PROVIDER_TOOLS, None)
-        theirs = self._provider_tools(request)
-        if tools or theirs:
-            arguments["tools"] = [*({"type": "function", "function": tool} for tool in tools), *theirs]
+        server_tools = self._provider_tools(request)
+        if tools or server_tools:
+            arguments["tools"] = [*({"type": "function", "function": tool} for tool in tools), *server_tools]
         else:
             arguments.pop("tool_choice", None)
             arguments.pop("parallel_tool_calls", None)
@@ -209,7 +213,7 @@ class Endpoint:
         wire.drop_stale_signatures(arguments, quirks, attempt.binding, attempt.unsigned)
         if quirks.claude:
             wire.mark_for_caching(arguments["messages"])
-        server_blocks.restore(arguments, bool(theirs))
+        server_blocks.restore(arguments, bool(server_tools))
         if not arguments.keys() & {"max_tokens", "max_completion_tokens"}:
             most = quirks.default_max_tokens(request.least_tokens)
             arguments |= {"max_tokens": most} if most else {}

@@ -13,7 +13,7 @@ from strategraph.llm.request import PROVIDER_TOOLS, Completion, Request, finish_
 if TYPE_CHECKING:
     from strategraph.llm.endpoint import Endpoint
 
-_OURS = {
+_RESERVED_PARAMS = {
     "messages": "the history supplies them",
     "tools": "give them to Agent or to the node, and a provider's own as provider_tools=",
     "stream": "use agent.stream(), or Model(stream=True)",
@@ -68,7 +68,8 @@ class Model:
         check_count(retries=0 if retries is None else retries)
         check_params(params)
         self.name = name.strip()
-        self.context_window = self._given_window = context_window
+        self.context_window = context_window
+        self._given_window = context_window  # An experiment's fingerprint has this, as `prepare` changes the other.
         self._fallbacks = [as_model(m) for m in ([fallbacks] if isinstance(fallbacks, str | Model) else fallbacks)]
         self._retries = retries
         self._stream = stream
@@ -180,8 +181,8 @@ def as_model(model: Model | str) -> Model:
 
 
 def check_params(params: Mapping[str, Any]) -> None:
-    for name in _OURS.keys() & params.keys():
-        raise ConfigurationError(f"{name}= cannot be passed on to litellm: {_OURS[name]}.")
+    for name in _RESERVED_PARAMS.keys() & params.keys():
+        raise ConfigurationError(f"{name}= cannot be passed on to litellm: {_RESERVED_PARAMS[name]}.")
     given = params.get(PROVIDER_TOOLS) or ()
     if not isinstance(given, list | tuple) or not all(isinstance(t, dict) and "function" not in t for t in given):
         raise ConfigurationError(

@@ -19,11 +19,11 @@ def is_paused(response: Any) -> bool:
     return _extras(response).get("stop_reason") == "pause_turn"
 
 
-def with_their_work(message: Message, response: Any, events: Sequence[Event], provider: str) -> Message:
+def with_server_blocks(message: Message, response: Any, events: Sequence[Event], provider: str) -> Message:
     """The reply to a request that offered such tools, with what its provider needs back."""
     fields, extras = dict(message.provider_fields or {}), _extras(response)
     blocks = server_blocks.from_events(events)
-    if is_paused(response) or any(map(server_blocks.is_servers, blocks)):
+    if is_paused(response) or any(map(server_blocks.is_server_block, blocks)):
         fields[BLOCKS] = server_blocks.to_keep(blocks)
         if container := (extras.get("container") or {}).get("id"):
             fields[CONTAINER] = container

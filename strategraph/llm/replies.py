@@ -11,7 +11,7 @@ from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.request import REFUSED, Usage
 
 _OWN_FIELDS = ("thinking_blocks", "reasoning_content", "reasoning_items")
-_BESIDE_THEM = ("reasoning", "reasoning_details", "extra_content")
+_NESTED_FIELDS = ("reasoning", "reasoning_details", "extra_content")
 """litellm files these under `provider_specific_fields`, and providers want them back on the message itself."""
 _INVOCATIONS = "server_side_tool_invocations"
 """Gemini's calls to its own tools, with their results and signatures."""
@@ -36,7 +36,7 @@ def read_message(response: Any, provider: str) -> tuple[Message, str | None]:
         calls[call_id] = ToolCall(call_id, call.function.name or "", call.function.arguments or "", fields or None)
     extras, present = _extras(reply), {name for name in _OWN_FIELDS if getattr(reply, name, None)}
     kept = reply.model_dump(include=present, warnings=False) if present else {}
-    kept |= {name: extras[name] for name in _BESIDE_THEM if extras.get(name)}
+    kept |= {name: extras[name] for name in _NESTED_FIELDS if extras.get(name)}
     if "reasoning" in kept:
         kept.pop("reasoning_content", None)
     if for_litellm := {name: extras[name] for name in _FOR_LITELLM if extras.get(name)}:

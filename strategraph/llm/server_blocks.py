@@ -55,17 +55,17 @@ def from_events(events: Iterable[Mapping[str, Any]]) -> list[Block]:
 
 def to_keep(blocks: list[Block]) -> list[Block]:
     """Calls to our tools are the message's `tool_calls`, and litellm passes on no citation."""
-    kept = [block for block in blocks if block["type"] in ("text", *_THINKING) or is_servers(block)]
+    kept = [block for block in blocks if block["type"] in ("text", *_THINKING) or is_server_block(block)]
     return [{"type": "text", "text": block["text"]} if block["type"] == "text" else block for block in kept]
 
 
-def is_servers(block: Block) -> bool:
+def is_server_block(block: Block) -> bool:
     return bool(block["type"] == _CALL or block["type"].endswith("_tool_result"))
 
 
 def estimate_tokens(fields: Mapping[str, Any]) -> int:
     """Results are mostly encrypted text in base64, which Claude counts as the text."""
-    return sum(len(str(block)) for block in fields.get(BLOCKS, ()) if is_servers(block)) // 5
+    return sum(len(str(block)) for block in fields.get(BLOCKS, ()) if is_server_block(block)) // 5
 
 
 def restore(arguments: dict[str, Any], with_tools: bool) -> None:

@@ -22,6 +22,8 @@ _CLOCK_GRAIN_NS = 2_000_000_000
 
 @dataclass
 class SourceFile:
+    """One Python file, as the last refresh found it."""
+
     path: str
     added_at: int
     parsed: Parsed = field(default_factory=Parsed)

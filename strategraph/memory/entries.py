@@ -22,6 +22,8 @@ _LARGEST_HASHED = 50_000_000
 
 
 class Project:
+    """The folder whose files entries are about, and its name in a store."""
+
     def __init__(self, root: str | os.PathLike[str], name: str | None) -> None:
         self.root = Path(root).expanduser().resolve()
         if not self.root.is_dir():

@@ -96,7 +96,7 @@ _MOST_CONSIDERED = 200
 _SHORTEST_CUT = 60
 
 
-def quoted(records: Mapping[str, Data], wanted: Iterable[str], project: Project, tokens: int) -> dict[str, str]:
+def entry_lines(records: Mapping[str, Data], wanted: Iterable[str], project: Project, tokens: int) -> dict[str, str]:
     """By id, a line for each wanted entry that is not stale and fits. It reads files, so call it off the loop."""
     lines: dict[str, str] = {}
     left = tokens - text_tokens(HEADING)

@@ -13,7 +13,7 @@ from strategraph.log.store import owner_in
 from strategraph.memory.error_keys import errors_of
 from strategraph.memory.memory import Memory
 from strategraph.memory.project_files import default_user_file, read_instructions
-from strategraph.memory.recalling import HEADING, for_errors, for_files, for_request, quoted, shown_whole
+from strategraph.memory.recalling import HEADING, entry_lines, for_errors, for_files, for_request, shown_whole
 from strategraph.memory.reducers import stores_in
 from strategraph.memory.words import content_words, shared_share
 from strategraph.runtime.context import Context
@@ -120,7 +120,9 @@ class SessionMemory:
             return
         tokens = int(min(max_tokens, ((await ctx.measure()).window or 1e9) * _WINDOW_SHARE))
         lines = await in_thread(
-            lambda: quoted(records, (key for key in choose(records) if key not in known), self.memory.project, tokens)
+            lambda: entry_lines(
+                records, (key for key in choose(records) if key not in known), self.memory.project, tokens
+            )
         )
         if lines:
             text = "\n".join([HEADING, *lines.values()])

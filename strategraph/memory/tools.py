@@ -14,7 +14,7 @@ from strategraph.log.records import read_message
 from strategraph.memory.entries import EntryType
 from strategraph.memory.error_keys import errors_of
 from strategraph.memory.memory import Memory, write_entry
-from strategraph.memory.recalling import HEADING, as_data, for_request, quoted, shown_whole
+from strategraph.memory.recalling import HEADING, as_data, entry_lines, for_request, shown_whole
 from strategraph.memory.session_memory import SessionMemory
 from strategraph.runtime.context import Context
 from strategraph.tools.tool import Tool
@@ -95,7 +95,7 @@ class _Tools:
         hits = [hit for hit in found if (hit.session, hit.handle) not in in_view][:_MOST_HITS]
 
         def matching() -> dict[str, str]:
-            return quoted(records, for_request(records, query, project.root), project, _ENTRY_TOKENS)
+            return entry_lines(records, for_request(records, query, project.root), project, _ENTRY_TOKENS)
 
         lines = list((await in_thread(matching)).values())
         erasers = {name: await _eraser_for(memory, name, records) for name in {hit.session for hit in hits}}

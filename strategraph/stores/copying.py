@@ -10,6 +10,8 @@ from strategraph.stores.sql import to_row
 
 
 class Outcome(StrEnum):
+    """What became of one session, in the words that the command prints."""
+
     COPIED = "copied"
     EXTENDED = "brought up to date"
     PRESENT = "already there"

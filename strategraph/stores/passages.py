@@ -86,6 +86,8 @@ def _arguments(call: ToolCall) -> str:
 
 
 class _Index:
+    """The passages of one history, in FTS5."""
+
     def __init__(self, originals: Mapping[int, Message]) -> None:
         self._db = fts.in_memory(self)
         self._originals = originals

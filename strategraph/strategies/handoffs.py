@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class ActiveSpecialists:
-    """Who has the conversation. It outlives the run. A session may have several desks, each in a scope of its own."""
+    """Who has the conversation, which outlives the run. A desk is one `handoffs` graph, known by its scope."""
 
     by_desk: dict[str, str] = field(default_factory=dict)
 

@@ -37,6 +37,8 @@ _UNPREFIXED = {"gpt": "openai", "o1": "openai", "o3": "openai", "o4": "openai", 
 
 @dataclass
 class _Scope:
+    """The open span of one running graph."""
+
     span: Span
     since: int
     """When its step in progress began, at the earliest."""
@@ -47,6 +49,8 @@ class _Scope:
 
 
 class RunSpans:
+    """Opens and ends a run's spans as its events are added."""
+
     def __init__(self, tracer: Tracer, content: bool, event: Event) -> None:
         self._tracer, self._with_content, self._session = tracer, content, event.session
         self._contents: dict[str, _Content] = {}

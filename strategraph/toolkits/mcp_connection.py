@@ -24,6 +24,8 @@ _LOGGERS = ("httpx2", "mcp.client.streamable_http", "mcp.client.stdio")
 
 
 class Connection:
+    """It starts to connect when it is made. Once it has broken, `MCPServer` makes another."""
+
     def __init__(self, target: Target, timeout: float | None) -> None:
         self.listed: list[types.Tool] = []
         self._target, self._timeout = target, timeout

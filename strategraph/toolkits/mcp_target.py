@@ -16,6 +16,8 @@ _BEFORE_A_NAME = {"-y", "--yes", "-m", "-u"}
 
 
 class Target:
+    """An MCP server's command or URL, and the secrets in it that must be masked."""
+
     def __init__(
         self,
         server: str | Sequence[str | os.PathLike[str]],

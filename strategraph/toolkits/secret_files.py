@@ -52,6 +52,8 @@ class WithheldError(ToolError):
 
 
 class SecretFiles:
+    """Raises `WithheldError` for a file under `root` that holds secrets, unless the user has allowed it."""
+
     def __init__(self, root: Path, allowed: Allowed = ()) -> None:
         entries = [allowed] if isinstance(allowed, str | os.PathLike) else allowed
         try:

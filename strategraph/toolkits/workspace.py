@@ -23,6 +23,8 @@ _MAX_FOLDERS_SEARCHED = 2_000
 
 
 class Workspace:
+    """The folder that file tools are confined to. Each path that a model gives goes through it."""
+
     def __init__(self, root: str | os.PathLike[str], allow_secrets: Allowed = ()) -> None:
         self.root = Path(root).resolve()
         if not self.root.is_dir():

@@ -25,6 +25,8 @@ class _WithoutTitles(GenerateJsonSchema):
 
 
 class Arguments:
+    """A function's parameters as a pydantic model, which gives their schema and checks a call."""
+
     def __init__(self, function: AnyCallable, name: str) -> None:
         self._name = name
         partial = function if isinstance(function, functools.partial) else None

@@ -41,6 +41,8 @@ def bytes_text(data: bytes | bytearray) -> str:
 
 
 class _Converter:
+    """Makes one value into JSON data, and lists in `missing` what it had to leave out."""
+
     def __init__(self) -> None:
         self.missing: list[str] = []
         self._open: dict[int, tuple[str, Any]] = {}
@@ -66,7 +68,7 @@ class _Converter:
         try:
             return self._by_kind(value, where, depth + 1)
         except Exception as error:  # The value's own methods can raise anything.
-            return self._mark(where, f"a value of type {type(value).__name__}, which raised {_spelled(error)}")
+            return self._mark(where, f"a value of type {type(value).__name__}, which raised {_error_text(error)}")
         finally:
             if cycles == self._cycles:  # Part of a cycle is given once, or a graph would be given by every path.
                 del self._open[id(value)]
@@ -119,7 +121,9 @@ class _Converter:
                     return [*items, self._mark(where, f"the items after the first {len(items):,}, which are too many")]
                 items.append(self.convert(item, f"{where}[{len(items)}]", depth))
         except Exception as error:
-            items.append(self._mark(where, f"the items after the first {len(items):,}, because of {_spelled(error)}"))
+            items.append(
+                self._mark(where, f"the items after the first {len(items):,}, because of {_error_text(error)}")
+            )
         return items
 
     def _model(self, value: Any, where: str, depth: int) -> Any:
@@ -201,7 +205,7 @@ def _dumps(data: Any) -> str:
     return pydantic_core.to_json(data).decode()
 
 
-def _spelled(error: Exception) -> str:
+def _error_text(error: Exception) -> str:
     return well_formed(f"{type(error).__name__}: {without_secrets(str(error))}")
 
 

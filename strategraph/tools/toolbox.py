@@ -16,12 +16,16 @@ from strategraph.tools.tool import Tool, as_tool
 
 @dataclass(frozen=True)
 class Offer:
+    """The tools of one model call, and the size of their schemas."""
+
     names: tuple[str, ...]
     schemas: list[ToolSchema]
     tokens: int
 
 
 class Toolbox:
+    """Every tool that a graph can run. A model call gets an `Offer` of some or all of them."""
+
     def __init__(
         self, tools: Iterable[tuple[AnyCallable, str]], stand_in: Callable[[Tool[..., Any]], Tool[..., Any]]
     ) -> None:

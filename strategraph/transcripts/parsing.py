@@ -71,6 +71,8 @@ class NoReply(Problem):
 
 @dataclass
 class RawRun:
+    """A run as its reader found it, before `repair` has made it valid."""
+
     format: str
     messages: list[Message] = field(default_factory=list)
     tools: dict[str, Json] = field(default_factory=dict)

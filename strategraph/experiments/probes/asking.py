@@ -22,7 +22,7 @@ class Unusable(Exception):
     """Twice in a row, the model did not answer in the form that was asked for."""
 
 
-def quoted(tag: str, text: str) -> str:
+def tagged(tag: str, text: str) -> str:
     return f"<{tag}>\n{re.sub(f'(?i)<(?=/?{tag})', '&lt;', text)}\n</{tag}>"
 
 

@@ -9,11 +9,11 @@ from strategraph._text import counted
 from strategraph._threads import gather
 from strategraph.errors import ContextOverflowError, ModelError
 from strategraph.experiments.measures import PROBES, WITH_RECALL, Check
-from strategraph.experiments.probes.asking import TOOL_ROUNDS, Unusable, ask_for, quoted
+from strategraph.experiments.probes.asking import TOOL_ROUNDS, Unusable, ask_for, tagged
 from strategraph.experiments.probes.probe import Probe
 from strategraph.experiments.progress import progress_bar, tell
 from strategraph.experiments.replay import Moment, Replayed
-from strategraph.experiments.spending import CachedModel, Purse, amount
+from strategraph.experiments.spending import CachedModel, Spending, amount
 from strategraph.llm.messages import Message
 from strategraph.llm.request import Request
 from strategraph.log.exchanges import group
@@ -48,7 +48,7 @@ Answers = list[str | None]
 
 
 @dataclass
-class _Sitting:
+class _Batch:
     """One variant's request, and the probes that are put to it in one call."""
 
     variant: str
@@ -61,7 +61,7 @@ class _Sitting:
     def opening(self) -> Request:
         context = "\n".join(exchange.text for exchange in group(self.moment.request.messages))
         questions = "\n".join(f"{number}. {probe.question}" for number, probe in enumerate(self.probes, 1))
-        asked = f"{quoted('context', context)}\n\n{questions}\n\n{_HOW_TO_ANSWER}"
+        asked = f"{tagged('context', context)}\n\n{questions}\n\n{_HOW_TO_ANSWER}"
         return Request([Message("system", READER), Message.user(asked)])
 
 
@@ -70,55 +70,57 @@ async def judge_probes(
     replays: Mapping[str, Mapping[str, Replayed]],
     reader: CachedModel,
     judge: CachedModel,
-    purse: Purse,
+    spending: Spending,
 ) -> tuple[list[Check], list[str]]:
     """The checks of every variant in `replays`, which are by variant and then by run, and any warnings."""
     by_turn: dict[tuple[str, int], list[Probe]] = {}
     for probe in probes:
         by_turn.setdefault((probe.run, probe.turn), []).append(probe)
     finished = {name: runs for name, runs in replays.items() if not any(runs[run].error for run, _ in by_turn)}
-    sittings = [
-        _Sitting(name, tuple(asked[start : start + _PROBES_A_CALL]), Moment(runs[run], turn))
+    batches = [
+        _Batch(name, tuple(asked[start : start + _PROBES_A_CALL]), Moment(runs[run], turn))
         for (run, turn), asked in by_turn.items()
         for start in range(0, len(asked), _PROBES_A_CALL)
         for name, runs in finished.items()
     ]
-    _announce(sittings, reader, purse)
-    with progress_bar("Probes", len(sittings)) as advance:
-        await gather((_sit(sitting, reader, judge, advance) for sitting in sittings), CALLS_AT_ONCE)
-    return _comparable(sittings, reader)
+    _announce(batches, reader, spending)
+    with progress_bar("Probes", len(batches)) as advance:
+        await gather((_answer_and_grade(batch, reader, judge, advance) for batch in batches), CALLS_AT_ONCE)
+    return _comparable(batches, reader)
 
 
-def _announce(sittings: list[_Sitting], reader: CachedModel, purse: Purse) -> None:
-    least = reader.expected((sitting.opening for sitting in sittings), _ANSWER_TOKENS)
+def _announce(batches: list[_Batch], reader: CachedModel, spending: Spending) -> None:
+    least = reader.expected((batch.opening for batch in batches), _ANSWER_TOKENS)
     if least.calls:
-        once_more = reader.expected((sitting.opening for sitting in sittings if sitting.moment.tools), _ANSWER_TOKENS)
+        once_more = reader.expected((batch.opening for batch in batches if batch.moment.tools), _ANSWER_TOKENS)
         most = sum([once_more] * 2 * (TOOL_ROUNDS + 1), least)  # Each round resends it, with what was recalled.
         tell(f"Reading {counted(least.calls, 'request')} for probes: expect from {amount(least)} to {amount(most)}.")
-        purse.check(least)
+        spending.check(least)
 
 
-async def _sit(sitting: _Sitting, reader: CachedModel, judge: CachedModel, advance: Callable[[], None]) -> None:
-    moment, numbers = sitting.moment, range(1, len(sitting.probes) + 1)
+async def _answer_and_grade(
+    batch: _Batch, reader: CachedModel, judge: CachedModel, advance: Callable[[], None]
+) -> None:
+    moment, numbers = batch.moment, range(1, len(batch.probes) + 1)
 
     def read(given: dict[str, Any]) -> Answers:
         return [_as_answer(each) for each in _numbered(given, numbers)]
 
     try:
-        alone, conversation = await ask_for(reader, sitting.opening, read)
+        alone, conversation = await ask_for(reader, batch.opening, read)
         helped = alone
         if moment.tools:  # Only afterwards, so that nothing recalled can reach the first answers.
             going_on = Request([*conversation, Message.user(_MAY_RECALL)], [t.schema for t in moment.tools.values()])
             helped, _ = await ask_for(reader, going_on, read, moment.run)
-        given = [*zip(sitting.probes, alone, strict=True), *zip(sitting.probes, helped, strict=True)]
+        given = [*zip(batch.probes, alone, strict=True), *zip(batch.probes, helped, strict=True)]
         grades = await _grade(judge, [(probe, answer) for probe, answer in given if answer])
         measures = [PROBES] * len(alone) + [WITH_RECALL] * len(helped)
-        sitting.checks = [
-            Check(sitting.variant, p.run, p.turn, measure, p.question, grades.get((p, a), 0.0), p.kind, p.answer, a)
+        batch.checks = [
+            Check(batch.variant, p.run, p.turn, measure, p.question, grades.get((p, a), 0.0), p.kind, p.answer, a)
             for measure, (p, a) in zip(measures, given, strict=True)
         ]
     except (Unusable, ContextOverflowError) as failure:
-        sitting.failure = failure
+        batch.failure = failure
     advance()
 
 
@@ -150,19 +152,19 @@ def _as_answer(given: Any) -> str | None:
     return None if given is None else given.strip() or None if isinstance(given, str) else json.dumps(given)
 
 
-def _comparable(sittings: list[_Sitting], reader: CachedModel) -> tuple[list[Check], list[str]]:
+def _comparable(batches: list[_Batch], reader: CachedModel) -> tuple[list[Check], list[str]]:
     """Every variant that has a score has it on the same probes. A model's failure is never a variant's miss."""
-    too_long = dict.fromkeys(s.variant for s in sittings if isinstance(s.failure, ContextOverflowError))
-    spoilt = {s.probes: s.failure for s in sittings if s.failure and s.variant not in too_long}
-    checks = [check for s in sittings if s.variant not in too_long and s.probes not in spoilt for check in s.checks]
+    too_long = dict.fromkeys(b.variant for b in batches if isinstance(b.failure, ContextOverflowError))
+    ungraded = {b.probes: b.failure for b in batches if b.failure and b.variant not in too_long}
+    checks = [check for b in batches if b.variant not in too_long and b.probes not in ungraded for check in b.checks]
     warnings = [
         f"{name} has no score on probes, as a request of it is too long for {reader.name}." for name in too_long
     ]
-    for probes, failure in spoilt.items():
+    for probes, failure in ungraded.items():
         warnings.append(
             f"Left out {counted(len(probes), 'probe')} at turn {probes[0].turn} of {probes[0].run} for every variant, "
             f"as a reply of the reader or the judge could not be used: {failure}."
         )
-    if sittings and not checks:
+    if batches and not checks:
         raise ModelError(f"No probe could be graded. {warnings[0]} Run it again, or name a stronger model.")
     return checks, warnings

@@ -13,11 +13,11 @@ from strategraph._files import write_file
 from strategraph._text import counted, well_formed
 from strategraph._threads import gather, run_blocking
 from strategraph.errors import ConfigurationError, ContextOverflowError, ModelError
-from strategraph.experiments.probes.asking import Unusable, ask_for, quoted
+from strategraph.experiments.probes.asking import Unusable, ask_for, tagged
 from strategraph.experiments.probes.probe import Probe, as_json, read_probes, short_name
 from strategraph.experiments.progress import progress_bar, tell
 from strategraph.experiments.recording import shown_text
-from strategraph.experiments.spending import MAX_COST, MAX_TOKENS, CachedModel, Purse, amount
+from strategraph.experiments.spending import MAX_COST, MAX_TOKENS, CachedModel, Spending, amount
 from strategraph.llm.messages import Message
 from strategraph.llm.model import Model
 from strategraph.llm.request import Request
@@ -78,7 +78,7 @@ def write_probes(
     check_count(1, turns=turns, questions=questions)
     if not transcripts:
         raise ConfigurationError("write_probes needs at least one transcript.")
-    purse, file = Purse(cache, max_cost, max_tokens), None if path is None else Path(path).expanduser()
+    spending, file = Spending(cache, max_cost, max_tokens), None if path is None else Path(path).expanduser()
     earlier = _earlier_probes(file) if file else None
     runs = load_transcripts(*transcripts)
     for warning in (warning for run in runs for warning in run.warnings):
@@ -92,7 +92,7 @@ def write_probes(
     names = {
         run.name: run.name if shortened.count(name) > 1 else name for run, name in zip(runs, shortened, strict=True)
     }
-    probes = run_blocking(_write_all(points, names, questions, purse.model(model), purse))
+    probes = run_blocking(_write_all(points, names, questions, spending.model(model), spending))
     if file:
         if earlier and earlier != probes:
             raise ConfigurationError(
@@ -116,19 +116,19 @@ def _turns_to_ask_at(run: Transcript, count: int) -> list[int]:
 
 
 async def _write_all(
-    points: list[Turn], names: dict[str, str], count: int, writer: CachedModel, purse: Purse
+    points: list[Turn], names: dict[str, str], count: int, writer: CachedModel, spending: Spending
 ) -> list[Probe]:
     await writer.prepare()
     expected = writer.expected((_request(turn, count) for turn in points), count * _TOKENS_A_PROBE)
     if expected.calls:
         tell(f"Writing probes at {counted(expected.calls, 'turn')}: expect about {amount(expected)}.")
-        purse.check(expected)
+        spending.check(expected)
     with progress_bar("Writing", len(points)) as advance:
         work = (_write(turn, names[turn.run.name], count, writer, advance) for turn in points)
         probes = [probe for each in await gather(work, CALLS_AT_ONCE) for probe in each]
-    if purse.spent.calls:
-        tell(f"Spent {amount(purse.spent)}.")
-    for warning in purse.warnings:
+    if spending.spent.calls:
+        tell(f"Spent {amount(spending.spent)}.")
+    for warning in spending.warnings:
         tell(f"Warning: {warning}")
     if not probes:
         raise ModelError(f"{writer.name} wrote no probe that could be used. Name a stronger model.")
@@ -162,7 +162,7 @@ async def _write(turn: Turn, run: str, count: int, writer: CachedModel, advance:
 def _request(turn: Turn, count: int) -> Request:
     history = "\n".join(f"[turn {max(n, 0)}, {m.role}]\n{shown_text(m)}" for n, m in _by_turn(turn))
     task = _TASK.format(turn=turn.number, count=count, latest=_latest_evidence(turn))
-    return Request([Message("system", WRITER), Message.user(f"{quoted('history', history)}\n\n{task}")])
+    return Request([Message("system", WRITER), Message.user(f"{tagged('history', history)}\n\n{task}")])
 
 
 def _by_turn(turn: Turn) -> list[tuple[int, Message]]:
