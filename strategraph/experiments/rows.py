@@ -7,7 +7,7 @@ from typing import Any
 
 from strategraph.experiments.costs import Prices
 from strategraph.experiments.measures import DIAGNOSTICS, FACTS, NAMES, Check
-from strategraph.experiments.replay import Replayed
+from strategraph.experiments.replay import Replayed, is_turn
 from strategraph.llm.messages import Message
 from strategraph.llm.request import Request
 from strategraph.log.events import Event, EventType
@@ -113,9 +113,10 @@ class Row:
         """Whether it fitted, rarely fell back, and is not beaten."""
         return self.standing == "frontier"
 
-    def kept(self, measure: str) -> float:
-        """The score, turned so that more is better."""
-        return 1 - self.scores.get(measure, 1) if measure in DIAGNOSTICS else self.scores.get(measure, 0)
+
+def merit(row: Row, measure: str) -> float:
+    """Its score, turned so that more is better."""
+    return 1 - row.scores.get(measure, 1) if measure in DIAGNOSTICS else row.scores.get(measure, 0)
 
 
 def row_of(variant: str, replayed: Replayed, baseline: float, prices: Prices | None) -> Row:
@@ -202,7 +203,7 @@ def _changes(events: list[Event]) -> list[Change]:
         scope, data = session.scope_at(event.scope) or session, event.data
         before = scope.conversation.messages
         session.replay([event])
-        turn += event.type == EventType.MODEL_CALL and "estimate" in data
+        turn += is_turn(event)
         if event.type == EventType.COMPRESSION:
             kept = {entry for entry in data["view"] if isinstance(entry, int)}
             removed, written = (

@@ -13,7 +13,7 @@ from strategraph.log.store import owner_in
 from strategraph.memory.error_keys import errors_of
 from strategraph.memory.memory import Memory
 from strategraph.memory.project_files import default_user_file, read_instructions
-from strategraph.memory.recalling import HEADING, for_errors, for_files, for_request, quoted, shown_whole
+from strategraph.memory.recalling import HEADING, entry_lines, for_errors, for_files, for_request, shown_whole
 from strategraph.memory.reducers import stores_in
 from strategraph.memory.words import content_words, shared_share
 from strategraph.runtime.context import Context
@@ -44,6 +44,7 @@ class SessionMemory:
     ) -> None:
         self._ctx = ctx
         self.memory = Memory(ctx.store, project, user=user, project_name=project_name)
+        """The same memory, to read and write entries with."""
         if self._owner() not in ("", self.memory.owner):
             raise SessionError(f"The session {ctx.session!r} belongs to another project or user. Start a new one.")
         ctx.cache[Memory] = self.memory  # For HandOver.
@@ -69,7 +70,7 @@ class SessionMemory:
         return found.text
 
     async def note_request(self, request: str, continues_above: float) -> None:
-        """Record that the requirement has changed, unless the request shares more than that part of its words.
+        """Record a new requirement, unless the request shares over `continues_above` of its words with the last.
 
         After "add OAuth login", "also add tests" shares one content word of two. A request with none, such as "go on",
         always continues. Japanese, Chinese and Thai are compared by pairs of characters. Verbs are not stemmed.
@@ -119,7 +120,9 @@ class SessionMemory:
             return
         tokens = int(min(max_tokens, ((await ctx.measure()).window or 1e9) * _WINDOW_SHARE))
         lines = await in_thread(
-            lambda: quoted(records, (key for key in choose(records) if key not in known), self.memory.project, tokens)
+            lambda: entry_lines(
+                records, (key for key in choose(records) if key not in known), self.memory.project, tokens
+            )
         )
         if lines:
             text = "\n".join([HEADING, *lines.values()])

@@ -25,6 +25,8 @@ class _WithoutTitles(GenerateJsonSchema):
 
 
 class Arguments:
+    """A function's parameters as a pydantic model, which gives their schema and checks a call."""
+
     def __init__(self, function: AnyCallable, name: str) -> None:
         self._name = name
         partial = function if isinstance(function, functools.partial) else None
@@ -94,7 +96,7 @@ class Arguments:
         """As JSON again, once converted and with the defaults filled in."""
         return self._checked(arguments_json).model_dump_json(by_alias=True, warnings=False, fallback=plain_data)
 
-    def understood(self, arguments_json: str) -> str:
+    def repaired_if_invalid(self, arguments_json: str) -> str:
         """As given if that is valid, and otherwise with the slips mended that have only one meaning."""
         try:
             self._model.model_validate_json(arguments_json)
