@@ -10,7 +10,7 @@ from strategraph._callables import AnyCallable, is_async, name_of
 from strategraph._threads import run_blocking
 from strategraph.errors import ConfigurationError, ContextOverflowError
 from strategraph.graph.edge import FINISH
-from strategraph.graph.prompts import OfTheRun, gives_tools, parts_of
+from strategraph.graph.prompts import ContextFunction, gives_tools, parts_of
 from strategraph.graph.strategy import GraphNode, Node, Strategy
 from strategraph.llm.messages import Message
 from strategraph.llm.model import Model, as_model
@@ -59,9 +59,9 @@ class Agent(Generic[Output]):
     def __init__(
         self,
         model: Model | str,
-        tools: Iterable[AnyCallable] | OfTheRun = (),
+        tools: Iterable[AnyCallable] | ContextFunction = (),
         *,
-        system_prompt: str | OfTheRun | None = None,
+        system_prompt: str | ContextFunction | None = None,
         strategy: Strategy | None = None,
         store: Store | str | os.PathLike[str] | None = None,
         output: "type[Output] | UnionType | _SpecialForm | None" = None,

@@ -16,7 +16,7 @@ from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.model import Model, as_model
 from strategraph.llm.request import Completion, Request, ToolSchema, Usage
-from strategraph.log.events import Data, Event, EventType
+from strategraph.log.events import Data, Event, EventType, sent_the_history
 from strategraph.log.journal import Journal
 from strategraph.log.session import Session
 from strategraph.nodes import Approve, StructuredOutput
@@ -225,7 +225,7 @@ async def replay_until(turn: int, recording: Recording, live: Runner) -> None:
 
 def is_turn(event: Event) -> bool:
     """Whether it is a model call that sent the history. A side call, such as a summariser's, logs no estimate."""
-    return event.type == EventType.MODEL_CALL and "estimate" in event.data
+    return event.type == EventType.MODEL_CALL and sent_the_history(event.data)
 
 
 def _plan(recording: Recording, strategy: Strategy, player: _Player, side_models: SideModels) -> Plan:

@@ -7,16 +7,16 @@ from typing import Any, TypeGuard
 from strategraph._callables import accepts, annotations_of, name_of
 from strategraph.errors import ConfigurationError
 
-OfTheRun = Callable[[Any], Any]
+ContextFunction = Callable[[Any], Any]
 """A function of the run's `Context`."""
-Prompt = str | OfTheRun | tuple[str | OfTheRun, ...]
+Prompt = str | ContextFunction | tuple[str | ContextFunction, ...]
 """A tuple stands for its parts, one after another."""
 
 
-def parts_of(prompt: Prompt | None, setting: str = "system_prompt=") -> tuple[str | OfTheRun, ...]:
+def parts_of(prompt: Prompt | None, setting: str = "system_prompt=") -> tuple[str | ContextFunction, ...]:
     parts = prompt if isinstance(prompt, tuple) else () if prompt is None else (prompt,)
     for part in parts:
-        if not (isinstance(part, str) or is_of_the_run(part)):
+        if not (isinstance(part, str) or takes_the_context(part)):
             given = f"{name_of(part)}, which does not take (ctx)" if callable(part) else type(part).__name__
             raise ConfigurationError(f"{setting} takes text or a function of the context, not {given}.")
     return tuple(part for part in parts if part)
@@ -31,13 +31,13 @@ def joined(texts: Iterable[str]) -> str:
     return whole
 
 
-def is_of_the_run(value: object) -> TypeGuard[OfTheRun]:
+def takes_the_context(value: object) -> TypeGuard[ContextFunction]:
     return callable(value) and not isinstance(value, type) and accepts(value, 1)
 
 
-def gives_tools(value: object) -> TypeGuard[OfTheRun]:
+def gives_tools(value: object) -> TypeGuard[ContextFunction]:
     """Not a tool that was given without its list, which must never be called to find out."""
-    if not is_of_the_run(value) or hasattr(value, "bind") or inspect.isbuiltin(value):
+    if not takes_the_context(value) or hasattr(value, "bind") or inspect.isbuiltin(value):
         return False
     first = next(iter(inspect.signature(value).parameters))
     is_annotated = getattr(annotations_of(value).get(first), "_is_run_context", False)

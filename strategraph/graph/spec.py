@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from strategraph._callables import AnyCallable, name_of
 from strategraph.errors import ConfigurationError, GraphError
-from strategraph.graph.prompts import OfTheRun, gives_tools
+from strategraph.graph.prompts import ContextFunction, gives_tools
 from strategraph.llm.model import Model, check_params
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Spec:
     settings: Sequence[Any] = ()
     tools: Sequence[AnyCallable] = ()
     model: Model | None = None
-    offers: ToolChoice | OfTheRun | None = None
+    offers: ToolChoice | ContextFunction | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
     guards: ToolChoice | None = None
     graphs: Sequence["InnerGraph"] = ()

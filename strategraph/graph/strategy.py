@@ -20,7 +20,7 @@ from strategraph._checks import check_count, check_positive
 from strategraph._text import did_you_mean
 from strategraph.errors import ConfigurationError, GraphError
 from strategraph.graph.edge import FINISH, START, Edge, ErrorTypes, default_label
-from strategraph.graph.prompts import OfTheRun, Prompt, gives_tools, parts_of
+from strategraph.graph.prompts import ContextFunction, Prompt, gives_tools, parts_of
 from strategraph.graph.spec import Role, Spec, ToolChoice, as_choice, names_of, spec_of
 from strategraph.graph.validation import find_problems
 from strategraph.llm.model import Model, as_model
@@ -351,7 +351,7 @@ class InnerGraph:
     strategy: Strategy
     history: Literal["shared", "copy", "fresh"]
     model: Model | None
-    tools: ToolChoice | OfTheRun | None
+    tools: ToolChoice | ContextFunction | None
     system_prompt: Prompt | None
     inherits: bool
 
@@ -360,7 +360,7 @@ class InnerGraph:
         strategy: Addable,
         history: Literal["shared", "copy", "fresh"] = "shared",
         model: Model | str | None = None,
-        tools: ToolChoice | OfTheRun | None = None,
+        tools: ToolChoice | ContextFunction | None = None,
         system_prompt: Prompt | None = None,
         inherits: bool = False,
     ) -> None:

@@ -94,6 +94,11 @@ def seconds_since(began: float) -> float:
     return int((time.perf_counter() - began) * 1e5) / 1e5
 
 
+def sent_the_history(call: Data) -> bool:
+    """For the data of a `model_call`: whether it is a turn, and not a call on the side."""
+    return "estimate" in call
+
+
 def history_of(scope: str) -> str:
     """The scope whose history this one works on: "" for the session's own. One with its own ends in "]"."""
     return scope[: scope.rfind("]") + 1]

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from strategraph._callables import awaited
 from strategraph._threads import in_thread
 from strategraph.errors import SessionError
 from strategraph.llm.messages import Message, ToolCall
@@ -121,8 +122,7 @@ async def _undo(journal: Journal, tool: Tool[..., Any], ran: _Ran) -> None:
         given = tool.arguments.values(ran.call.arguments_json)
         given = {"result": ran.result, **given} if "result" in parameters else given
         outcome = await in_thread(lambda: undo(**{k: v for k, v in given.items() if takes_all or k in parameters}))
-        if inspect.isawaitable(outcome):
-            await outcome
+        await awaited(outcome)
     except Exception as error:
         await undo_records.record(store, ran.start, "failed")
         await journal.write_now(EventType.UNDO_FINISHED, about | {"is_error": True})

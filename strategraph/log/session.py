@@ -10,7 +10,7 @@ from strategraph.errors import ConfigurationError, SessionError, StoreError
 from strategraph.graph.edge import START
 from strategraph.llm.messages import Message
 from strategraph.llm.request import INCOMPLETE
-from strategraph.log.events import FORMAT_VERSION, Data, Event, EventType, standing
+from strategraph.log.events import FORMAT_VERSION, Data, Event, EventType, sent_the_history, standing
 from strategraph.log.history import Conversation
 from strategraph.log.records import read_message, read_usage
 from strategraph.log.scope import Scope, restore
@@ -295,14 +295,14 @@ class Session:
 
 
 def _count_call(scope: Scope, call: Data) -> None:
-    meter, usage, sent_history = scope.conversation.meter, read_usage(call), "estimate" in call
-    if sent_history and "context_tokens" in call:  # The provider compacted, so this shows no scale.
+    meter, usage, is_turn = scope.conversation.meter, read_usage(call), sent_the_history(call)
+    if is_turn and "context_tokens" in call:  # The provider compacted, so this shows no scale.
         meter.anchor = call["context_tokens"], call["estimate"]
-    elif sent_history:
+    elif is_turn:
         meter.observe(call.get("asked") or call["model"], call["input_tokens"], call["estimate"])
     for each in scope.lineage():
         each.usage += usage
-        if sent_history and each.conversation is scope.conversation:
+        if is_turn and each.conversation is scope.conversation:
             each.asker, each.overflows_in_a_row = each.node, 0
             each.incomplete_in_a_row = each.incomplete_in_a_row + 1 if call.get("finish_reason") in INCOMPLETE else 0
 

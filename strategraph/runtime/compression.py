@@ -3,11 +3,10 @@
 import asyncio
 import contextlib
 import dataclasses
-import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
-from strategraph._callables import name_of, with_context
+from strategraph._callables import awaited, name_of, with_context
 from strategraph._text import one_line
 from strategraph.errors import RUN_STOPPERS, CompressionError, ConfigurationError, ContextOverflowError
 from strategraph.llm.messages import Message
@@ -140,7 +139,7 @@ class CompressionContext:
         step, position = {"compressor": name_of(compressor), "tokens_in": size_of(exchanges)}, len(steps)
         try:
             proposal = with_context(compressor, "A compressor")(self, list(exchanges))
-            accepted = self._layout.accept(await proposal if inspect.isawaitable(proposal) else proposal)
+            accepted = self._layout.accept(await awaited(proposal))
             step["tokens_out"] = size_of(accepted)
             new_notes = sum(e.is_note and not e.messages[0].id for e in accepted)
             if size_of(accepted) - _HEADING_TOKENS * min(new_notes, 1) > size_of(exchanges):

@@ -1,7 +1,6 @@
 """Context: all that a node, a condition or a tool can see and do. The built-in ones use nothing else."""
 
 import dataclasses
-import inspect
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
@@ -9,12 +8,12 @@ from typing import Any, Generic, Literal, overload
 
 from typing_extensions import TypeVar
 
-from strategraph._callables import with_context
+from strategraph._callables import awaited, with_context
 from strategraph._checks import check_positive
 from strategraph._text import did_you_mean, well_formed
 from strategraph.errors import ConfigurationError, GraphError
 from strategraph.graph.edge import Edge
-from strategraph.graph.prompts import OfTheRun, gives_tools
+from strategraph.graph.prompts import ContextFunction, gives_tools
 from strategraph.graph.spec import ToolChoice, as_choice
 from strategraph.graph.strategy import InnerGraph, Strategy
 from strategraph.llm.messages import Lifetime, Message
@@ -247,7 +246,7 @@ class Context(Generic[Deps]):
         self,
         *,
         model: Model | str | None = None,
-        tools: ToolChoice | OfTheRun | None = None,
+        tools: ToolChoice | ContextFunction | None = None,
         stream: bool = True,
         **params: Any,
     ) -> Reply:
@@ -326,8 +325,7 @@ class Context(Generic[Deps]):
         merging = merge and with_context(merge, "merge=")
         check_positive(concurrency=concurrency)
         outputs = await subgraphs.run_branches(self._frame, Context, list(branches), concurrency, keep_going)
-        merged = merging(self, outputs) if merging else outputs
-        return await merged if inspect.isawaitable(merged) else merged
+        return await awaited(merging(self, outputs)) if merging else outputs
 
     # People, and the log.
 

@@ -13,7 +13,7 @@ from strategraph._text import well_formed
 from strategraph.errors import NodeError, StrategraphError
 from strategraph.graph.approvals import Approval, owned, reaching_out_of
 from strategraph.graph.edge import START
-from strategraph.graph.prompts import OfTheRun, joined
+from strategraph.graph.prompts import ContextFunction, joined
 from strategraph.graph.spec import ToolChoice
 from strategraph.llm.messages import Message, Origin, total_tokens
 from strategraph.llm.model import Model
@@ -315,7 +315,7 @@ class Frame:
         return what_fits(message, room // 2) if message.tokens > room * _FITS_WHOLE else None
 
 
-async def _answer_of(function: OfTheRun, ctx: Any, gives: str) -> Any:
+async def _answer_of(function: ContextFunction, ctx: Any, gives: str) -> Any:
     try:
         answer = function(ctx)
         return await answer if must_await(answer) else answer
@@ -325,7 +325,7 @@ async def _answer_of(function: OfTheRun, ctx: Any, gives: str) -> Any:
         raise NodeError(f"{name_of(function)}, which gives {gives}, raised {type(error).__name__}: {error}") from error
 
 
-async def _text_from(function: OfTheRun, ctx: Any) -> str:
+async def _text_from(function: ContextFunction, ctx: Any) -> str:
     if not isinstance(text := await _answer_of(function, ctx, "the prompt"), str):
         raise NodeError(
             f'{name_of(function)} must return the prompt as text, not {type(text).__name__}. For none, return "".'
@@ -333,7 +333,7 @@ async def _text_from(function: OfTheRun, ctx: Any) -> str:
     return text
 
 
-async def tools_from(function: OfTheRun, ctx: Any) -> list[Any]:
+async def tools_from(function: ContextFunction, ctx: Any) -> list[Any]:
     tools = await _answer_of(function, ctx, "the tools")
     if isinstance(tools, str) or not isinstance(tools, Iterable):
         raise NodeError(

@@ -2,14 +2,13 @@
 
 import asyncio
 import copy
-import inspect
 import time
 from typing import Any
 
 import pydantic
 import tenacity
 
-from strategraph._callables import is_async, must_await
+from strategraph._callables import awaited, is_async, must_await
 from strategraph._threads import in_thread
 from strategraph.errors import RUN_STOPPERS, ContextOverflowError, NodeError, StrategraphError
 from strategraph.graph.edge import FINISH
@@ -241,7 +240,7 @@ async def _within_time(node: Node, ctx: Any, value: Any, seconds: float | None) 
         async with deadline:
             inline = seconds is None or is_async(node)
             output = node(ctx, value) if inline else await in_thread(lambda: node(lent, value))
-            return await output if inspect.isawaitable(output) else output
+            return await awaited(output)
     except TimeoutError:
         if deadline.expired():
             raise TimeoutError(f"it took more than {seconds:g} seconds") from None

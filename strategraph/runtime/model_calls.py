@@ -10,7 +10,7 @@ from strategraph.graph.spec import ToolChoice
 from strategraph.llm.messages import Message, total_tokens
 from strategraph.llm.model import Model, check_params
 from strategraph.llm.request import Completion, Reply, Request, Usage
-from strategraph.log.events import Data, EventType, seconds_since
+from strategraph.log.events import Data, EventType, seconds_since, sent_the_history
 from strategraph.log.forgetting import erase_forgotten
 from strategraph.log.history import FrozenList, Meter
 from strategraph.runtime.frame import Frame
@@ -156,7 +156,7 @@ async def _call(
         for refusal in completion.refused:
             await frame.journal.write_now(EventType.MODEL_CALL, _record(model, refusal, tokens, 0.0))
         record = _record(model, completion, tokens, seconds_since(began)) | details
-        if frame.records_values and "estimate" not in details:
+        if frame.records_values and not sent_the_history(details):
             pairs = zip(request.messages, frame.scope.conversation.messages, strict=False)
             shared = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
             record["values"] = side_call(request.messages, completion.message, shared)

@@ -13,7 +13,7 @@ from strategraph.errors import ConfigurationError
 from strategraph.graph.approvals import approvals_of, reach
 from strategraph.graph.description import describe
 from strategraph.graph.edge import FINISH, START, Condition, Edge
-from strategraph.graph.prompts import OfTheRun, Prompt, joined, parts_of
+from strategraph.graph.prompts import ContextFunction, Prompt, joined, parts_of
 from strategraph.graph.spec import ASKS_THE_MODEL, Spec, ToolChoice, fixed_offers, names_of, spec_of
 from strategraph.graph.strategy import InnerGraph, Node, Policy, Strategy
 from strategraph.llm.model import Model, as_model
@@ -72,7 +72,7 @@ class Plan:
         system_prompt: Prompt,
         stand_ins: StandIns | None = None,
         outer: "Plan | None" = None,
-        tools_for: Sequence[OfTheRun] = (),
+        tools_for: Sequence[ContextFunction] = (),
         records_values: bool = False,
     ) -> None:
         """Each of `tools_for` gives more tools, from the context."""
@@ -181,7 +181,9 @@ class Plan:
         """With those of the graphs inside."""
         return [*(tool for plan in self._further_in for tool in plan.all_tools()), *self.toolbox.tools.values()]
 
-    def _tools_of(self, inner: InnerGraph, inherited: list[Tool[..., Any]]) -> tuple[list[AnyCallable], list[OfTheRun]]:
+    def _tools_of(
+        self, inner: InnerGraph, inherited: list[Tool[..., Any]]
+    ) -> tuple[list[AnyCallable], list[ContextFunction]]:
         chosen = [] if inner.tools is None or callable(inner.tools) else self._chosen(inner, inner.tools)
         tools_for = [inner.tools] if callable(inner.tools) else []
         if inner.tools is None or inner.inherits:

@@ -10,7 +10,7 @@ from typing_extensions import TypeVar
 from strategraph.errors import SessionError
 from strategraph.llm.messages import Message
 from strategraph.llm.request import FinishReason, Usage
-from strategraph.log.events import Event, EventType, Question
+from strategraph.log.events import Event, EventType, Question, sent_the_history
 from strategraph.log.history import Conversation, FrozenList
 from strategraph.log.journal import stand_in_results
 from strategraph.log.records import Codec, read_message
@@ -56,7 +56,7 @@ class RunResult(Generic[Output]):
     def finish_reason(self) -> FinishReason | None:
         """Why this run's last reply ended, as `Reply` has it; None if there was none."""
         calls = (event.data for event in reversed(self.events) if event.type == EventType.MODEL_CALL)
-        return next((call.get("finish_reason") for call in calls if "estimate" in call), None)
+        return next((call.get("finish_reason") for call in calls if sent_the_history(call)), None)
 
 
 def result_of(session: Session, output: Any = None, status: str | None = None) -> RunResult:

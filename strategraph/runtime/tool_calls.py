@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from strategraph._callables import is_async
+from strategraph._callables import awaited, is_async
 from strategraph._secrets import without_secrets
 from strategraph._text import closest, did_you_mean, one_line
 from strategraph._threads import in_thread
@@ -117,8 +117,7 @@ async def _have_approved(frame: Frame, ctx: Any, reply: Reply) -> None:
         owners.deps = deps
         unstarted = (c for n, c in enumerate(reply.tool_calls, frame.calls_run) if n not in started or c not in asked)
         undecided = tuple(call for call in unstarted if call.id not in reply.allowed)
-        decided = approval(owners, dataclasses.replace(reply, tool_calls=undecided))
-        decided = await decided if inspect.isawaitable(decided) else decided
+        decided = await awaited(approval(owners, dataclasses.replace(reply, tool_calls=undecided)))
         edited = {call.id: call for call in decided.tool_calls}
         for call in undecided:
             if call.id not in edited:
