@@ -35,6 +35,7 @@ def serve(
     """Serve an agent to AG-UI clients, for one local user. Approvals go to the client. Ctrl-C drains it."""
     try:
         from strategraph.web import ag_ui_app, local
+        from strategraph.web.app import ONLY_USER
     except ImportError as error:
         raise ConfigurationError(needs_extra("`strategraph serve` needs", "web")) from error
     token = os.environ.pop("STRATEGRAPH_TOKEN", "").strip() or None  # So that no tool inherits it.
@@ -45,7 +46,7 @@ def serve(
                 raise ConfigurationError(f"{target} is a Strategy already. Leave --strategy out.")
             setup = dataclasses.replace(setup, strategy=target)
         with setup.opened(None, own=own) as agent:
-            app = ag_ui_app(agent, user=lambda request: setup.user or "local")
+            app = ag_ui_app(agent, user=lambda request: setup.user or ONLY_USER)
             server = local.Server(local.LocalGuard(app, token, allow_origin or ()), app.drain)
             if setup.yes:
                 say("With --yes, every call that needs approval runs unasked.", "yellow")

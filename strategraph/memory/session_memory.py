@@ -8,7 +8,7 @@ from pathlib import Path
 from strategraph._threads import in_thread
 from strategraph.errors import SessionError
 from strategraph.llm.messages import Message
-from strategraph.log.events import Data, EventType, history_of
+from strategraph.log.events import Data, Event, EventType, history_of
 from strategraph.log.store import owner_in
 from strategraph.memory.error_keys import errors_of
 from strategraph.memory.memory import Memory
@@ -21,6 +21,7 @@ from strategraph.tools.references import files_touched
 from strategraph.tools.results import ToolResult
 
 _WINDOW_SHARE = 0.1
+_THREAD = "strategraph.web.Thread"
 _ID = re.compile(r"\b[0-9a-f]{8}\b")
 
 
@@ -30,7 +31,7 @@ class SessionMemory:
     Args:
         ctx: The node's or the tool's context.
         project: The project's folder.
-        user: Whose memory it is, if several people share the store.
+        user: Whose memory it is, if several people share the store. In a thread of the web app, by default its user's.
         project_name: Stands for the project in the store. By default, the folder's path.
     """
 
@@ -43,7 +44,11 @@ class SessionMemory:
         project_name: str | None = None,
     ) -> None:
         self._ctx = ctx
-        self.memory = Memory(ctx.store, project, user=user, project_name=project_name)
+        if _THREAD not in ctx.cache:
+            ctx.cache[_THREAD] = _user_of_thread(ctx.events)
+        self.memory = Memory(
+            ctx.store, project, user=ctx.cache[_THREAD] if user is None else user, project_name=project_name
+        )
         if self._owner() not in ("", self.memory.owner):
             raise SessionError(f"The session {ctx.session!r} belongs to another project or user. Start a new one.")
         ctx.cache[Memory] = self.memory  # For HandOver.
@@ -129,3 +134,9 @@ class SessionMemory:
         cache = self._ctx.cache
         cache[SessionMemory] = owner = cache.get(SessionMemory) or owner_in(self._ctx.events)
         return owner
+
+
+def _user_of_thread(events: Sequence[Event]) -> str | None:
+    """The web app names them in the session's state, in the log's first event."""
+    first = events[0].data if events else {}
+    return (first.get("objects") or first.get("state") or {}).get(_THREAD, {}).get("user") or None

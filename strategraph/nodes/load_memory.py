@@ -19,7 +19,7 @@ class LoadMemory:
 
     Args:
         project: The project's folder. Instructions also come from those above it in its git repository.
-        user: Whose memory it is, or a function from the `Context` to that name.
+        user: Whose memory it is, or a function from the `Context` to that name. On the web, by default the thread's.
         project_name: Stands for the project in the store. By default, the folder's path.
         max_tokens: The most that one visit recalls, and never over a tenth of the window.
         continues_above: A follow-up continues the last request if it shares more than this part of its words.

@@ -20,13 +20,14 @@ from starlette.types import Receive, Scope, Send
 
 from strategraph import Agent, ConfigurationError, SessionError
 from strategraph.web.disclosure import Disclosure
-from strategraph.web.protocol import LONGEST_ID
+from strategraph.web.protocol import LONGEST_ID, MESSAGES_READ, MOST_PARTS
 from strategraph.web.runs import Draining
 from strategraph.web.threads import Threads
 
 Body = TypeVar("Body", ag.RunAgentInput, "Stop")
-_MESSAGES_READ = 100
-_MOST_PARTS = 500
+ONLY_USER = object()
+"""What `user=` gives on a person's own machine. They have no name, and so have the command line's memory."""
+_FIELDS_READ = ("threadId", "runId", "thread_id", "run_id", "messages", "resume")
 _NOT_BUFFERED = {"cache-control": "no-store", "x-accel-buffering": "no"}
 
 
@@ -93,6 +94,8 @@ class AgUiApp:
 
     async def _user_of(self, request: Request) -> str:
         user = await _call(self._user, request)
+        if user is ONLY_USER:
+            return ""
         if user is None or user is False or user == "":
             raise HTTPException(401, "Sign in first.")
         if isinstance(user, bool) or not isinstance(user, str | int | uuid.UUID):
@@ -145,8 +148,8 @@ def ag_ui_app(
         deps: The run's `deps`, or a function of the request that gives them. By default, the agent's.
         tokens: Whether the model's words are sent as they come, or only each turn's output. By default they are,
             unless a node of yours could change them.
-        tool_results: Whether a client sees what tools return. By default it does, unless a node of yours could
-            change the answer.
+        tool_results: Whether a client sees calls' arguments, progress and results. By default it does, unless a node of
+            yours could change the answer.
         max_body: The most bytes in a request.
         grace_period: The seconds for which a shutdown waits for runs.
     """
@@ -164,18 +167,19 @@ def ag_ui_app(
 
 
 def _parsed(body: bytearray) -> Any:
-    """Only the end of a client's history is of use, and to validate a million messages would stall every stream."""
+    """Only the part that is of use, since to validate a million messages or fields would stall every stream."""
     try:
         data = pydantic_core.from_json(body, allow_inf_nan=False, cache_strings="keys")
     except ValueError as error:
         raise HTTPException(400, f"The body is not JSON: {error}.") from None
     if not isinstance(data, dict):
         raise HTTPException(400, "The body must be a JSON object, with a threadId.")
-    data = {key: value[-_MESSAGES_READ:] if isinstance(value, list) else value for key, value in data.items()}
+    read = {key: data[key] for key in _FIELDS_READ if key in data}
+    data = {key: value[-MESSAGES_READ:] if isinstance(value, list) else value for key, value in read.items()}
     for message in data["messages"] if isinstance(data.get("messages"), list) else ():
         values = message.values() if isinstance(message, dict) else ()
-        if any(isinstance(value, list) and len(value) > _MOST_PARTS for value in values):
-            raise HTTPException(400, f"A message has at most {_MOST_PARTS} parts or calls. Send fewer.")
+        if any(isinstance(value, list) and len(value) > MOST_PARTS for value in values):
+            raise HTTPException(400, f"A message has at most {MOST_PARTS} parts or calls. Send fewer.")
     return data
 
 

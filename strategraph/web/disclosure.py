@@ -9,7 +9,7 @@ from strategraph import FINISH, START, Spec, Strategy
 from strategraph.nodes import LoopGuard
 
 _ASKS_THE_MODEL = ("model", "send")
-_HANDS_ON = ("approval", "check", "compress")
+_HANDS_ON = ("approval", "check", "compress", "memory")
 # They give the model its own history, instructions or memory.
 _INTERNAL_TOOLS = ("recall", "load_skill", "read_skill_file", "search_tools", "search_events")
 _DENIED = "This call was not run: a person denied it."
@@ -17,14 +17,14 @@ _DENIED = "This call was not run: a person denied it."
 
 @dataclass(frozen=True)
 class Disclosure:
-    """Whether a client gets the model's words as they come, or only each turn's output; and what tools return."""
+    """Whether a client gets the model's words as they come or only each turn's output; and what tools take and give."""
 
     tokens: bool
     tool_results: bool
 
     @classmethod
     def safe_for(cls, strategy: Strategy) -> "Disclosure":
-        """A guard on the output never sees a tool's result, which may well hold what it would mask."""
+        """A guard on the output never sees a call's arguments or result, which may well hold what it would mask."""
         guards = list(_guards(strategy))
         return cls(tokens=not guards, tool_results=not any(guards))
 

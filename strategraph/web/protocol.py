@@ -12,6 +12,8 @@ from strategraph.nodes import Approve
 from strategraph.web.thread import OUR_IDS, Said, Thread, is_shared
 
 LONGEST_ID = 256
+MESSAGES_READ = 100
+MOST_PARTS = 500
 Events = Iterator[ag.BaseEvent]
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _APPROVAL = {
@@ -75,7 +77,7 @@ class Translator:
         same = next((n for n, (a, b) in pairs if a is not b and a != b), min(len(shown), len(wanted)))
         # A user's message comes in a snapshot, since its sender has it already.
         whole = max((n + 1 for n in range(same, len(wanted)) if wanted[n].role == "user"), default=same)
-        if whole > same:  # A client never moves a message that it has, so first those that may be out of place go.
+        if whole > same:  # See `in_order`.
             yield ag.MessagesSnapshotEvent(messages=wanted[:same])
         if whole > same or same < len(shown):
             yield self._snapshot(wanted[:whole])
@@ -197,6 +199,21 @@ class Unclosed:
         return [event for events in reversed(self._endings.values()) for event in events]
 
 
+def in_order(opening: list[ag.BaseEvent], asked: ag.RunAgentInput, has_more: bool = False) -> list[ag.BaseEvent]:
+    """A client never moves a message that it has. So first those go that it has out of place, as after a turn in
+    another tab; or, if it `has_more` than its request says, all that may be."""
+    snapshot = opening[0]
+    assert isinstance(snapshot, ag.MessagesSnapshotEvent)
+    places = {message.id: place for place, message in enumerate(snapshot.messages)}
+    theirs = [places[message.id] for message in asked.messages if message.id in places]
+    start = min(theirs, default=0) if len(asked.messages) == MESSAGES_READ else 0
+    end = start + len(theirs)
+    right = next((place for place, found in enumerate(theirs, start) if place != found), end)
+    if right == end and not has_more:
+        return opening
+    return [ag.MessagesSnapshotEvent(messages=snapshot.messages[:right]), *opening]
+
+
 def _reasoning_starts(id: str) -> Events:
     yield ag.ReasoningStartEvent(message_id=id)
     yield ag.ReasoningMessageStartEvent(message_id=id, role="reasoning")
@@ -269,6 +286,8 @@ def said_in(asked: ag.RunAgentInput, known: set[str]) -> Said | None:
     if not 0 < len(new[0].id) <= LONGEST_ID:
         raise HTTPException(400, f"A message's id is 1 to {LONGEST_ID} characters.")
     parts = [part for each in new[::-1] for part in ([each.content] if isinstance(each.content, str) else each.content)]
+    if len(new) == MESSAGES_READ or len(parts) > MOST_PARTS:
+        raise HTTPException(400, f"Send under {MESSAGES_READ} new messages, with at most {MOST_PARTS} parts in all.")
     texts = [part if isinstance(part, str) else part.text for part in parts if isinstance(part, str | ag.TextPart)]
     attached = [_attachment(part) for part in parts if not isinstance(part, str | ag.TextPart)]
     said = Message.user("\n\n".join(filter(None, texts)), *attached)

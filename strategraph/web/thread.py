@@ -28,6 +28,7 @@ async def may_use(store: Store, thread_id: str, user: str, *, take: bool) -> boo
     """Whether the thread is this user's; None if there is none. With `take`, a new one becomes theirs.
 
     The owner is in the log's first event, which only one writer can append. As session state, it outlasts trimming.
+    `SessionMemory` reads it too.
     """
     session, mark = session_for(thread_id), {"id": thread_id, "user": user}
     if take and not await store.read(session, limit=1):
@@ -80,9 +81,13 @@ class Thread:
         self._attempts: set[str] = set()
         self._turn_id: str | None = None
         self._sent_ids: deque[str | None] = deque()
+        self._inbox: dict[str, str] = {}
+        """The ids of sent messages, by their keys in the scratch."""
         self._last: Data = {"id": 0, "role": "", "content": ""}
         self._logged: list[ag.Message] = []
         self._logged_at: list[int] = []
+        """For each, the number of the event that it stems from, which is how far a rollback must go to remove it."""
+        self._said_at = 0
         self._answered = 0
         """How many of those there were when the last turn ended."""
         self._places: dict[str, int] = {}
@@ -124,6 +129,14 @@ class Thread:
         events = await store.read(self.session, self.seq)
         self.take(event for event in events if before is None or event.seq < before)
 
+    async def find_waiting(self, store: Store) -> None:
+        """Their text is not in the log until the nodes have seen it."""
+        entries = await store.read_scratch(self.session) if self._sent_ids else {}
+        records = {key.rpartition("|")[2]: entry.get("message") for key, entry in entries.items()}
+        for key, id in self._inbox.items():
+            if record := records.get(key):
+                self.waiting[id] = _user_message(id, record["content"], record.get("images", ()))
+
     def take(self, events: Iterable[Event]) -> None:
         for event in events:
             if not event.seq or event.seq > self.seq:
@@ -136,22 +149,27 @@ class Thread:
             reply, self._unchecked = self._unchecked, None
             if not kind.startswith("run_"):
                 self._add_reply(reply)
+        if kind in ("run_started", "snapshot") or (kind == "message" and data["role"] != "system"):
+            self._said_at = self.seq
         match kind:
             case "message":
                 self._add(data)
             case "tool_result":
                 self._add_result(data["call_id"], data["content"], data["is_error"])
             case "run_started":
-                self.status, self.ending, self._unlogged = "running", {}, []
+                self.status, self.ending, self.question, self._unlogged = "running", {}, None, []
                 self._sent_ids.append(self._note_request(data))  # Any that the last run left come first.
                 self._turn_id = self._sent_ids.popleft()
             case "run_resumed":
                 self.status, self.ending = "running", {}
                 self._unlogged = [each for each in self._unlogged if each.role == "user"]
             case "sent" if data.get("request_id", "").partition(":")[2] not in self.message_ids:
-                self._sent_ids.append(self._note_request(data))
+                self._sent_ids.append(id := self._note_request(data))
+                if id:
+                    self._inbox[data["key"]] = id
             case "turn_started":
                 self._add_answer(data)
+                self._said_at = self.seq
                 self._turn_id = self._sent_ids.popleft() if self._sent_ids else None
             case "run_ended" if self.status == "running" or data != self.ending:
                 self._end(data)
@@ -181,9 +199,9 @@ class Thread:
     def _put(self, message: ag.Message) -> None:
         if (place := self._places.setdefault(message.id, len(self._logged))) == len(self._logged):
             self._logged.append(message)
-            self._logged_at.append(self.seq)
+            self._logged_at.append(self._said_at)
         else:
-            self._logged[place], self._logged_at[place] = message, self.seq
+            self._logged[place], self._logged_at[place] = message, self._said_at
 
     def _add(self, record: Data) -> None:
         self._last = record
@@ -209,9 +227,11 @@ class Thread:
             # Some providers use an id again, and a client takes it for the same call.
             unique = self.id_of(f"{record['id']}-{position}") if call["id"] in self._call_ids else call["id"]
             self._call_ids.add(unique)
-            function = ag.FunctionCall(name=call["name"], arguments=call["arguments"])
+            arguments = call["arguments"] if self.disclosure.tool_results else "{}"
+            function = ag.FunctionCall(name=call["name"], arguments=arguments)
             self._calls[call["id"]] = ag.ToolCall(id=unique, function=function)
-        text = record["content"] if self.disclosure.tokens and record["origin"] in ("model", "node") else ""
+        is_seen = self.disclosure.tokens or (self.question and self.question.text.startswith(record["content"]))
+        text = record["content"] if is_seen and record["origin"] in ("model", "node") else ""
         if text or self._calls:
             calls = list(self._calls.values()) or None
             self._put(ag.AssistantMessage(id=self.id_of(record["id"]), content=text or None, tool_calls=calls))
@@ -256,6 +276,8 @@ class Thread:
             self._add(record)
         self._unchecked = None
         run = snapshot["run"]
+        last_id = self._note_request(run["about"])  # A client that had no answer to it still ends with that message.
+        self._turn_id = last_id if snapshot["conversation"]["run_input"] is None else None
         if run["question"]:
             self._ask(run["question"], run["question_id"])
         self._end(run["ending"] | {"status": run["status"]})

@@ -14,8 +14,8 @@ from starlette.exceptions import HTTPException
 
 from strategraph import Agent, ConfigurationError, Event, RunStream, SessionError, StoreError, StrategraphError
 from strategraph.web.disclosure import Disclosure
-from strategraph.web.protocol import Translator, Unclosed, answer_in, is_approval, last_event, said_in
-from strategraph.web.runs import FellBehind, Run, Runs
+from strategraph.web.protocol import Translator, Unclosed, answer_in, in_order, is_approval, last_event, said_in
+from strategraph.web.runs import Draining, FellBehind, Run, Runs
 from strategraph.web.thread import Said, Thread, may_use, session_for
 
 _TRIES = 40
@@ -41,7 +41,7 @@ class Following:
         """An empty one says only that the run is still going."""
         about = {"thread_id": asked.thread_id, "run_id": asked.run_id, "protocol_version": ag.PROTOCOL_VERSION}
         unclosed = Unclosed()
-        batch: list[ag.BaseEvent] | None = [ag.RunStartedEvent.model_validate(about), *self._opening]
+        batch: list[ag.BaseEvent] | None = [ag.RunStartedEvent.model_validate(about), *in_order(self._opening, asked)]
         while batch is not None:
             for event in batch:
                 unclosed.note(event)
@@ -50,7 +50,7 @@ class Following:
                 batch = await self._reader.read(_SECONDS_OF_SILENCE) if self._reader else None
             except FellBehind:
                 self._join()
-                batch = [*unclosed.endings(), *self._opening]
+                batch = [*unclosed.endings(), *in_order(self._opening, asked, has_more=True)]
         yield [*unclosed.endings(), last_event(self.translator.thread, asked)]
 
 
@@ -63,15 +63,22 @@ class Threads:
         self._translators: weakref.WeakKeyDictionary[Run[ag.BaseEvent], Translator] = weakref.WeakKeyDictionary()
         self._watches = Runs[ag.BaseEvent]()
         """They follow the logs of runs in other processes."""
+        self._stopped: weakref.WeakSet[Run[ag.BaseEvent]] = weakref.WeakSet()
+        """By their users. Any other run that is cancelled has been cut short by a shutdown."""
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     async def take(self, asked: ag.RunAgentInput, user: str, deps: Callable[[], Awaitable[Any]]) -> Following:
-        await self._check_owner(asked.thread_id, user, take=said_in(asked, set()) is not None and not asked.resume)
+        exists = await self._check_owner(asked.thread_id, user)
         thread, given = Thread(session_for(asked.thread_id), self._disclosure), await deps()
+        if not exists and not asked.resume and said_in(asked, set()):  # Last, so that a refusal leaves no session.
+            if self.runs.draining:
+                raise Draining
+            await self._check_owner(asked.thread_id, user, take=True)
         async with self._locks.setdefault(thread.session, asyncio.Lock()):
             for attempt in range(_TRIES):
                 run = self.runs.get(thread.session)  # First, so that if there is none, the log has its end.
                 await thread.catch_up(self._store)
+                await thread.find_waiting(self._store)
                 if thread.seq:  # One that did not exist a moment ago may now be another's.
                     await self._check_owner(asked.thread_id, user)
                 try:
@@ -88,12 +95,18 @@ class Threads:
         thread = Thread(session_for(thread_id), self._disclosure)
         async with self._locks.setdefault(thread.session, asyncio.Lock()):
             if run := self.runs.get(thread.session):
-                return await run.stop()
-            await thread.catch_up(self._store)
+                await self._stop(run)
+                if not run.task.done():
+                    return
+            await thread.catch_up(self._store)  # It may have paused, or been shut down, just before.
             if thread.status == "running" and await self._is_running_elsewhere(thread.session):
                 return await self._stop_elsewhere(thread)
             if thread.status == "paused" or thread.goes_on_by_itself:
                 await self._agent.abandon(thread.session)
+
+    async def _stop(self, run: Run[ag.BaseEvent]) -> None:
+        self._stopped.add(run)
+        await run.stop()
 
     async def drain(self, seconds: float) -> None:
         await asyncio.gather(self.runs.drain(seconds), self._watches.drain(0))
@@ -126,13 +139,14 @@ class Threads:
                 task = said.message if said.message.images else said.message.content
                 stream = agent.stream(task, session=session, deps=deps, request_id=said.request_id)
                 return await self._start(thread, stream, said)
+            if thread.status == "running" and not run and not await self._is_running_elsewhere(session):
+                await self._mark_as_killed(thread)
+                return None
             await agent.send(session, said.message, request_id=said.request_id)
-            for each in (thread, *([self._translators[run].thread] if run else [])):
-                if all(message.id != said.id for message in each.messages):
-                    each.waiting[said.id] = said.shown
+            thread.waiting[said.id] = said.shown
             return None
         if run:  # It may have ended before it could take the message, which the log then shows.
-            return None if run.task.done() else Following(self._translators[run], run)
+            return None if run.task.done() else self._follow(run, thread)
         question = thread.question if thread.status == "paused" else None
         if question and (entry := entries.get(thread.id_of(f"q{question.id}"))):
             if entry.status == "cancelled" and not is_approval(question):
@@ -151,6 +165,13 @@ class Threads:
             await agent.abandon(session)
             return None
         return await self._start(thread, agent.stream_resume(session, deps=deps))
+
+    def _follow(self, run: Run[ag.BaseEvent], thread: Thread) -> Following:
+        """A run learns of a message that is sent to it only at its next write, and of the text later still."""
+        translator = self._translators[run]
+        shown = {message.id for message in translator.thread.messages}
+        translator.thread.waiting |= {id: message for id, message in thread.waiting.items() if id not in shown}
+        return Following(translator, run)
 
     async def _start(self, thread: Thread, stream: RunStream[Any], said: Said | None = None) -> Following | None:
         """Raises what kept the run from beginning. None if there turned out to be nothing to run."""
@@ -199,7 +220,7 @@ class Threads:
         finally:
             listening.cancel()
             with contextlib.suppress(StrategraphError):  # The client is then told that the run was interrupted.
-                if self.runs.draining and run.task.cancelling():
+                if run.task.cancelling() and run not in self._stopped:
                     await self._mark_as_shut_down(thread)
                 if thread.status == "running":  # A stream that is cancelled does not give its last events.
                     await thread.catch_up(self._store)
@@ -211,6 +232,13 @@ class Threads:
             if last.type == "run_ended" and last.data["status"] == "cancelled":
                 again = dataclasses.replace(last, seq=last.seq + 1, data=last.data | {"shutdown": True})
                 await self._store.append(thread.session, last.seq, [again])
+
+    async def _mark_as_killed(self, thread: Thread) -> None:
+        """So that a new message starts a turn, as after a shutdown. It may be that the run cannot be resumed."""
+        for last in await self._store.read(thread.session, thread.seq - 1, limit=1):
+            ending = {"status": "cancelled", "shutdown": True}
+            event = Event(last.session, last.seq + 1, last.run, "", last.step, "run_ended", time.time(), ending)
+            await self._store.append(thread.session, last.seq, [event])
 
     # Runs in other processes.
 
@@ -236,8 +264,7 @@ class Threads:
         if not (run := self._watches.get(thread.session)):
             run = self._watches.start(thread.session, poll)
             translator = self._translators[run] = Translator(thread)
-        self._translators[run].thread.waiting |= thread.waiting
-        return Following(self._translators[run], run)
+        return self._follow(run, thread)
 
     async def _stop_elsewhere(self, thread: Thread) -> None:
         """Only its run may write to a busy session, so the request is a log of its own, for as long as it takes."""
@@ -261,7 +288,7 @@ class Threads:
             with contextlib.suppress(SessionError, StoreError):
                 for request in await self._store.read(_stop_request(session)):
                     if request.data["seq"] > began_after:
-                        return await run.stop()
+                        return await self._stop(run)
                     await self._store.delete(request.session)  # It was for an earlier run.
 
 

@@ -63,6 +63,12 @@ const scenarios = {
     for (const tab of [one, two]) assert.deepEqual(shown(tab), [...charged(8), "user: Hurry.", "assistant: Seen: Hurry."]);
   },
 
+  async "a tab that has missed a turn"() {
+    const [one, two] = [open("tabs"), open("tabs")];
+    for (const [tab, text] of [[one, "1"], [two, "2"], [one, "3"]]) await say(tab, text);
+    assert.deepEqual(shown(one), ["1", "2", "3"].flatMap((n) => [`user: ${n}`, `assistant: Seen: ${n}`]));
+  },
+
   async "a retry"() {
     const ada = open("retry");
     await say(ada, "stumble");

@@ -52,5 +52,5 @@ async def test_the_protocols_own_client(tmp_path):
         finally:
             if node.returncode is None:
                 node.kill()
-    assert (node.returncode, output.count("passed: ")) == (0, 5), output
+    assert (node.returncode, output.count("passed: ")) == (0, 6), output
     assert charges == [1, 2, 100, 7, 8]

@@ -18,6 +18,7 @@ from strategraph.web import runs
 from strategraph.web.disclosure import Disclosure
 from strategraph.web.thread import session_for
 from strategraph.web.threads import Threads
+from tests.distributed.conftest import postgres, postgres_url  # noqa: F401
 from tests.support.agents import ROOT
 from tests.support.web import Client, Stream, Till, app_for, body, said, serving, settled, till_script, until
 
@@ -135,6 +136,25 @@ async def test_a_stopped_run_stays_stopped():
     assert ((await client.say("Hello.")).text, till.charges) == ("Seen: Hello.", [])
 
 
+async def test_a_run_that_is_stopped_during_a_drain_stays_stopped():
+    till, agent = shop()
+    app = app_for(agent)
+    running, draining = await busy(till, Client(app)), asyncio.create_task(app.drain())
+    await settled()
+    await Client(app).stop()
+    await draining
+    assert [(await running).outcome, (await Client(app_for(agent)).say()).outcome] == ["cancelled"] * 2
+
+
+async def test_a_run_that_ends_with_its_event_loop_goes_on_when_its_client_is_back():
+    async def serve_for_a_while():
+        await busy(till, Client(app_for(agent)))
+
+    till, agent = shop()
+    await asyncio.to_thread(asyncio.run, serve_for_a_while())
+    assert "outcome unknown" in (await Client(app_for(agent)).say()).text
+
+
 async def test_a_reader_that_falls_behind_holds_little_and_catches_up(monkeypatch):
     async def no_deps():
         pass
@@ -179,6 +199,7 @@ async def test_a_run_that_a_shutdown_cut_short_goes_on_when_its_client_is_back()
     await app.drain()
     assert (await running).outcome == "shutdown"
     assert (await Client(app).post(body("Hi.", thread="other"))).status_code == 503
+    assert len(await agent.store.last_events()) == 1
     back = Client(app_for(agent.replace(model=ScriptedModel(["The end."]))))
     assert (await back.say()).text == "The end."
     assert (await back.say()).history == [("user", "Tell."), ("assistant", "The end.")]
@@ -210,8 +231,10 @@ async def test_a_shutdown_waits_for_a_run_that_has_no_client(how):
 
 
 @pytest.mark.slow
-async def test_another_server_on_the_store_follows_steers_and_stops_a_run(tmp_path):
-    (till, agent), (_, other) = shop(store=tmp_path / "s.db"), shop(store=tmp_path / "s.db")
+@pytest.mark.parametrize("kind", ["sqlite", pytest.param("postgres", marks=pytest.mark.services)])
+async def test_another_server_on_the_store_follows_steers_and_stops_a_run(kind, tmp_path, request):
+    store = request.getfixturevalue("postgres_url") if kind == "postgres" else tmp_path / "s.db"
+    (till, agent), (_, other) = shop(store=store), shop(store=store)
     here, there = Client(app_for(agent)), Client(app_for(other))
     running, steering = await busy(till, here), asyncio.create_task(there.say("Hurry."))
     await until(has(agent, "sent"))
@@ -276,7 +299,12 @@ async def test_a_run_whose_server_was_killed_has_a_way_on(served, tmp_path):
     await started(tmp_path)
     process.kill()
     process.wait()
-    shutil.copytree(tmp_path / ".strategraph", tmp_path / "copy")
+    for folder in ("copy", "told", "told and changed"):
+        shutil.copytree(tmp_path / ".strategraph", tmp_path / folder)
+    for folder, strategy in (("told", None), ("told and changed", single_run())):
+        _, agent = shop(store=tmp_path / folder / "sessions.db", strategy=strategy)
+        assert (await Client(app_for(agent)).say("Leave it.")).text == "Seen: Leave it."
+        assert "outcome unknown" in agent.model.requests[0].messages[-2].content
     for folder, strategy in ((".strategraph", None), ("copy", single_run())):  # With another, it cannot be resumed.
         till, agent = shop(store=tmp_path / folder / "sessions.db", strategy=strategy)
         back = Client(app_for(agent))

@@ -6,10 +6,12 @@ from starlette.exceptions import HTTPException
 from strategraph import Agent, ConfigurationError, Event, SessionError
 from strategraph.log.scope import snapshot_of
 from strategraph.log.session import Session
+from strategraph.memory import Memory
 from strategraph.nodes import Approve
-from strategraph.strategies import single_run
-from strategraph.testing import ScriptedModel
+from strategraph.strategies import single_run, with_memory
+from strategraph.testing import ScriptedModel, call
 from strategraph.web import ag_ui_app
+from strategraph.web.app import ONLY_USER
 from strategraph.web.thread import session_for
 from tests.support.agents import python
 from tests.support.web import Client, Till, answering, app_for, body, said, till_script
@@ -62,6 +64,32 @@ async def test_the_owner_outlasts_trimming():
     await agent.store.trim(name, session.seq, Event(name, session.seq, "", "", 0, "snapshot", 0.0, data))
     assert (await Client(app, "bob").post(body())).status_code == 403
     assert (await Client(app).say("More.")).history == [("user", "Hi."), ("assistant", "Seen: Hi."), ("user", "More.")]
+
+
+async def test_the_last_message_is_not_taken_again_after_tidying():
+    agent = Agent(ScriptedModel([RuntimeError()]))
+    client, message = Client(app_for(agent)), said("Pay.")
+    await client.say(message)
+    assert (await Memory(agent.store).gc(keep_events=2)).events_deleted
+    assert ((await client.say(message)).history, len(agent.model.requests)) == ([("user", "Pay.")], 1)
+
+
+async def test_each_user_has_a_memory_of_their_own(tmp_path, monkeypatch):
+    def script(request):
+        if (last := request.messages[-1]).role == "tool":
+            return last.content
+        return call("memory_write", type="fact", content=last.content) if "9911" in last.content else searching
+
+    monkeypatch.chdir(tmp_path)
+    searching, agent = call("search_events", query="PIN"), Agent(ScriptedModel(script), strategy=with_memory())
+    app = app_for(agent)
+    await Client(app).say("My PIN is 9911.")
+    assert "9911" not in (await Client(app, "bob").say("Which PIN?", thread="bobs")).raw
+    await Memory(agent.store, user="ada").gc(keep_events=2)
+    assert (await Client(app).say("Which PIN?")).outcome == "success"
+    assert "9911" in (await Client(app).say("Which PIN?", thread="another")).text
+    await Client(ag_ui_app(agent, user=lambda request: ONLY_USER)).say("Port 9911.", thread="local")
+    assert [entry.content for entry in await Memory(agent.store).entries()] == ["Port 9911."]
 
 
 @pytest.mark.parametrize("odd", ["../a/b", " ", "a\0b|c\n", "語" * 256])
@@ -126,6 +154,12 @@ async def test_a_bad_request_is_refused_and_leaves_nothing(sent, status, words):
     assert words in response.json()["detail"]
 
 
+@pytest.mark.parametrize("messages", [["Hi."] * 101, [said([{"type": "text", "text": "Hi."}] * 251)] * 2])
+async def test_too_much_that_is_new_is_refused_and_not_cut(messages):
+    response = await Client(app_for(echo())).post(body(*messages))
+    assert (response.status_code, "parts in all" in response.text) == (400, True)
+
+
 async def test_a_body_of_no_stated_length_is_not_read_to_its_end():
     async def endless():
         while True:
@@ -155,7 +189,7 @@ def raising(error):
 async def test_a_failure_of_the_callers_functions_runs_nothing(options, status):
     agent = echo()
     response = await Client(ag_ui_app(agent, **options)).post(body("Hi."))
-    assert (response.status_code, agent.model.requests) == (status, [])
+    assert (response.status_code, await agent.store.last_events()) == (status, [])
     assert "INTERNAL" not in response.text
 
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from strategraph import FINISH, START, Agent, Completion, Context, Message, Model, Reply, ToolCall
 from strategraph.nodes import Approve, CallLLM, LoopGuard
-from strategraph.strategies import handoffs, single_run
+from strategraph.strategies import chat, handoffs, single_run, with_memory
 from strategraph.testing import ScriptedModel, call
 from strategraph.web.thread import session_for
 from tests.support.agents import ROOT
@@ -37,7 +37,8 @@ async def test_a_turn_has_text_calls_results_and_steps():
     assert first.of("TOOL_CALL_RESULT", "content") == ["3"]
     assert first.of("STEP_STARTED", "stepName") == ["call_llm", "execute_tool", "send_tool_result"]
     second = await client.say("Again?")
-    (shown,) = second.of("MESSAGES_SNAPSHOT", "messages")
+    emptied, shown = second.of("MESSAGES_SNAPSHOT", "messages")
+    assert emptied == []  # Or the new message, which is all that this client has, would stay at the top.
     assert [each["content"] for each in shown] == ["1+2?", "Let me see.", "3", "It is 3.", "Again?"]
     assert [shown[0]["id"], shown[1]["id"], shown[3]["id"]] == ["u1", *first.of("TEXT_MESSAGE_START", "messageId")]
     assert "Secret" not in first.raw + second.raw
@@ -173,6 +174,7 @@ async def test_a_message_to_a_paused_run_waits_for_the_answer():
     paused = await client.say("Pay.")
     waiting = await client.say("And be quick.")
     assert (waiting.interrupt, waiting.history[-1]) == (paused.interrupt, ("user", "And be quick."))
+    assert (await client.say()).history == waiting.history
     await client.answer(paused, True)
     assert (await client.say()).history[-2:] == [("user", "And be quick."), ("assistant", "Over.")]
 
@@ -187,6 +189,24 @@ async def test_another_question_takes_any_answer_or_is_given_up():
     assert (paused.interrupt["reason"], paused.interrupt["metadata"]) == ("input_required", {"data": {"unit": "EUR"}})
     assert (await client.answer(paused, 5)).text == "Plan. Spend 5."
     assert (await client.answer(await client.say("More."), status="cancelled")).outcome == "cancelled"
+
+
+async def test_a_reply_that_was_asked_as_a_question_stays_in_the_thread():
+    client = Client(app_for(Agent(ScriptedModel(["One.", "Two."]), strategy=chat())))
+    await client.answer(await client.answer(await client.say("1"), "2"), "")
+    assert [text for _, text in (await client.say()).history] == ["1", "One.", "2", "Two."]
+
+
+@pytest.mark.parametrize("turns", [1, pytest.param(51, marks=pytest.mark.slow)])
+async def test_a_client_is_made_to_drop_only_what_it_has_out_of_place(turns):
+    client = Client(app_for(Agent(ScriptedModel(lambda request: "Yes."), strategy=single_run())))
+    for _ in range(turns):
+        await client.say("Well?")
+    (kept,) = (await client.say()).of("MESSAGES_SNAPSHOT", "messages")
+    assert (await client.say(*kept)).of("MESSAGES_SNAPSHOT", "messages") == [kept]
+    await client.say("From another tab.")
+    first, second = (await client.say(*kept, "From this one.")).of("MESSAGES_SNAPSHOT", "messages")
+    assert (first, len(second)) == (kept, len(kept) + 3)
 
 
 # What a client must not see.
@@ -228,7 +248,7 @@ async def test_the_support_desk_shows_no_card_number():
 
 @pytest.mark.parametrize("guard", [as_reply, as_text, refusing])
 async def test_nothing_gets_round_a_guard_on_the_output(guard):
-    model = ScriptedModel([[f"Is it {CARD}?", call("look_up")], f"It is {CARD}.", "Bye."])
+    model = ScriptedModel([[f"Is it {CARD}?", call("look_up")], call("look_up", card=CARD), f"It is {CARD}.", "Bye."])
     client = Client(app_for(Agent(model, [look_up], strategy=with_node(guard, before=FINISH))))
     streams = [await client.say("Which card?"), await client.say(), await client.say("Thanks."), await client.say()]
     assert streams[0].text == ("" if guard is refusing else "It is **** 4242.")
@@ -287,6 +307,7 @@ def specialists(strategy=None):
     [
         (lambda: None, True),
         (specialists, True),
+        (lambda: specialists(with_memory()), True),
         (lambda: with_node(LoopGuard(), before="execute_tool"), True),
         (lambda: with_node(lambda ctx, task: task, after=START, name="filter"), True),
         (lambda: with_node(lambda ctx, results: results, after="execute_tool", name="redact"), True),
@@ -334,8 +355,9 @@ async def test_internals_stay_inside(caplog):
     assert "INTERNAL failure" in caplog.text
 
 
-async def test_a_rollback_takes_messages_out_of_the_thread():
-    agent = Agent(ScriptedModel(["One.", "Two."]))
+@pytest.mark.parametrize("guarded", [False, True])
+async def test_a_rollback_takes_messages_out_of_the_thread(guarded):
+    agent = Agent(ScriptedModel(["One.", "Two."]), strategy=with_node(as_text, before=FINISH) if guarded else None)
     client = Client(app_for(agent))
     await client.say("1")
     await client.say("2")
