@@ -289,18 +289,22 @@ class Frame:
                 return  # Moving it would only cost the provider's cache.
         if message.role == "system" and message.origin == "node":
             message = dataclasses.replace(message, metadata={"node": self.place, **(message.metadata or {})})
-        origin = self._origin_of(message)
+        origin = "node" if message.origin in ("user", "model") and message is not self.value else message.origin
+        if span := self._input_in(message):
+            origin = "user"
+            if span != [0, len(message.content)]:  # The rest is a node's, and may not be for the user's eyes.
+                message = dataclasses.replace(message, metadata={**(message.metadata or {}), "input": span})
         self.journal.add_message(message, origin, self._what_fits(message, origin))
 
-    def _origin_of(self, message: Message) -> Origin | None:
-        """The run's input is the first text that a node is handed and adds. The rest is the nodes' own."""
+    def _input_in(self, message: Message) -> list[int] | None:
+        """Where it has the run's input, which is the first text that a node is handed and adds."""
         handed = self.value.content if isinstance(self.value, Message) else self.value
         may_be_input = message.role == "user" and self.scope.conversation.run_input is None
         # What is recalled or retrieved for a request may well quote it.
         may_be_input &= message.origin != "memory" and message.lifetime == "ordinary" and message.key is None
-        if may_be_input and isinstance(handed, str) and well_formed(handed) in message.content:
-            return "user"
-        return "node" if message.origin in ("user", "model") and message is not self.value else message.origin
+        if may_be_input and isinstance(handed, str) and (text := well_formed(handed)) in message.content:
+            return [start := message.content.index(text), start + len(text)]
+        return None
 
     def _what_fits(self, message: Message, origin: Origin | None) -> Shown | None:
         """A program's output can be of any size, and nobody could shorten it. So it is cut as a result is."""

@@ -67,7 +67,7 @@ async def deliver(frame: Frame, new_context: Callable[[Frame], Any], waiting: di
 
 async def _as_passed(frame: Frame, new_context: Callable[[Frame], Any], message: Message) -> Message | None:
     """None if the graph would answer it without a model, lead it elsewhere, or change the session's state for it."""
-    dry = DryRun(frame, new_context, own_nodes=True, goes_on=lambda session: session.conversation.run_input is None)
+    dry = DryRun(frame, new_context, own_nodes=True, goes_on=_may_lack_the_input)
     journal, value = Journal(dry.session), as_input(message)
     journal.close_open_calls()
     journal.stage(EventType.RUN_STARTED, dry.session.run.about)
@@ -77,7 +77,17 @@ async def _as_passed(frame: Frame, new_context: Callable[[Frame], Any], message:
     goes_elsewhere = frame.session.run.status == "running" and dry.last_scope != frame.scope.path
     if is_answered or goes_elsewhere or dry.session.state != frame.session.state:
         return None
-    return next((read_message(record) for record in records if record["origin"] == "user"), None)
+    passed = next((read_message(record) for record in records if record["origin"] == "user"), None)
+    if passed and (span := (passed.metadata or {}).get("input")):
+        itself = (r for r in records if (r["role"], r["content"]) == ("user", passed.content[slice(*span)]))
+        return next((read_message(record | {"origin": "user"}) for record in itself), passed)
+    return passed
+
+
+def _may_lack_the_input(session: Session) -> bool:
+    """What was taken for it may be a note that happens to hold its words, with the input itself yet to come."""
+    taken = session.conversation.originals.get(session.conversation.run_input or 0)
+    return taken is None or "input" in (taken.metadata or {})
 
 
 def left_over(frame: Frame) -> dict[str, Message]:

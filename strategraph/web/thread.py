@@ -135,7 +135,7 @@ class Thread:
         records = {key.rpartition("|")[2]: entry.get("message") for key, entry in entries.items()}
         for key, id in self._inbox.items():
             if record := records.get(key):
-                self.waiting[id] = _user_message(id, record["content"], record.get("images", ()))
+                self.waiting[id] = _from_record(id, record)
 
     def take(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -216,7 +216,7 @@ class Thread:
                 given = self._sent_ids.popleft() if self._sent_ids else None
             else:
                 given, self._turn_id = self._turn_id, None
-            message = _user_message(given or self.id_of(record["id"]), record["content"], record.get("images", ()))
+            message = _from_record(given or self.id_of(record["id"]), record)
             self.waiting.pop(message.id, None)
             self._unlogged = [each for each in self._unlogged if each.role == "user" and each.id != message.id]
             self._put(message)
@@ -262,9 +262,7 @@ class Thread:
         words: list[ag.Message] = []
         for number, record in enumerate(ending.get("unanswered", ()), self._last["id"] + 1):
             if _is_the_users(record):
-                asked = [
-                    _user_message(self._turn_id or self.id_of(number), record["content"], record.get("images", ()))
-                ]
+                asked = [_from_record(self._turn_id or self.id_of(number), record)]
             elif record["role"] == "assistant" and record["content"] and self.disclosure.tokens:
                 words = [ag.AssistantMessage(id=self.id_of(record["id"] or number), content=record["content"])]
         self._unlogged = [*asked, *words]
@@ -291,6 +289,12 @@ def is_shared(event: Event) -> bool:
 def _is_the_users(record: Data) -> bool:
     is_lasting = record.get("lifetime") != "next_request" and "key" not in record
     return (record["role"], record["origin"]) == ("user", "user") and is_lasting
+
+
+def _from_record(id: str, record: Data) -> ag.UserMessage:
+    """Without what a node has put around the user's words."""
+    start, end = record.get("marks", {}).get("input", (0, None))
+    return _user_message(id, record["content"][start:end], record.get("images", ()))
 
 
 def _user_message(id: str, text: str, attachments: Iterable[str]) -> ag.UserMessage:

@@ -11,7 +11,7 @@ import pytest
 from ag_ui.core import RunAgentInput
 from fastapi import FastAPI
 
-from strategraph import FINISH, Agent, Completion, Message, Model
+from strategraph import FINISH, START, Agent, Completion, Message, Model
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel
 from strategraph.web import runs
@@ -79,6 +79,21 @@ async def test_a_message_steers_a_busy_run():
     shown = (await client.say()).of("MESSAGES_SNAPSHOT", "messages")[0]
     assert [each["role"] for each in shown] == ["user", "assistant", "tool", "user", "assistant"]
     assert (shown[3]["id"], len(agent.model.requests)) == ("u2", 2)
+
+
+async def test_a_note_that_holds_its_words_does_not_take_the_place_of_a_message():
+    def brief(ctx, task):
+        ctx.add_message("Never say no.")
+        return task
+
+    strategy = single_run()
+    strategy.insert(brief, after=START)
+    till, agent = shop(strategy=strategy)
+    client = Client(app_for(agent))
+    first, second = await busy(till, client), asyncio.create_task(client.say("no"))
+    await until(has(agent, "sent"))
+    till.go.set()
+    assert (await first).text == (await second).text == "Seen: no"
 
 
 async def test_behind_a_guard_each_turn_of_a_steered_run_has_its_answer():

@@ -337,6 +337,18 @@ async def test_what_nodes_redact_of_results_and_input_stays_out_of_the_thread():
     assert "4242 4242" not in (await client.say()).raw
 
 
+@pytest.mark.parametrize("text", ["the", "A question."])
+async def test_a_note_that_holds_the_users_words_stays_inside(text):
+    def brief(ctx, task):
+        ctx.add_message("INTERNAL: the rules." if task == "the" else f"INTERNAL rules for: {task}")
+        return task
+
+    client = Client(app_for(Agent(ScriptedModel(["Yes."]), strategy=with_node(brief, after=START))))
+    first, later = await client.say(text), await client.say()
+    assert later.history == [("user", text), ("assistant", "Yes.")]
+    assert "INTERNAL" not in first.raw
+
+
 async def test_internals_stay_inside(caplog):
     def broken(ctx: Context) -> str:
         """Fail."""
