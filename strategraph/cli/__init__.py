@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from strategraph.cli import chat, client, compare, draw, eject, memory, run, serve, sessions, worker
+from strategraph.cli import chat, client, compare, dev, draw, eject, memory, run, serve, sessions, worker
 from strategraph.cli.output import say
 from strategraph.errors import StrategraphError
 
@@ -13,6 +13,7 @@ for command in (
     run.run,
     chat.chat,
     run.resume,
+    dev.dev,
     serve.serve,
     sessions.fork,
     sessions.trace,

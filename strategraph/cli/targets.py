@@ -100,7 +100,8 @@ def _import(place: str) -> ModuleType:
     if place.endswith(".py") and not path.is_file():
         raise ConfigurationError(f"There is no file {place}. Check the path.")
     # As when Python runs the file, it can import its neighbours.
-    sys.path.append(str(path.resolve().parent) if place.endswith(".py") else os.getcwd())
+    if (folder := str(path.resolve().parent) if place.endswith(".py") else os.getcwd()) not in sys.path:
+        sys.path.append(folder)
     try:
         return _run_file(path.resolve()) if place.endswith(".py") else importlib.import_module(place)
     except Exception as error:

@@ -24,7 +24,9 @@ class Component(NamedTuple):
     assets: Sequence[str]
 
 
-def render_page(title: str, data: Any, assets: Sequence[str | Component], markup: str = "") -> str:
+def render_page(
+    title: str, data: Any, assets: Sequence[str | Component], markup: str = "", connects: bool = False
+) -> str:
     """The page's HTML, to be saved as UTF-8.
 
     Args:
@@ -33,13 +35,15 @@ def render_page(title: str, data: Any, assets: Sequence[str | Component], markup
         assets: Names of .css and .js files in `assets/`, which follow the shared ones in this order.
             The scripts share one scope, and draw into `<main>`.
         markup: HTML of our own making to put in `<main>`, such as a drawn graph. It is not escaped.
+        connects: Whether its scripts may make requests, to the server that it came from.
     """
     names = [*_SHARED_ASSETS, *assets]
     style = _joined(names, ".css")
     script = f'"use strict";\n{_joined(names, ".js")}'
     policy = (
         f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; "
-        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+        + "connect-src 'self'; " * connects
+        + "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
     heading = html.escape(_UNSAFE_IN_TITLE.sub("\ufffd", title))
     return f"""<!doctype html>

@@ -97,6 +97,7 @@ const EVENTS = {
   sent: [() => "A message was sent to the run", () => note("It waits beside the log until the graph takes it.")],
   turn_started: [() => "Back to the start", () => note("The run goes on, with a message that was sent to it.")],
   forked: [(data) => `Forked from ${data.from} at m${data.at}`, () => null],
+  branched: [(data) => `A branch of ${data.from}`, (_, data) => facts(data.compressor, data.window && `a window of ${formatNumber(data.window)} tokens`)],
   rolled_back: [(data) => `Rolled back to m${data.to}`, () => null],
 };
 const knownEvent = ({ name }) => (Object.hasOwn(EVENTS, name) ? EVENTS[name] : [() => name, valueBox]);

@@ -22,6 +22,16 @@ function pathTo(trace, { run, graph, agent, position: index }) {
   return path;
 }
 
+/** The steps under way, each with the link that led to it. Branches may have several at once. */
+function runningSteps(page) {
+  const { order } = page.trace;
+  const from = order.findLastIndex((step) => !step.scope);
+  return order.slice(from).filter((step) => statusOf(page, step) === "running").map((step) => {
+    const before = order.findLast((each) => each.position < step.position && each.scope === step.scope);
+    return { step, link: before?.next === step.node && linkId(before) };
+  });
+}
+
 const visitsText = (path, name) => `${formatNumber(path.soFar.get(name) ?? 0)}/${formatNumber(path.inAll.get(name) ?? 0)}`;
 
 function drawnGraph(graph, onNode) {
@@ -35,15 +45,19 @@ function drawnGraph(graph, onNode) {
     onLayout: () => last && light(...last),
   });
   /** Returns the id of the step's node. */
-  function light(step, path) {
+  function light(step, path, running) {
     const keyOf = (place) => nodeKey({ ...place, agent: step.agent });
     const [currentId] = [...places].find(([, place]) => keyOf(place) === nodeKey(step)) ?? [];
     const current = currentId && view.standIn(currentId);
+    running = running.filter((each) => each.step.graph === step.graph);
+    const busy = new Set([...places].filter(([, place]) => running.some((each) => nodeKey(each.step) === keyOf(place)))
+      .map(([id]) => view.standIn(id)));
     for (const [id, place] of places) {
       const box = view.part(id);
       if (!box) continue;
       box.classList.toggle("current", box === current);
-      const unvisited = !path.soFar.has(keyOf(place)) && id !== currentId && !step.within?.startsWith(`${id}p`);
+      box.classList.toggle("running", busy.has(box));
+      const unvisited = !path.soFar.has(keyOf(place)) && id !== currentId && !busy.has(box) && !step.within?.startsWith(`${id}p`);
       for (const part of [box, view.part(`${id}end`)]) part?.classList.toggle("unvisited", unvisited);
       if (place.kind === "end") continue;
       const { right, top } = view.corners(box);
@@ -54,7 +68,7 @@ function drawnGraph(graph, onNode) {
         svg("text", { x: right - across / 2 + 5, y: top + 5, "text-anchor": "middle" }, text));
     }
     for (const id of links) {
-      view.part(id)?.classList.toggle("current", id === linkId(step));
+      view.part(id)?.classList.toggle("current", id === linkId(step) || running.some((each) => each.step === step && each.link === id));
       view.part(id)?.classList.toggle("unvisited", !path.links.has(id));
     }
     return currentId;
@@ -78,18 +92,18 @@ function textGraph(graph, onNode) {
     note("With the viz extra installed, this is a picture.")]) };
 }
 
-/** Returns {node, show(step)}. */
+/** Returns {node, show(step, running)}. */
 function graphPane(trace, onNode) {
   const graphs = [];
   const [heading, holder] = [el("h2", {}, "Path"), el("div", { class: "holder" })];
   const node = el("section", { class: "path", "aria-label": "Path" },
     el("header", {}, heading, el("span", { title: "Visits so far, of all in the run. Click a node for its next visit." }, "visits so far / in all")), holder);
-  function show(step) {
+  function show(step, running) {
     if (!("graph" in step)) return;
     const described = trace.graphs[step.graph];
     const graph = (graphs[step.graph] ??= ("text" in described ? textGraph : drawnGraph)(described, onNode));
     if (holder.firstChild !== graph.node) fill(holder, graph.node);
-    graph.show(step, pathTo(trace, step));
+    graph.show(step, pathTo(trace, step), running);
     fill(heading, step.agent ? `Path of ${step.agent}` : "Path");
   }
   return { node, show };

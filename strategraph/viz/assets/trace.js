@@ -1,6 +1,7 @@
 // Puts a trace together in an element, and keeps its parts on the same row.
 
 const TABS = { detail: "Detail", context: "Context", nodes: "By node", graph: "Graph" };
+const REST = 4;
 
 /**
  * Fills `host`, which gives it its size. Returns {update, setLive, show, destroy}.
@@ -11,6 +12,7 @@ const TABS = { detail: "Detail", context: "Context", nodes: "By node", graph: "G
  * options.graphIn: an element of the host's to hold the graph, in place of the trace's own pane.
  * options.actions({kind, turn, handle, before, text}): the [{label, run}] to offer for a "turn" or a "user" message
  *   of the session's own history. `handle` is that of the reply or the message, and `before` that of the one before it.
+ *   A compression offers those of the turn or the message that led to it.
  */
 function mountTrace(host, { address, keys, live = false, graphIn, actions } = {}) {
   const trace = new Trace();
@@ -18,7 +20,7 @@ function mountTrace(host, { address, keys, live = false, graphIn, actions } = {}
   let state = { step: "", search: "", failed: "", view: "", tab: "" };
   let [story, steps, rows] = [[], [], []];
   let [current, chosen, filtered, shownInPane, frame] = [];
-  let [stale, wasLive] = [false, live];
+  let [stale, wasLive, restsUntil] = [false, live, 0];
 
   const button = (attributes, onclick, ...text) => el("button", { type: "button", ...attributes, onclick }, text);
   const choices = (name, labels) => Object.entries(labels).map(([value, text], i) =>
@@ -104,7 +106,7 @@ function mountTrace(host, { address, keys, live = false, graphIn, actions } = {}
     if (current) {
       head.show(page, current.step, changed);
       chart.show(page, trace.historyOf(current.step), request);
-      graph.show(chosen);
+      graph.show(chosen, live ? runningSteps(page) : []);
     }
     // These two scroll, so they come after what decides their height.
     list.show({ page, rows, current, byStep: byStep() }, { moved });
@@ -129,14 +131,34 @@ function mountTrace(host, { address, keys, live = false, graphIn, actions } = {}
     if (inner.bottom > outer.bottom - 20) pane.scrollTop += inner.top - outer.top - outer.height / 3;
   }
 
+  /** To go back before a compression is to go back before the message, or the calls, that filled the window. */
+  function rowBefore(row) {
+    if (!row.compression) return row;
+    const call = row.compression.history.turns[row.compression.turnsBefore - 1];
+    if (trace.messages[call?.reply]?.tool_calls) return call.row;
+    return story.find((each) => each.index > row.index && each.said) ?? row;
+  }
+
   function hostButtons() {
-    const { call, said, step, items } = current;
+    const { call, said, step, items } = rowBefore(current);
     const item = said ?? items.find((each) => each.type === "message" && each.message === call?.reply);
     if (!actions || step.history || !item) return null;
     const message = trace.message(item.message);
     const target = { kind: call ? "turn" : "user", turn: call?.turn ?? item.turnsBefore + 1, handle: handleOf(message),
       before: item.before ? `m${item.before}` : null, text: message.content };
     return actions(target).map(({ label: text, run }) => button({}, () => run(target), text));
+  }
+
+  /** After a drawing the page rests for longer than it took, so that typing and clicks get through a fast stream. */
+  function drawSoon() {
+    stale = true;
+    frame ??= requestAnimationFrame((now) => {
+      frame = null;
+      if (now < restsUntil) return drawSoon();
+      const began = performance.now();
+      draw();
+      restsUntil = live ? performance.now() + Math.min((performance.now() - began) * REST, 1000) : 0;
+    });
   }
 
   function change(changes, { replace = false } = {}) {
@@ -225,24 +247,22 @@ function mountTrace(host, { address, keys, live = false, graphIn, actions } = {}
   draw();
 
   return {
-    /** Takes an update from `TraceBuilder`. However many come, the trace is drawn once a frame. */
+    /** Takes an update from `TraceBuilder`. However many come, the trace is drawn at most once a frame. */
     update(update) {
       trace.apply(update);
-      stale = true;
-      frame ??= requestAnimationFrame(() => {
-        frame = null;
-        draw();
-      });
+      drawSoon();
     },
     /** Says whether the run is under way. */
     setLive(isLive) {
-      [live, wasLive] = [isLive, wasLive || isLive];
-      draw({ changed: true });
+      if (isLive === live) return;
+      [live, wasLive] = [isLive, true];
+      drawSoon();
     },
-    /** Goes to where a message of the session's own history, such as "m12", came in. Gives whether there is one. */
-    show(handle) {
+    /** Goes to a message of the session's own history, such as "m12", or an event's `seq`. Gives whether there is one. */
+    show(place) {
       draw();
-      const item = trace.histories[0]?.entered.get(Number(handle.slice(1)));
+      const item = typeof place === "string" ? trace.histories[0]?.entered.get(Number(place.slice(1)))
+        : trace.items.find(({ seq }) => seq === place) ?? trace.steps.findLast(({ seq }) => seq < place);
       if (item) goTo(item);
       return Boolean(item);
     },
