@@ -51,7 +51,7 @@ SEARCH = f"""async (query) => {{
 STREAM = f"""async (updates) => {{
     const main = document.querySelector("main");
     main.style.height = "700px";
-    const live = mountTrace(main, {{ live: true }});
+    const live = mountTrace(main, {{ watched: true }});
     const times = [];
     for (const update of updates) {{
         const began = performance.now();

@@ -60,11 +60,19 @@ class _Threads:
         with self.lock:
             if self.loop is None:
                 self.loop = asyncio.new_event_loop()
-                threading.Thread(target=self.loop.run_forever, name="strategraph-loop", daemon=True).start()
+                threading.Thread(target=_keep_running, args=[self.loop], name="strategraph-loop", daemon=True).start()
             return self.loop
 
 
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    """A task's `sys.exit` stops its loop. Whoever waits for that task gets it, but only if the loop goes on."""
+    while True:
+        with contextlib.suppress(SystemExit):
+            return loop.run_forever()
+
+
 _threads = _Threads()
+lasting_loop = _threads.lasting_loop
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_threads.reset)
 

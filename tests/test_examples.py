@@ -9,6 +9,7 @@ EXPECTED = {
     "coding_agent": ["Allowing: Run edit_file", "Allowing: Run shell", "[Exit code 0]"],
     "compare_compressors": ["SlidingWindow", "keep_errors", "Best here", "Wrote comparison.html"],
     "critic_loop": ["draft -> critic -> draft", "Fresh bread, every morning"],
+    "dev_agent": ["Run resize_pool"],
     "long_run": ["single_run died", "compressed", "All quiet.", "Finished after 31 calls."],
     "mcp_tools": ["shop_stock", "12 of rope in stock."],
     "memory": ["Only set deleted_at", "Every endpoint needs a test."],

@@ -17,7 +17,7 @@ from starlette.routing import Mount, Route
 
 from strategraph.dev import feed
 from strategraph.dev.source import Source
-from strategraph.dev.workbench import Workbench, with_the_runs
+from strategraph.dev.workbench import Workbench
 from strategraph.errors import StrategraphError
 from strategraph.log.session import check_name
 from strategraph.viz.page import render_page
@@ -74,8 +74,8 @@ class DevApp:
 
     async def drain(self, seconds: float | None) -> None:
         self._closing.set()
-        with contextlib.suppress(TimeoutError):  # A node may be blocking the runs' loop.
-            await asyncio.wait_for(with_the_runs(self._bench.drain()), 6 if seconds is None else seconds)
+        if seconds is None:  # After a second Ctrl-C, nothing is waited for.
+            await self._bench.drain()
 
     @contextlib.asynccontextmanager
     async def _lifespan(self, _: object) -> AsyncIterator[None]:
@@ -102,7 +102,7 @@ class DevApp:
     def _action(self, action: Callable[..., Any]) -> Callable[[Request], Awaitable[Response]]:
         async def respond(work: Any) -> Response:
             try:
-                return _json({"session": await with_the_runs(work)})
+                return _json({"session": await work})
             finally:
                 self._bench.version += 1
 

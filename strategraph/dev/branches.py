@@ -49,10 +49,10 @@ def new_name() -> str:
     return secrets.token_hex(4)
 
 
-async def branch(agent: Agent, origin: str, at: str | None, variant: Variant) -> Session:
-    """A copy of `origin` up to the message `at`. With None it is empty, as when the first message is edited."""
+async def branch(agent: Agent, origin: str, at: str | None, variant: Variant) -> str:
+    """Names a copy of `origin` up to the message `at`. With None it is empty, as for an edited first message."""
     name = new_name() if at is None else await agent.fork(origin, at, name=new_name())
     async with claimed(agent.store, name):
         session = await Session(name, agent.store).refreshed()
         await session.write([session.event(BRANCHED, {"from": origin, **vars(variant)})])
-    return session
+    return name

@@ -4,23 +4,20 @@ import asyncio
 import dataclasses
 import json
 import time
-from collections.abc import AsyncIterator, Coroutine, Sequence
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Sequence
 
 from strategraph._text import one_line
 from strategraph.agent import Agent, runner_of
 from strategraph.dev.branches import BRANCHED, COMPRESSORS, Variant
 from strategraph.dev.chat import Chat, call_lines, is_approval, result_line
-from strategraph.dev.workbench import Attempt, Workbench, with_the_runs
+from strategraph.dev.workbench import Attempt, Workbench
 from strategraph.errors import StrategraphError
 from strategraph.log.events import Data, EventType, history_of
 from strategraph.log.scope import ENDED, Scope
 from strategraph.log.session import DRAFT_KEY, Session
-from strategraph.log.store import Store
 from strategraph.runtime.result import question_of
 from strategraph.viz.trace_steps import TraceBuilder
 
-T = TypeVar("T")
 _BETWEEN_UPDATES = 0.04
 _BETWEEN_LOOKS = 0.5
 """At the store, for what other processes have written."""
@@ -50,8 +47,8 @@ async def news(bench: Workbench, names: Sequence[str], closing: asyncio.Event) -
 async def listing(bench: Workbench, search: str, count: int) -> Data:
     """The store's most recent sessions whose name or first message has this text."""
     store, found = bench.store, list[Data]()
-    for last in await _from(store, store.last_events()):
-        opening = await _from(store, store.read(last.session, limit=_EVENTS_TO_A_TASK))
+    for last in await bench.on_the_store(store.last_events()):
+        opening = await bench.on_the_store(store.read(last.session, limit=_EVENTS_TO_A_TASK))
         task = next((entry["text"] for entry in Chat().feed(opening) if entry["kind"] == "user"), "")
         if search.casefold() not in f"{last.session} {task}".casefold():
             continue
@@ -62,11 +59,6 @@ async def listing(bench: Workbench, search: str, count: int) -> Data:
         status = "running" if (attempt := bench.attempts.get(last.session)) and attempt.running else status
         found.append({"name": last.session, "time": last.time, "status": status, "task": one_line(task, 200)})
     return {"sessions": found, "more": False}
-
-
-async def _from(store: Store, reading: Coroutine[Any, Any, T]) -> T:
-    """Our stores serve any loop. One of the user's may have connections that belong to the loop of the runs."""
-    return await (reading if type(store).__module__.startswith("strategraph.") else with_the_runs(reading))
 
 
 class _Feed:
@@ -85,7 +77,7 @@ class _Feed:
         # Taken before the log is read, so a run that counts as ended has its end in what is read.
         attempt = (latest := self._bench.attempts.get(self._name)) and dataclasses.replace(latest)
         try:
-            session = await _from(self._bench.store, self._session.refreshed())
+            session = await self._bench.on_the_store(self._session.refreshed())
         except StrategraphError as error:
             self._begin(Session(self._name, self._bench.store))
             return {"name": self._name, "state": {"status": "unreadable", "why": str(error)}}
@@ -117,9 +109,11 @@ class _Feed:
             "variant": vars(self._variant),
             "drafts": _drafts(session, attempt),
             "waiting": [message.content for message in session.waiting_messages().values()],
-            "results": {call: result_line(data) for call, data in attempt.results.items()} if attempt else {},
             "unanswered": status == "forked" and bool(last) and last[0].role != "assistant",
         }
+        if attempt:
+            state["results"] = {call: result_line(data) for call, data in attempt.results.items()}
+            state["raised"] = {call: list(map(vars, problem.lines)) for call, problem in attempt.raised.items()}
         if status == "running":
             return state
         if attempt and attempt.problem and run.status != "finished":

@@ -1,32 +1,48 @@
 """What the page can do to a session: talk to it, answer it, stop it, resume it, give it up and fork it."""
 
 import asyncio
+import concurrent.futures
 import json
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
-from strategraph._threads import in_thread, run_blocking
+from strategraph._threads import lasting_loop
 from strategraph.agent import Agent, runner_of
 from strategraph.dev.branches import Variant, branch, new_name
 from strategraph.dev.problems import Problem, problem_of
 from strategraph.dev.source import Source
 from strategraph.errors import ConfigurationError, SessionError
+from strategraph.llm.messages import ToolCall
 from strategraph.log.events import Data, Event, EventType
 from strategraph.log.session import Listener, Session, must_exist
 from strategraph.nodes import Approve
 from strategraph.runtime.pauses import NO_ANSWER
 from strategraph.runtime.runner import Runner
+from strategraph.runtime.tool_calls import on_raise
 from strategraph.web.runs import Draining, Runs
 
 T = TypeVar("T")
+_RAISES_KEPT = 20
 Graph = Literal["new", "old"] | None
 """Which to go on with, if the file has changed since the run stopped."""
 
 
-async def with_the_runs(work: Coroutine[Any, Any, T]) -> T:
+async def _with_the_runs(work: Coroutine[Any, Any, T]) -> T:
     """Runs have a loop apart from the server's, so the page can show a node that blocks while it does."""
-    return await in_thread(lambda: run_blocking(work))
+    loop, started = lasting_loop(), concurrent.futures.Future[Any]()
+
+    async def noted() -> T:
+        started.set_result(asyncio.current_task())
+        return await work
+
+    ending = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(noted(), loop))
+    try:
+        return await asyncio.shield(ending)
+    except asyncio.CancelledError:  # A run that is stopped still has its end to log.
+        started.add_done_callback(lambda _: loop.call_soon_threadsafe(started.result().cancel))
+        await asyncio.wait([ending])
+        raise
 
 
 @dataclass
@@ -41,6 +57,11 @@ class Attempt:
     """By scope and message, the "text" and "reasoning" so far."""
     results: dict[str, Data] = field(default_factory=dict)
     """By call, its progress or its result, which is logged only after the next reply."""
+    raised: dict[str, Problem] = field(default_factory=dict)
+    """By call, for the latest tools that raised."""
+
+    def hear_raise(self, call: ToolCall, error: BaseException) -> None:
+        self.raised = dict([*self.raised.items()][-_RAISES_KEPT:]) | {call.id: problem_of(error)}
 
     def hear(self, event: Event) -> None:
         data = event.data
@@ -57,7 +78,7 @@ class Attempt:
 
 
 class Workbench:
-    """Its coroutines are to be awaited `with_the_runs`. Each action gives the name of the session to show."""
+    """Each action gives the name of the session to show."""
 
     def __init__(self, source: Source) -> None:
         self.source, self.store = source, source.agent.store
@@ -65,6 +86,10 @@ class Workbench:
         self.version = 0
         """It grows whenever a page may have something new to show."""
         self._runs = Runs[None]()
+
+    async def on_the_store(self, work: Coroutine[Any, Any, T]) -> T:
+        """Our stores serve any loop. One of the user's may have connections that belong to the loop of the runs."""
+        return await (work if type(self.store).__module__.startswith("strategraph.") else _with_the_runs(work))
 
     async def say(self, text: str, session: str | None = None) -> str:
         """A run that is under way is steered. Otherwise this starts one."""
@@ -74,7 +99,7 @@ class Workbench:
             session = new_name()
         else:
             try:
-                await self.source.agent.send(session, text)
+                await self.on_the_store(self.source.agent.send(session, text))
                 return session
             except SessionError:
                 if ending := self._runs.get(session):
@@ -109,7 +134,7 @@ class Workbench:
         return session
 
     async def abandon(self, session: str) -> str:
-        await self.source.agent.abandon(session)
+        await _with_the_runs(self.source.agent.abandon(session))
         self.attempts.pop(session, None)
         return session
 
@@ -118,12 +143,12 @@ class Workbench:
     ) -> str:
         """No call is repeated: the model is asked anew, and what it calls meets the graph's approvals."""
         variant, agent = Variant(compressor, window), self.source.agent
-        await variant.applied_to(agent)  # What cannot run is refused before a copy is made.
-        originals = must_exist(await Session(session, self.store).refreshed()).conversation.originals
+        await _with_the_runs(variant.applied_to(agent))  # What cannot run is refused before a copy is made.
+        originals = must_exist(await self.on_the_store(Session(session, self.store).refreshed())).conversation.originals
         last = next((message for message in originals.values() if message.handle == at), None)
         if not text.strip() and (at is None or (last and last.role == "assistant" and not last.tool_calls)):
             raise ConfigurationError("At this point the model has nothing to answer. Write a message for the fork.")
-        name = (await branch(agent, session, at, variant)).name
+        name = await self.on_the_store(branch(agent, session, at, variant))
         return await (self.say(text, name) if text.strip() else self.resume(name))
 
     async def drain(self) -> None:
@@ -142,9 +167,8 @@ class Workbench:
         self, name: str, go: Callable[[Runner, Listener], Awaitable[object]], agent: Agent | None = None
     ) -> str:
         """Returns once the run has logged something. A refusal before then is raised, so the page keeps its text."""
-        attempt = Attempt(agent or self.source.agent)
-        runner = runner_of(await Variant.of(await self.store.read(name)).applied_to(attempt.agent))
-        began: asyncio.Future[BaseException | None] = asyncio.get_running_loop().create_future()
+        attempt, began = Attempt(agent or self.source.agent), concurrent.futures.Future[Problem | None]()
+        began.set_running_or_notify_cancel()  # A page that goes away cancels nothing.
 
         def hear(event: Event) -> None:
             if not began.done():
@@ -153,26 +177,29 @@ class Workbench:
             attempt.hear(event)
             self.version += 1
 
-        async def work(_: object) -> None:
-            failure = None
+        async def work() -> None:
+            on_raise.set(attempt.hear_raise)
             try:
-                await go(runner, hear)
+                variant = Variant.of(await self.store.read(name))
+                await go(runner_of(await variant.applied_to(attempt.agent)), hear)
             except (Exception, SystemExit) as error:
-                failure, attempt.problem = error, problem_of(error)
+                attempt.problem = problem_of(error)
             finally:
                 attempt.running, attempt.drafts = False, {}
                 self.version += 1
                 if not began.done():
-                    began.set_result(failure)
+                    began.set_result(attempt.problem)
 
+        if (ending := self._runs.get(name)) and name in self.attempts and not self.attempts[name].running:
+            await ending.wait()  # The page may hear of a run's end before this loop does.
         if self._runs.get(name):
             raise SessionError("This session is running already. Wait for it, or stop it.")
         try:
-            self._runs.start(name, work)
+            self._runs.start(name, lambda _: _with_the_runs(work()))
         except Draining:
             raise SessionError("The server is shutting down. Start it again.") from None
-        if refusal := await asyncio.shield(began):
-            raise SessionError(problem_of(refusal).message)
+        if refusal := await asyncio.wrap_future(began):
+            raise SessionError(refusal.message)
         return name
 
 

@@ -45,6 +45,8 @@ class RunningCall(NamedTuple):
 
 
 running_call: ContextVar[RunningCall | None] = ContextVar("running_call", default=None)
+on_raise: ContextVar[Callable[[ToolCall, BaseException], None] | None] = ContextVar("on_raise", default=None)
+"""For `strategraph dev`, which shows the traceback that neither the model nor the log gets."""
 
 
 def is_in_a_tool(frame: Frame) -> bool:
@@ -225,6 +227,8 @@ async def _invoke(
         if deadline and deadline.expired():
             text = f"{tool.name} timed out after {timeout:g} seconds. It may have taken effect, or still be running."
             return ToolResult(call, text, is_error=True)
+        if tell := on_raise.get():
+            tell(call, error)
         if frame.verbose:
             frame.log.info("tool raised", tool=tool.name, error=type(error).__name__)
         return ToolResult(call, _describe(error), is_error=True)

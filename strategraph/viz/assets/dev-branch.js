@@ -75,7 +75,7 @@ function branchView(name, prefix, { onNamed, onForked, onClose }) {
     trace?.destroy();
     chat.clear();
     hasRun = false;
-    trace = mountTrace(traceHost, { address: addressUnder(prefix), graphIn: graph.path,
+    trace = mountTrace(traceHost, { address: addressUnder(prefix), graphIn: graph.path, watched: true,
       actions: ({ kind }) => [{ label: kind === "user" ? "Edit and fork" : "Fork here",
         run: ({ handle, before, text }) => fork(chat.find(handle) ?? { kind, before, text }) }] });
   }

@@ -4,7 +4,7 @@ const ENTRIES_AT_ONCE = 40;
 
 /** Returns {node, add(entries), show(state), clear(), find(handle)}. */
 function chatLog({ onPick, onFork }) {
-  let [entries, first, results] = [[], 0, {}];
+  let [entries, first, results, raised, unfolded] = [[], 0, {}, {}, 0];
   const nodes = new Map();
   const changed = new Set();
   let atTheEnd = true;
@@ -16,6 +16,7 @@ function chatLog({ onPick, onFork }) {
     first = Math.max(first - ENTRIES_AT_ONCE, 0);
     logged.prepend(...entries.slice(first, before).map(made));
     earlier.hidden = !first;
+    [unfolded, atTheEnd] = [entries.length - first, false];
     node.scrollTop = node.scrollHeight - fromTheEnd;
   }, { class: "earlier", hidden: true });
   const [logged, unlogged] = [el("div"), el("div")];
@@ -30,16 +31,18 @@ function chatLog({ onPick, onFork }) {
     else if (node.scrollTop < top) atTheEnd = false;
     top = node.scrollTop;
   });
-  const sizes = new ResizeObserver(() => {
+  function keepUp() {
     if (atTheEnd) node.scrollTop = node.scrollHeight;
     top = node.scrollTop;
-  });
+  }
+  const sizes = new ResizeObserver(keepUp);
   for (const each of [node, content]) sizes.observe(each);
 
   function callLine(call) {
     const { result, failed } = "result" in call ? call : results[call.id] ?? {};
     return el("div", { class: failed ? "call failed" : "call" },
-      el("code", {}, el("b", {}, call.name), " ", call.arguments), result && el("span", {}, result));
+      el("code", {}, el("b", {}, call.name), " ", call.arguments), result && el("span", { title: result }, result),
+      failed && Object.hasOwn(raised, call.id) && problemView({ lines: raised[call.id] }));
   }
 
   const words = (text) => text && (text.length > 20000 ? textBlock(text) : el("p", {}, text));
@@ -68,18 +71,20 @@ function chatLog({ onPick, onFork }) {
       [entries, first, atTheEnd] = [[], 0, true];
       for (const each of [nodes, changed]) each.clear();
       fill(logged);
+      keepUp();
     },
-    show({ drafts = [], waiting = [], results: latest = {}, status, problem }) {
+    show({ drafts = [], waiting = [], results: latest = {}, raised: lines = {}, status, problem }) {
       const lastReply = entries.findLast((entry) => entry.calls);
       if (lastReply && JSON.stringify(latest) !== JSON.stringify(results)) changed.add(lastReply.id);
-      results = latest;
-      // While the reader is further up, nothing is taken from under them, and no more than a page or two is added.
-      if (atTheEnd || entries.length - first > ENTRIES_AT_ONCE * 10 + nodes.size) first = Math.max(entries.length - ENTRIES_AT_ONCE, first);
+      [results, raised] = [latest, lines];
+      // While the reader is further up, nothing is taken from under them until very much has been added.
+      if (atTheEnd || entries.length - first > unfolded + ENTRIES_AT_ONCE * 10) first = Math.max(entries.length - ENTRIES_AT_ONCE, first);
       for (const [id, old] of nodes) if (id < first && nodes.delete(id)) old.remove();
       for (const id of [...changed].filter((each) => each >= first).sort((a, b) => a - b)) {
         if (nodes.has(id)) nodes.get(id).replaceWith(made(entries[id]));
         else logged.append(made(entries[id]));
       }
+      if (changed.size === entries.length) requestAnimationFrame(keepUp); // Made anew, it may have the size that it had.
       changed.clear();
       earlier.hidden = !first;
       empty.hidden = entries.length > 0 || status !== "new";

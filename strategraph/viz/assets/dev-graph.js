@@ -8,7 +8,7 @@ function graphCard() {
   let agent, hasRun, version, drawn;
   let wanted = "path";
 
-  const drawing = ({ picture, text }) => (picture ? graphView(picture).node : el("pre", { class: "drawing", tabindex: 0 }, text));
+  const drawing = ({ picture, text }) => (picture ? graphView(picture, { whole: true }).node : el("pre", { class: "drawing", tabindex: 0 }, text));
   const changeLine = (line) => el("li", { class: line.match(/^(added|removed)/)?.[0] ?? "changed", title: line }, line);
   const VIEWS = {
     graph: () => drawing(agent.graph),
@@ -17,7 +17,7 @@ function graphCard() {
   };
 
   function draw() {
-    const offered = { path: hasRun && "Run", graph: "Graph", changes: agent.changes?.length && plural(agent.changes.length, "change"),
+    const offered = { path: hasRun && "Run", graph: "Graph", changes: !agent.problem && agent.changes?.length && plural(agent.changes.length, "change"),
       invalid: agent.invalid && "Invalid" };
     const view = offered[wanted] ? wanted : hasRun ? "path" : "graph";
     const now = JSON.stringify([view, version, hasRun]);
@@ -35,7 +35,7 @@ function graphCard() {
     show(...shown) {
       [agent, hasRun] = shown;
       if (version !== undefined && agent.version !== version) {
-        wanted = agent.invalid ? "invalid" : !agent.problem && agent.changes?.length ? "changes" : "path";
+        wanted = agent.invalid ? "invalid" : "changes";
       }
       version = agent.version;
       draw();

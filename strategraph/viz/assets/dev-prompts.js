@@ -1,6 +1,6 @@
 // What a session needs from the user: an approval, an answer, or a way on after it has stopped.
 
-const problemView = ({ message, lines }) => el("div", { class: "problem-view" }, el("p", {}, message),
+const problemView = ({ message, lines }) => el("div", { class: "problem-view" }, message && el("p", {}, message),
   lines.map(({ file, number, function: name, code }) => el("div", { class: "line" },
     el("span", {}, el("b", {}, `${file}, line ${number}`), name && name !== "<module>" && `, in ${name}`), el("code", {}, code))));
 

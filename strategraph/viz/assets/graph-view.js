@@ -3,10 +3,11 @@
 /**
  * `data` is from `view_data` in graph_view.py, and ids are those of `clustered` in diagram.py.
  * `onNode(id)` hears of a click on a node. `onLayout()` hears that the shapes were replaced, and may mark them again.
+ * `whole` is for a graph that is watched more than read: it shrinks further before it has to be panned.
  */
-function graphView(data, { onNode, onLayout } = {}) {
+function graphView(data, { onNode, onLayout, whole = false } = {}) {
   // In pixels a point. A graph opens whole, unless that would make it smaller than LEGIBLE.
-  const [LEGIBLE, READING, NATURAL, LARGEST] = [0.55, 0.9, 4 / 3, 5];
+  const [LEGIBLE, READING, NATURAL, LARGEST] = [whole ? 0.36 : 0.55, 0.9, 4 / 3, 5];
   const [STEP, NUDGE, MARGIN] = [1.25, 60, 24];
   let layout, parts, followed, drag;
   let [x, y, scale] = [0, 0, 1];

@@ -34,13 +34,14 @@ function runningSteps(page) {
 
 const visitsText = (path, name) => `${formatNumber(path.soFar.get(name) ?? 0)}/${formatNumber(path.inAll.get(name) ?? 0)}`;
 
-function drawnGraph(graph, onNode) {
+function drawnGraph(graph, onNode, whole) {
   const parts = partsOf(graph);
   const links = parts.flatMap(([within, { edges }]) => edges.map((_, i) => `${within}e${i}`));
   const places = new Map(parts.flatMap(([within, { nodes }]) =>
     nodes.map(({ name, kind }, i) => [`${within}n${i}`, { within, node: name, kind }])));
   let last;
   const view = graphView(graph.picture, {
+    whole,
     onNode: (id) => places.has(id) && onNode({ within: places.get(id).within, node: places.get(id).node }),
     onLayout: () => last && light(...last),
   });
@@ -93,7 +94,7 @@ function textGraph(graph, onNode) {
 }
 
 /** Returns {node, show(step, running)}. */
-function graphPane(trace, onNode) {
+function graphPane(trace, onNode, whole) {
   const graphs = [];
   const [heading, holder] = [el("h2", {}, "Path"), el("div", { class: "holder" })];
   const node = el("section", { class: "path", "aria-label": "Path" },
@@ -101,7 +102,7 @@ function graphPane(trace, onNode) {
   function show(step, running) {
     if (!("graph" in step)) return;
     const described = trace.graphs[step.graph];
-    const graph = (graphs[step.graph] ??= ("text" in described ? textGraph : drawnGraph)(described, onNode));
+    const graph = (graphs[step.graph] ??= ("text" in described ? textGraph : drawnGraph)(described, onNode, whole));
     if (holder.firstChild !== graph.node) fill(holder, graph.node);
     graph.show(step, pathTo(trace, step), running);
     fill(heading, step.agent ? `Path of ${step.agent}` : "Path");

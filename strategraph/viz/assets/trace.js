@@ -9,18 +9,19 @@ const REST = 4;
  * options.address: that of address.js, if this trace is to keep its place there.
  * options.keys: where it listens for its keys, such as `document`. By default, only inside itself.
  * options.live: whether the run is under way. The trace then follows it, until the reader picks a row.
+ * options.watched: whether runs may yet come. It then opens at its end, with as much of the graph in sight as can be.
  * options.graphIn: an element of the host's to hold the graph, in place of the trace's own pane.
  * options.actions({kind, turn, handle, before, text}): the [{label, run}] to offer for a "turn" or a "user" message
  *   of the session's own history. `handle` is that of the reply or the message, and `before` that of the one before it.
  *   A compression offers those of the turn or the message that led to it.
  */
-function mountTrace(host, { address, keys, live = false, graphIn, actions } = {}) {
+function mountTrace(host, { address, keys, live = false, watched = live, graphIn, actions } = {}) {
   const trace = new Trace();
   /** What the reader chose. With no step, the trace follows a live run, and opens a saved one where it matters most. */
   let state = { step: "", search: "", failed: "", view: "", tab: "" };
   let [story, steps, rows] = [[], [], []];
   let [current, chosen, filtered, shownInPane, frame] = [];
-  let [stale, wasLive, restsUntil] = [false, live, 0];
+  let [stale, wasLive, restsUntil] = [false, watched, 0];
 
   const button = (attributes, onclick, ...text) => el("button", { type: "button", ...attributes, onclick }, text);
   const choices = (name, labels) => Object.entries(labels).map(([value, text], i) =>
@@ -37,7 +38,7 @@ function mountTrace(host, { address, keys, live = false, graphIn, actions } = {}
   const key = (name, meaning) => [el("kbd", {}, name), meaning];
   const pane = el("div", { class: "pane", tabindex: 0, role: "region", "aria-label": "The current row" });
   const [head, chart, list, mark] = [traceHead(), contextChart(), rowList(go), marker(pane)];
-  const graph = graphPane(trace, nextVisit);
+  const graph = graphPane(trace, nextVisit, watched);
   const root = el("div", { class: graphIn ? "trace without-graph" : "trace", tabindex: -1 }, head.node, chart.node,
     el("div", { class: "workspace" },
       el("section", { class: "list card", "aria-label": "The run" },
