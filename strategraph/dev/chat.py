@@ -49,7 +49,7 @@ class Chat:
             case EventType.STEP if data["node"] == START and not event.scope:
                 # The task is logged only with the first reply, and in some graphs never.
                 if isinstance(task := data.get("values", {}).get("input"), str):
-                    self._task = self._add("user", task, before=self._last)
+                    self._task = self._add("user", task, before=self._last, is_task=True)
             case EventType.QUESTION:
                 self._is_approval = is_approval(data["data"])
                 if not self._is_approval:

@@ -9,7 +9,7 @@ import re
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from types import ModuleType
 
@@ -48,25 +48,35 @@ class Source:
         """For the page. It is replaced, never changed."""
 
     async def watch(self, stop: asyncio.Event) -> None:
-        """Folders are watched and not files, since many editors save by renaming a new file over the old."""
         loading: asyncio.Task[None] | None = None
-        while (folders := self._folders()) and not stop.is_set():
-            # It also wakes with no change, for what is imported late or was saved between two watches.
+        async for saved in self._saves(stop):
+            self._note_files()
+            stamps = {file: _stamp(file) for file in self._stamps}
+            # After a failure, a file that was missing may be the cure.
+            if stamps != self._stamps or ("problem" in self.shown and any(file.endswith(".py") for file in saved)):
+                if loading:
+                    loading.cancel()  # It may never end.
+                self._stamps, loading = stamps, asyncio.create_task(self._reload())
+
+    async def _saves(self, stop: asyncio.Event) -> AsyncIterator[list[str]]:
+        """Folders are watched and not files, since many editors save by renaming a new file over the old.
+
+        It also gives an empty list now and then, for what is imported late or was saved between two watches.
+        """
+        while not stop.is_set():
+            folders = self._folders()
             watching = watchfiles.awatch(
-                *folders, recursive=False, stop_event=stop, rust_timeout=500, yield_on_timeout=True
+                *folders, recursive=False, stop_event=stop, debounce=300, rust_timeout=500, yield_on_timeout=True
             )
-            async with contextlib.aclosing(watching):
-                async for changes in watching:
-                    self._note_files()
-                    # After a failure, a file that was missing may be the cure.
-                    may_cure = "problem" in self.shown and any(file.endswith(".py") for _, file in changes)
-                    if may_cure or any(_stamp(file) != stamp for file, stamp in self._stamps.copy().items()):
-                        if loading:
-                            loading.cancel()  # It may never end.
-                        self._stamps = {file: _stamp(file) for file in list(self._stamps)}
-                        loading = asyncio.create_task(self._reload())
-                    if self._folders() != folders:
-                        break
+            try:
+                async with contextlib.aclosing(watching):
+                    async for changes in watching:
+                        yield [file for _, file in changes]
+                        if self._folders() != folders:
+                            break
+            except OSError:  # A folder has gone, or the system has no watches left.
+                await asyncio.sleep(0.5)
+                yield []
 
     async def _reload(self) -> None:
         self.shown = self.shown | {"loading": True}
@@ -127,9 +137,7 @@ class Source:
                 self._stamps[path] = _stamp(path)
 
     def _folders(self) -> set[Path]:
-        return {folder for file in self._stamps if (folder := file.resolve().parent).is_dir()} or (
-            {Path.cwd()} if self._stamps else set()
-        )
+        return {folder for file in self._stamps if (folder := file.resolve().parent).is_dir()} or {Path.cwd()}
 
     def _forget_modules(self) -> dict[str, ModuleType]:
         modules = self._modules()

@@ -106,6 +106,7 @@ def test_approvals_and_questions(dev, page):
     page.get_by_label("Your answer").fill("70")
     click(page, "Answer")
     see(page, ".entry.reply", "one: Budget 70")
+    see(page, ".composer :focus")
     say(page, "pay")
     click(page, "Abandon")
     see(page, "[data-status=abandoned]")

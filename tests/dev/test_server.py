@@ -140,3 +140,20 @@ strategy.insert(Parallel(lambda ctx, task: sys.exit(4) if task == "leave" else t
     dev.start()
     for _ in range(2):
         assert "sys.exit(4)" in dev.until(dev.do("say", text="leave"), "cancelled")["problem"]["message"]
+
+
+def test_a_late_import_is_watched_and_an_import_that_hangs_is_overtaken(dev):
+    (dev.folder / "parts").mkdir()
+    (late := dev.folder / "parts" / "late.py").write_text('WORD = "early"\n')
+    importing = AGENT.replace("def reply(request):", "def reply(request):\n    from parts import late\n")
+    dev.save(importing := importing.replace("{WORD}", "{late.WORD}"))
+    assert dev.until(dev.start().do("say", text="a"), "finished")["said"] == "early: a"
+    dev.save(importing.replace("# More", "Path('hanging').touch(); wait_for('never')"))
+    while not (dev.folder / "hanging").exists():
+        assert dev.post("sessions").is_success
+    assert dev.until(dev.do("say", text="b"), "finished")["said"] == "early: b"
+    dev.save(importing)
+    dev.loaded(after=0)
+    late.write_text('WORD = "later"\n')
+    dev.loaded(after=1)
+    assert dev.until(dev.do("say", text="c"), "finished")["said"] == "later: c"

@@ -16,9 +16,10 @@ function branchView(name, prefix, { onNamed, onForked, onClose }) {
 
   const chat = chatLog({ onFork: fork, onPick(place) {
     showTrace(true);
+    if (node.matches(".wide")) widen.click();
     trace.show(place);
   } });
-  const [graph, needs] = [graphCard(), prompts(act)];
+  const [graph, needs] = [graphCard(), prompts(act, () => requestAnimationFrame(() => box.focus()))];
   const about = el("div", { class: "about" });
   const refusal = el("p", { class: "refusal", role: "alert" });
   const box = messageBox({ "aria-label": "Message", oninput: () => forTheTab.set(`typed ${name}`, box.value) }, send);
@@ -26,9 +27,11 @@ function branchView(name, prefix, { onNamed, onForked, onClose }) {
   const sending = action("Send", send, { class: "primary" });
   const stop = action("Stop", () => act("stop"), { class: "stop", hidden: true });
   const traceHost = el("div", { class: "trace-host" });
+  const widen = action("Big graph", () => (widen.ariaPressed = String(node.classList.toggle("wide"))),
+    { class: "widen", "aria-pressed": "false", title: "Give the graph the room of the trace" });
   const views = [false, true].map((isTrace) => action(isTrace ? "Trace" : "Chat", () => showTrace(isTrace)));
   const node = el("article", { class: "branch", "aria-label": name ? `Session ${name}` : "A new session" },
-    el("header", {}, about, el("div", { class: "switch" }, views), action("×", onClose, { class: "close", "aria-label": "Close this branch" })),
+    el("header", {}, about, widen, el("div", { class: "switch" }, views), action("×", onClose, { class: "close", "aria-label": "Close this branch" })),
     el("section", { class: "talk card" }, chat.node, needs.node, refusal, el("div", { class: "composer" }, box, stop, sending)),
     graph.node, traceHost);
   showTrace(Boolean(address.get(`${prefix}step`)));
@@ -67,7 +70,10 @@ function branchView(name, prefix, { onNamed, onForked, onClose }) {
     if (!name) onNamed(session);
   }
 
-  function fork(entry) {
+  /** To take a run's first turn again is to give its task again, which the graph's first nodes may need. */
+  function fork(chosen) {
+    const previous = chosen.kind !== "user" && chat.find(chosen.before);
+    const entry = previous?.is_task ? previous : chosen;
     forkDialog({ session: name, entry, variant: state.variant ?? {}, agent, onForked });
   }
 
@@ -93,6 +99,7 @@ function branchView(name, prefix, { onNamed, onForked, onClose }) {
     }
     if (state.why) fill(refusal, state.why);
     node.dataset.status = status;
+    node.classList.toggle("idle", status === "new" || status === "missing");
     chat.show(state);
     needs.show(state);
     if (agent) graph.show(agent, hasRun);

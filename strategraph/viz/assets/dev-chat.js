@@ -20,7 +20,7 @@ function chatLog({ onPick, onFork }) {
     node.scrollTop = node.scrollHeight - fromTheEnd;
   }, { class: "earlier", hidden: true });
   const [logged, unlogged] = [el("div"), el("div")];
-  const empty = el("div", { class: "empty" }, el("b", {}, "Say something, and watch the graph."),
+  const empty = el("div", { class: "empty" }, el("b", {}, "Say something to begin."),
     el("p", {}, "Saving your file reloads it. From any turn you can fork."));
   const content = el("div", {}, earlier, logged, unlogged);
   const node = el("div", { class: "chat", role: "log", "aria-label": "The conversation", tabindex: 0 }, empty, content);

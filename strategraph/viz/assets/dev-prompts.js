@@ -23,7 +23,8 @@ function approval({ id, tool, arguments: written }, go) {
   editor.value = written;
   const shown = el("pre", { tabindex: 0 }, written);
   const decide = (decision) => go("decide", { question: id, decision, reason: reason.value, arguments: editor.value });
-  const allow = action("Allow", () => decide(editor.hidden ? "allow" : "edit"), { class: "primary" });
+  // The second click of a double one may land on the next approval, which nobody has read.
+  const allow = action("Allow", ({ detail }) => detail < 2 && decide(editor.hidden ? "allow" : "edit"), { class: "primary" });
   const edit = action("Edit", () => {
     shown.hidden = !(editor.hidden = !editor.hidden);
     fill(allow, editor.hidden ? "Allow" : "Allow as edited");
@@ -39,8 +40,8 @@ function question({ id, node }, go) {
   return { body: [el("h3", {}, el("code", {}, node), " is asking"), box], buttons: [action("Answer", submit, { class: "primary" })], box };
 }
 
-/** Returns {node, show(state)}. `act(action, body)` does something to the session. */
-function prompts(act) {
+/** Returns {node, show(state)}. `act(action, body)` does something to the session, and `onDone()` takes the focus back. */
+function prompts(act, onDone) {
   const [trouble, body, change, buttons] = [el("div"), el("div", { class: "fields" }), el("div", { class: "changed" }), el("div", { class: "buttons" })];
   const node = el("div", { class: "prompt", role: "group", "aria-label": "What the run needs", hidden: true }, body, trouble, change, buttons);
   const choice = el("select", { "aria-label": "The graph to go on with" });
@@ -61,13 +62,15 @@ function prompts(act) {
     show(state) {
       // Each part only if it differs, so that a reload of the file takes away nothing that is being typed.
       if (differs("content", state.status, state.question, state.status in STOPS && state.node, state.unanswered)) {
-        const content = contentOf(state);
+        const [content, hadFocus] = [contentOf(state), node.contains(document.activeElement)];
         node.hidden = !content;
         node.dataset.kind = content.box ? "question" : state.status;
         fill(body, content.body);
         fill(buttons, ways = content.buttons ?? [], !state.unanswered && action("Abandon", () => act("abandon"),
           { class: "quiet", title: "Give this run up. The conversation stays." }));
-        if (!document.activeElement.value && node.closest(".branch:focus-within")) content.box?.focus();
+        // Never away from a box that is being typed in.
+        if (!document.activeElement.value && (hadFocus || node.closest(".branch:focus-within"))) content.box?.focus();
+        if (hadFocus && !content.box) onDone();
       }
       if (differs("problem", state.problem)) fill(trouble, state.problem && problemView(state.problem));
       const { graphs } = state;

@@ -58,6 +58,7 @@ function drawnGraph(graph, onNode, whole) {
       if (!box) continue;
       box.classList.toggle("current", box === current);
       box.classList.toggle("running", busy.has(box));
+      box.classList.toggle("failed", box === current && step.status === "failed");
       const unvisited = !path.soFar.has(keyOf(place)) && id !== currentId && !busy.has(box) && !step.within?.startsWith(`${id}p`);
       for (const part of [box, view.part(`${id}end`)]) part?.classList.toggle("unvisited", unvisited);
       if (place.kind === "end") continue;
