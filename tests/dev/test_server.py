@@ -142,6 +142,11 @@ strategy.insert(Parallel(lambda ctx, task: sys.exit(4) if task == "leave" else t
         assert "sys.exit(4)" in dev.until(dev.do("say", text="leave"), "cancelled")["problem"]["message"]
 
 
+def test_an_exit_in_a_node_reaches_a_blocking_caller(dev):
+    dev.save(AGENT.replace('return {}["missing"]', "sys.exit(4)") + 'agent.run_sync("fail")')
+    assert python("mine.py", cwd=dev.folder).returncode == 4
+
+
 def test_a_late_import_is_watched_and_an_import_that_hangs_is_overtaken(dev):
     (dev.folder / "parts").mkdir()
     (late := dev.folder / "parts" / "late.py").write_text('WORD = "early"\n')

@@ -471,7 +471,7 @@ def test_a_thousand_turns_stream_in_and_keep_few_elements_on_the_page(open_page)
     events = reading(1000, window=None, strategy=single_run())[1].events
     page, stream = hosting(open_page, 1200)
     stream(0, list(updates_of(events, 7)), 50)
-    assert heading(page) == "Turn 1001"
+    page.locator(".pane h2", has_text="Turn 1001").wait_for()  # A live trace rests between drawings.
     assert is_inside(page.locator("[aria-selected=true]").bounding_box(), page.locator(".rows").bounding_box())
     page.click("text=what it was sent")
     page.click(".request > summary")

@@ -256,7 +256,7 @@ function mountTrace(host, { address, keys, live = false, watched = live, graphIn
     /** Says whether the run is under way. */
     setLive(isLive) {
       if (isLive === live) return;
-      [live, wasLive] = [isLive, true];
+      [live, wasLive, restsUntil] = [isLive, true, 0];
       drawSoon();
     },
     /** Goes to a message of the session's own history, such as "m12", or an event's `seq`. Gives whether there is one. */
