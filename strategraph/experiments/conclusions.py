@@ -145,7 +145,10 @@ def verdict(rows: Sequence[Row], controls: Sequence[Row], flagged: dict[str, str
     if chosen := next((row for row in rows if row.variant == best), None):
         return _why(chosen, fit, controls, measures or deciding(rows, {}))
     if rows and not any(row.compressions or row.overflows or row.error for row in rows):
-        return ["No variant is recommended, as nothing was compressed at this window. Try a smaller one."]
+        return [
+            "No variant is recommended, as nothing was compressed at this window. "
+            f"Try one below the largest request, of {min(row.peak_tokens for row in rows):,} tokens."
+        ]
     if not fit:
         return ["No variant is recommended, as none fitted the window and ran to the end without falling back."]
     if doubted := [title_of(measure) for measure in deciding(rows, {})]:
@@ -156,7 +159,9 @@ def verdict(rows: Sequence[Row], controls: Sequence[Row], flagged: dict[str, str
     lines = ["No variant is recommended on diagnostics, which match text and cannot tell what a model would know."]
     for measure in measures_of(fit):
         if measure not in (leader := max(fit, key=lambda row: merit(row, measure))).flagged:
-            lines.append(f"Of those that can be used, {leader.variant} has the fewest {title_of(measure)}.")
+            tied = [row.variant for row in fit if merit(row, measure) == merit(leader, measure)]
+            have = "have" if len(tied) > 1 else "has"
+            lines.append(f"Of those that can be used, {listed(tied)} {have} the fewest {title_of(measure)}.")
     next_step = (
         "Next, write probes with `strategraph probes RUNS --model MODEL -o probes.json`, and compare again with "
         "`--probes probes.json --judge MODEL`. With no model, say what must survive with `--fact`."

@@ -1,7 +1,7 @@
 """What a replay's requests would have cost."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from strategraph._text import shared_start
 from strategraph.errors import ConfigurationError
@@ -56,13 +56,13 @@ class Bill:
         """Running sums over the last request, so that only what is new is measured."""
 
     def measure(self, request: Request) -> int:
-        messages = list(request.messages)
+        messages = _as_sent(request)
         shared = shared_start(self._messages, messages)
         tools = self._tool_tokens if request.tools == self._tools else schema_tokens(request.tools)
         return tools + self._totals[shared] + total_tokens(messages[shared:])
 
     def add(self, request: Request, tokens: int) -> None:
-        messages = list(request.messages)
+        messages = _as_sent(request)
         shared = shared_start(self._messages, messages)
         if self.sizes and request.tools == self._tools:  # The schemas come first, so a change forfeits it all.
             self._cached += self._tool_tokens + self._totals[shared]
@@ -74,7 +74,7 @@ class Bill:
 
     def add_side_call(self, request: Request, reported: int) -> None:
         """One that goes on from the agent's last request is read from the cache as far as that reaches."""
-        shared = shared_start(self._messages, list(request.messages))
+        shared = shared_start(self._messages, _as_sent(request))
         if shared and list(request.tools) == list(self._tools):
             tokens = self.measure(request)
             self._cached_on_the_side += (reported or tokens) * (self._tool_tokens + self._totals[shared]) / tokens
@@ -95,3 +95,11 @@ class Bill:
             spent += own_cost or call["input_tokens"] * prices.plain + call["output_tokens"] * output
         spent -= self._cached_on_the_side * (prices.plain - prices.cached)
         return float(spent + sum(call["output_tokens"] for call in replies) * prices.output)
+
+
+def _as_sent(request: Request) -> list[Message]:
+    """A prompt that is set again, as a specialist's is in each run, has a new id. A cache sees only its text."""
+    messages = list(request.messages)
+    if messages and messages[0].origin == "prompt":
+        messages[0] = replace(messages[0], id=0)
+    return messages

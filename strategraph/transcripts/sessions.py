@@ -2,6 +2,7 @@
 
 import bisect
 from dataclasses import replace
+from itertools import islice, pairwise
 from typing import Any, get_args
 
 from strategraph.llm.messages import Message, Origin, Role
@@ -36,7 +37,8 @@ def by_session(entries: list[Entry]) -> dict[str, list[Entry]]:
 
 def read(entries: list[Entry]) -> RawRun:
     run = RawRun("strategraph")
-    prompt = None
+    prompts: list[tuple[int, Message]] = []
+    sent: list[Message] = []
     seqs: list[int] = []
     for place, event in entries:
         with at(place):
@@ -53,16 +55,22 @@ def read(entries: list[Entry]) -> RawRun:
                 kept = bisect.bisect_right(seqs, required(required(event, "data", dict), "to_seq", int))
                 del run.messages[kept:], seqs[kept:]
             elif kind == EventType.MESSAGE:
-                message = _message(required(event, "data", dict))
-                if message.origin == "prompt" and prompt is None:
-                    prompt = message
-                elif message.origin == "prompt":
-                    run.repairs["changed system prompt dropped"] += 1
+                message = _message(data := required(event, "data", dict))
+                number = optional(data, "id", int)
+                if message.role == "assistant":
+                    # By id, since a reply that a node may still change is logged after the next prompt.
+                    sent += islice((prompt for n, prompt in reversed(prompts) if n <= number), 1)
+                if message.origin == "prompt":
+                    prompts.append((number, message))
                 elif message.origin != "summary":
                     run.messages.append(message)
                     seqs.append(optional(event, "seq", int))
-    if prompt and prompt.content:
-        run.messages.insert(0, prompt)
+    # Not every prompt reaches a model: between its specialists' turns, a session has the outer agent's.
+    sent = sent or [prompt for _, prompt in prompts[:1]]
+    if changes := sum(old.content != new.content for old, new in pairwise(sent)):
+        run.repairs["changed system prompt dropped"] += changes
+    if sent and sent[0].content:
+        run.messages.insert(0, sent[0])
     return run
 
 

@@ -11,6 +11,7 @@ from strategraph.experiments import compare, load_transcripts
 from strategraph.nodes import Approve, CheckHistory, ExecuteTool, Subgraph
 from strategraph.strategies import (
     coding_agent,
+    handoffs,
     plan_and_execute,
     single_run,
     single_run_with_history_compression,
@@ -19,7 +20,7 @@ from strategraph.strategies import (
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import diff
 from tests.support.agents import chain
-from tests.support.recordings import long_run
+from tests.support.recordings import long_run, said
 
 
 def best_code(strategy, **options):
@@ -126,3 +127,26 @@ def test_the_cache_folder(tmp_path, monkeypatch, variables, folder):
         monkeypatch.setenv(name, str(tmp_path / value))
     compare(long_run(), window=4_000, variants=["WholeHistory"], retrieval_model=ScriptedModel(lambda _: "A summary."))
     assert any((tmp_path / folder / "replies").iterdir())
+
+
+def desk(first=(), second=()):
+    return handoffs(
+        first=Agent(ScriptedModel(first), system_prompt="First."),
+        second=Agent(ScriptedModel(second), system_prompt="Second."),
+    )
+
+
+def test_a_session_of_specialists_is_read_with_a_prompt_that_a_model_was_sent():
+    strategy = desk(["One.", "Two.", call("transfer_to_second")], ["Three."])
+    agent = Agent(ScriptedModel([]), system_prompt="Outer.", strategy=strategy)
+    (run,) = load_transcripts([agent.run_sync("Go.", session="s") for _ in range(3)][-1])
+    assert run.to_openai()[0]["content"] == "Outer.\n\nFirst."
+    assert run.repairs == {"changed system prompt dropped": 1}
+
+
+def test_a_prompt_that_is_set_again_in_each_run_keeps_the_cache():
+    chat = [said(role, f"Turn {n}.") for n in range(6) for role in ("user", "assistant")]
+    variants = {"desk": desk(), "none": "none"}
+    comparison = compare([said("system", "Be kind. " * 800), *chat], window=8_000, variants=variants)
+    assert (comparison["desk"].error, comparison["desk"].turns) == (None, 6)
+    assert comparison["desk"].cost_ratio < 1.3

@@ -120,10 +120,18 @@ def test_a_measure_that_a_control_wins_is_flagged_and_recommends_nothing():
     assert "clearly better than a control on facts kept" in comparison.conclusion[0]
 
 
+def test_variants_that_tie_on_a_diagnostic_are_all_named():
+    exchanges = ((f"Remember the number {n} for me.", "Noted. " * 150) for n in range(12))
+    chat = [said(role, text) for texts in exchanges for role, text in zip(("user", "assistant"), texts, strict=True)]
+    comparison = compare(chat, window=2_000, variants=["default", "Ledger"])
+    assert "default and Ledger have the fewest" in " ".join(comparison.conclusion)
+
+
 def test_a_window_that_nothing_fills_recommends_nothing():
     comparison = compare(long_run(), window=100_000, facts=["vault opens"])
     assert comparison.best is None
     assert "nothing was compressed" in comparison.conclusion[0]
+    assert f"of {comparison['none'].peak_tokens:,} tokens" in comparison.conclusion[0]
 
 
 @pytest.mark.parametrize("facts", [[], ["vault opens", "Page 17"]])
