@@ -29,6 +29,12 @@ ONLY_USER = object()
 """What `user=` gives on a person's own machine. They have no name, and so have the command line's memory."""
 _FIELDS_READ = ("threadId", "runId", "thread_id", "run_id", "messages", "resume")
 _NOT_BUFFERED = {"cache-control": "no-store", "x-accel-buffering": "no"}
+_MESSAGE = '{"threadId": "t", "runId": "1", "messages": [{"id": "1", "role": "user", "content": "Hello."}]}'
+_ANSWER = (
+    '{"threadId": "t", "runId": "2", "messages": [], '
+    '"resume": [{"interruptId": "ID", "status": "resolved", "payload": {"approved": true}}]}'
+)
+_STOP = '{"threadId": "t"}'
 
 
 class Stop(pydantic.BaseModel):
@@ -124,7 +130,9 @@ class AgUiApp:
         except pydantic.ValidationError as error:
             first = error.errors(include_url=False, include_context=False, include_input=False)[0]
             place = ".".join(map(str, first["loc"])) or "the body"
-            raise HTTPException(400, f"This is no AG-UI request. At {place[:100]}: {first['msg'][:200]}.") from None
+            example = _STOP if kind is Stop else _ANSWER if place.startswith("resume") else _MESSAGE
+            problem = f"This is no AG-UI request. At {place[:100]}: {first['msg'][:200]}."
+            raise HTTPException(400, f"{problem} Send, for example, {example}") from None
         if not 0 < len(asked.thread_id) <= LONGEST_ID or len(getattr(asked, "run_id", "")) > LONGEST_ID:
             raise HTTPException(400, f"A threadId is 1 to {LONGEST_ID} characters, and a runId no more than that.")
         return asked

@@ -44,3 +44,15 @@ def test_an_approval_goes_to_the_client_though_there_is_no_terminal(command, mon
     monkeypatch.setattr("uvicorn.Config.configure_logging", lambda self: None)
     assert command("serve", "coding_agent", "--port", 0, "--model", "openai/gpt-4.1-mini").code == 0
     assert (tmp_path / "a.txt").read_text() == "A"
+
+
+def test_an_agent_that_lacks_its_deps_is_refused_before_it_is_served(command, tmp_path, monkeypatch):
+    monkeypatch.delattr(local, "Server")
+    (tmp_path / "shop.py").write_text(
+        "from strategraph import Agent, Context\n"
+        "from strategraph.testing import ScriptedModel\n"
+        "def stock(ctx: Context[dict]) -> int: ...\n"
+        "agent = Agent(ScriptedModel([]), [stock])\n"
+    )
+    done = command("serve", f"{tmp_path / 'shop.py'}:agent", "--port", 0, "--no-store")
+    assert (done.code, "stock takes Context[dict]" in done.err) == (1, True)

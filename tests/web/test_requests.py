@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 from starlette.exceptions import HTTPException
@@ -13,7 +14,7 @@ from strategraph.testing import ScriptedModel, call
 from strategraph.web import ag_ui_app
 from strategraph.web.app import ONLY_USER
 from strategraph.web.thread import session_for
-from tests.support.agents import python
+from tests.support.agents import python, read
 from tests.support.web import Client, Till, answering, app_for, body, said, till_script
 
 JSON = {"content-type": "application/json"}
@@ -205,3 +206,16 @@ def test_without_the_extra_the_error_names_it():
     serve = "from strategraph.cli import main; sys.argv[1:] = ['serve', 'chat']; main()"
     for program in ("import strategraph.web", serve):
         assert ".[web]" in python("-c", hidden + program).stderr
+
+
+async def test_a_malformed_request_is_shown_one_that_works():
+    async def example_for(request):
+        return json.loads((await client.post(request)).json()["detail"].partition("for example, ")[2])
+
+    strategy = single_run()
+    strategy.insert(Approve(), before="execute_tool")
+    client = Client(app_for(Agent(ScriptedModel([call("read", i=1), "Done."]), [read], strategy=strategy)))
+    paused = await client.send(message := await example_for({"message": "Hi."}))
+    answer = await example_for(message | {"resume": {"approved": True}})
+    answer["resume"][0]["interruptId"] = paused.interrupt["id"]
+    assert (await client.send(answer)).text == "Done."
