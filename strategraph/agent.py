@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterable
 from types import UnionType
-from typing import Any, Generic, _SpecialForm
+from typing import Any, Generic, TypeVar, _SpecialForm
 
 from strategraph._callables import AnyCallable, is_async, name_of
 from strategraph._threads import run_blocking
@@ -27,10 +27,13 @@ from strategraph.runtime.pauses import NO_ANSWER
 from strategraph.runtime.plan import AgentGraph, Plan, SubAgent
 from strategraph.runtime.result import Output, RunResult, RunStream, conversation_of
 from strategraph.runtime.runner import Runner
+from strategraph.runtime.state import Slot, State
 from strategraph.stores.opening import open_store
 from strategraph.strategies.single_run_with_history_compression import single_run_with_history_compression
 from strategraph.tools.tool import Tool
 from strategraph.transcripts.rows import Rows, history_from
+
+T = TypeVar("T")
 
 
 class Agent(Generic[Output]):
@@ -155,6 +158,13 @@ class Agent(Generic[Output]):
         """
         check_name(session)
         return conversation_of(must_exist(await Session(session, self.store).refreshed()))
+
+    async def state(self, session: str, kind: type[T]) -> T:
+        """A copy of the session's `ctx.state(kind, scope="session")`, as last saved. Changing it changes nothing."""
+        check_name(session)
+        stored = must_exist(await Session(session, self.store).refreshed())
+        found: T = State(stored, "").get(Slot(kind, outlives_the_run=True))
+        return found
 
     async def resume(
         self,

@@ -45,7 +45,9 @@ async def converse(
             calls=journal.close_open_calls(),
         )
     if not conversation.messages or (len(conversation.messages) == 1 and conversation.prompt):
-        raise ConfigurationError("There is nothing to send to the model. Give the run a task.")
+        raise ConfigurationError(
+            "There is nothing to send to the model. Give the run a task, which each node on its way must return."
+        )
     if final := frame.final_result():
         journal.reply = Reply(final[1].content, id=final[1].id)
         return journal.reply

@@ -96,12 +96,15 @@ class Runner:
         listener: Listener | None = None,
         deps: Any = None,
     ) -> RunResult:
-        deps, seen = self.deps if deps is None else deps, question.id if isinstance(question, Question) else question
+        seen = question.id if isinstance(question, Question) else question
         async with self.open(name, existing=True) as session:
             run = session.run
             if not run.id:
                 raise SessionError(f"No worker has started the session {name!r}, so there is no run to resume.")
             goes_on = run.status != "finished" and (run.status != "paused" or answer is not NO_ANSWER)
+            # The agent's deps cannot stand in for those that a run was given instead: they may be another user's.
+            if deps is None and not run.about.get("own_deps"):
+                deps = self.deps
             if deps is None and run.about.get("deps") and (goes_on or self.plan.checks):
                 raise ConfigurationError(f"The run of {name!r} had deps, which are never stored. Pass deps= again.")
             self._check(session, deps)
@@ -280,6 +283,7 @@ class Runner:
     def about(self, deps: Any) -> Data:
         """The data of `run_started` and `run_resumed`."""
         flags = {"own_server": "api_base" in self.plan.model.settings, "deps": deps is not None}
+        flags["own_deps"] = self.deps is not None and deps is not self.deps
         about = {"strategy": self.plan.graph.name, "graph": self.plan.fingerprint, "model": self.plan.model.name}
         return about | {name: True for name, holds in flags.items() if holds}
 

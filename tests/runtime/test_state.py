@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 import pydantic
 import pytest
 
-from strategraph import FINISH, Agent, ConfigurationError, Context, ModelError
+from strategraph import FINISH, Agent, ConfigurationError, Context, ModelError, SessionError
 from strategraph.testing import ScriptedModel, call
 from tests.support.agents import chain, results_in
 
@@ -71,3 +71,26 @@ async def test_on_event_sees_the_whole_log_and_cannot_end_the_run():
     seen = []
     agent = Agent(ScriptedModel(["ok"]), on_event=[lambda event: 1 / 0, seen.append])
     assert (await agent.run("go")).events == seen
+
+
+async def test_the_agents_deps_do_not_stand_in_for_those_that_a_run_was_given():
+    agent = Agent(ScriptedModel([]), strategy=chain(lambda ctx, _: f"{ctx.ask('Sure?')} {ctx.deps}"), deps="guest")
+    await agent.run("go", session="own", deps="ada")
+    with pytest.raises(ConfigurationError, match="Pass deps= again"):
+        await agent.resume("own", "yes")
+    assert (await agent.resume("own", "yes", deps="ada")).output == "yes ada"
+    await agent.run("go", session="default")
+    assert (await agent.resume("default", "yes")).output == "yes guest"
+
+
+async def test_a_sessions_state_can_be_read_from_outside():
+    def keep(ctx, item):
+        ctx.state(Cart, scope="session").items.append(item)
+
+    agent = Agent(ScriptedModel([]), strategy=chain(keep))
+    await agent.run("tea", session="s")
+    (await agent.state("s", Cart)).items.clear()
+    await agent.run("jam", session="s")
+    assert await agent.state("s", Cart) == Cart(items=["tea", "jam"])
+    with pytest.raises(SessionError):
+        await agent.state("absent", Cart)
