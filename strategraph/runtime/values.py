@@ -35,7 +35,7 @@ def for_display(value: Any) -> Any:
             return _fields("ToolCall", name=value.name, arguments=value.arguments)
         case ToolResult():
             return _fields("ToolResult", name=value.call.name, content=value.content, is_error=value.is_error)
-    text = json_text(value)[0]
+    text = json_text(value, drains=False)[0]
     return json.loads(text) if len(text) <= _LONGEST_VALUE else _cut(text, _LONGEST_VALUE)
 
 

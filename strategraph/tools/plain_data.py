@@ -22,9 +22,9 @@ _RECORD_KEYS = ("key", "keys", "primary_key", "foreign_key", "sort_key")
 _ELLIPSIS = re.compile(r"(?<![\w.])(\.\.\.|…)(?![\w.])")
 
 
-def json_text(value: Any) -> tuple[str, list[str]]:
-    """The JSON, and a sentence for each part that is missing from it."""
-    converter = _Converter()
+def json_text(value: Any, *, drains: bool = True) -> tuple[str, list[str]]:
+    """The JSON, and a sentence for each part that is missing from it. Without `drains`, no iterator is used up."""
+    converter = _Converter(drains)
     return _dumps(converter.convert(value, "$", 0)), converter.missing
 
 
@@ -43,7 +43,8 @@ def bytes_text(data: bytes | bytearray) -> str:
 class _Converter:
     """Makes one value into JSON data, and lists in `missing` what it had to leave out."""
 
-    def __init__(self) -> None:
+    def __init__(self, drains: bool = True) -> None:
+        self._drains = drains
         self.missing: list[str] = []
         self._open: dict[int, tuple[str, Any]] = {}
         """Where each enclosing value is. Holding the value keeps its id from being used again."""
@@ -114,6 +115,8 @@ class _Converter:
         return by_text if len(by_text) == len(pairs) else pairs  # As text, 1 and "1" are one key.
 
     def _drained(self, values: Iterable[Any], where: str, depth: int) -> list[Any]:
+        if not (self._drains or isinstance(values, Sequence)):
+            return [self._mark(where, f"the items of a {type(values).__name__}, which reading might use up")]
         items: list[Any] = []
         try:
             for item in values:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from strategraph import START, Agent
+from strategraph import FINISH, START, Agent, Strategy
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, call
 from tests.support.agents import chain, events_of
@@ -66,3 +66,12 @@ async def test_a_large_value_is_cut(value):
     recorded = str(events_of(result, "step")[1]["values"]["input"])
     assert len(recorded) < 4_200
     assert " more" in recorded
+
+
+@pytest.mark.parametrize("wrap", [lambda words: words, lambda words: {"words": words}])
+async def test_recording_does_not_use_up_an_iterator(wrap):
+    strategy = Strategy("words")
+    split = strategy.add(lambda ctx, text: wrap(iter(text.split())), "split")
+    strategy.edge(START, split)
+    strategy.edge(split, FINISH, transform=lambda value: list(value["words"] if isinstance(value, dict) else value))
+    assert (await Agent(ScriptedModel([]), strategy=strategy, record_values=True).run("a b")).output == ["a", "b"]
