@@ -14,6 +14,8 @@ from strategraph.viz.diagram import Box, Diagram, Link, shown
 
 _PLAIN_VALUES = (set, PurePath, re.Pattern)
 """Their fields do not show what they hold."""
+_ADDRESSES = ("ref", "schema_ref")
+"""Under these keys, pydantic's schemas have a class's address in memory."""
 
 
 def merged(old: Diagram, new: Diagram, path: str = "") -> tuple[Diagram, list[str]]:
@@ -146,7 +148,8 @@ def _alike(a: Any, b: Any, depth: int = 12) -> bool:
     elif isinstance(a, types.CodeType):
         a, b = ([code.co_code, code.co_names, code.co_consts] for code in (a, b))
     elif isinstance(a, dict | types.MappingProxyType):
-        a, b = (sorted(mapping.items(), key=lambda item: str(item[0])) for mapping in (a, b))
+        ignored = _ADDRESSES if "type" in a else ()
+        a, b = ([(key, each[key]) for key in sorted(each, key=str) if key not in ignored] for each in (a, b))
     elif hasattr(a, "__dict__"):
         return _alike(vars(a), vars(b), depth - 1)
     if isinstance(a, list | tuple):

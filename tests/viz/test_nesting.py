@@ -7,11 +7,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pydantic
 import pytest
 
 from strategraph import Agent, NodeError, Strategy
 from strategraph.nodes import Approve, CallLLM, Map, Parallel, Subgraph
-from strategraph.strategies import single_run
+from strategraph.strategies import single_run, with_memory
 from strategraph.testing import ScriptedModel, call
 from strategraph.viz import diff, draw, trace
 from tests.support.agents import chain, read
@@ -201,3 +202,12 @@ def test_the_real_mermaid_draws_the_clusters(open_page):
     assert page.locator(".cluster").count() == 4
     page.evaluate(render.replace("'g'", "'h'"), draw(chain(Strategy())).render("mmd"))
     assert "! done" in page.locator(".node b").all_text_contents()
+
+
+def test_a_graph_that_is_made_again_has_no_change_although_its_tools_and_classes_are_new():
+    def made(kind=int):
+        verdict = pydantic.create_model("Verdict", score=(kind, ...))
+        return Agent(ScriptedModel([]), strategy=with_memory(), output=verdict)
+
+    assert diff(made(), made()).changes == ()
+    assert diff(made(), made(str)).changes[-1].startswith("replaced node output")
