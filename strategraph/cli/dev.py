@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import os
 import socket
 import threading
 import webbrowser
@@ -26,6 +27,7 @@ from strategraph.toolkits import MCPServer
 from strategraph.viz import graphviz
 
 _HOST, _USUAL_PORT = "127.0.0.1", 8321
+_SECONDS_TO_EXIT = 3
 
 
 class Reloaded(Setup):
@@ -91,6 +93,10 @@ def dev(
         if not no_open:  # Some browsers return only when they are closed.
             threading.Thread(target=webbrowser.open, args=[f"{address}#ticket={app.ticket}"], daemon=True).start()
         Server(app.asgi, app.drain).run_until_signalled(listening)
+    # Python waits for the user's threads, such as those of `asyncio.to_thread`, and one may never end.
+    leaving = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
+    leaving.daemon = True
+    leaving.start()
 
 
 def _listen(port: int | None) -> socket.socket:

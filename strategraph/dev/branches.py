@@ -17,6 +17,11 @@ COMPRESSORS = [name for name, make in NAMED.items() if not isinstance(make(), St
 _SMALLEST_WINDOW = 200
 
 
+def is_branching(event: Event) -> bool:
+    """A node may record an event of the same type."""
+    return event.type == BRANCHED and event.data.keys() == {"from", "compressor", "window"}
+
+
 @dataclass(frozen=True)
 class Variant:
     """None leaves a setting as the user's file has it."""
@@ -26,7 +31,7 @@ class Variant:
 
     @staticmethod
     def of(events: Sequence[Event]) -> "Variant":
-        data = next((event.data for event in reversed(events) if event.type == BRANCHED), {})
+        data = next((event.data for event in reversed(events) if is_branching(event)), {})
         return Variant(data.get("compressor"), data.get("window"))
 
     async def applied_to(self, agent: Agent) -> Agent:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable
 
 from strategraph._text import one_line
-from strategraph.dev.branches import BRANCHED
+from strategraph.dev.branches import is_branching
 from strategraph.graph.edge import START
 from strategraph.log.events import Data, Event, EventType, history_of
 
@@ -65,7 +65,7 @@ class Chat:
             case EventType.ROLLED_BACK:
                 self._last = f"m{data['to']}"
                 self._add("mark", f"Rolled back to {self._last}")
-            case kind if kind == BRANCHED:
+            case _ if is_branching(event):
                 self._add("mark", f"Forked from {data['from']}")
 
     def _read_message(self, data: Data) -> None:

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from strategraph._text import one_line
 from strategraph.agent import Agent, runner_of
-from strategraph.dev.branches import BRANCHED, COMPRESSORS, Variant
+from strategraph.dev.branches import COMPRESSORS, Variant, is_branching
 from strategraph.dev.chat import Chat, call_lines, is_approval, result_line
 from strategraph.dev.workbench import Attempt, Workbench
 from strategraph.errors import StrategraphError
@@ -54,7 +54,7 @@ async def listing(bench: Workbench, search: str, count: int) -> Data:
             continue
         if len(found) == count:
             return {"sessions": found, "more": True}
-        status = "forked" if last.type in (EventType.FORKED, BRANCHED) else "unfinished"
+        status = "forked" if last.type == EventType.FORKED or is_branching(last) else "unfinished"
         status = last.data["status"] if last.type == EventType.RUN_ENDED else status
         status = "running" if (attempt := bench.attempts.get(last.session)) and attempt.running else status
         found.append({"name": last.session, "time": last.time, "status": status, "task": one_line(task, 200)})
@@ -87,7 +87,7 @@ class _Feed:
         if events := session.events[self._read :]:
             self._read = len(session.events)
             self._trace.feed(events)
-            self._variant = Variant.of(events) if any(e.type == BRANCHED for e in events) else self._variant
+            self._variant = Variant.of(events) if any(map(is_branching, events)) else self._variant
             update |= {"trace": self._trace.update(), "chat": self._chat.feed(events)}
         if (state := self._state_of(attempt)) != self._state:
             update["state"] = self._state = state

@@ -14,7 +14,7 @@ from strategraph.dev.problems import Problem, problem_of
 from strategraph.dev.source import Source
 from strategraph.errors import ConfigurationError, SessionError
 from strategraph.llm.messages import ToolCall
-from strategraph.log.events import Data, Event, EventType
+from strategraph.log.events import Data, Event, EventType, history_of
 from strategraph.log.session import Listener, Session, must_exist
 from strategraph.nodes import Approve
 from strategraph.runtime.pauses import NO_ANSWER
@@ -58,10 +58,10 @@ class Attempt:
     results: dict[str, Data] = field(default_factory=dict)
     """By call, its progress or its result, which is logged only after the next reply."""
     raised: dict[str, Problem] = field(default_factory=dict)
-    """By call, for the latest tools that raised."""
+    """By a call's id and name, for the latest tools that raised."""
 
     def hear_raise(self, call: ToolCall, error: BaseException) -> None:
-        self.raised = dict([*self.raised.items()][-_RAISES_KEPT:]) | {call.id: problem_of(error)}
+        self.raised = dict([*self.raised.items()][-_RAISES_KEPT:]) | {f"{call.id} {call.name}": problem_of(error)}
 
     def hear(self, event: Event) -> None:
         data = event.data
@@ -71,6 +71,8 @@ class Attempt:
                 self.drafts = self.drafts | {key: draft | {data["kind"]: draft.get(data["kind"], "") + data["text"]}}
             case EventType.STEP | EventType.RETRY | EventType.NODE_RETRIED:
                 self.drafts = {key: draft for key, draft in self.drafts.items() if key[0] != event.scope}
+            case _ if history_of(event.scope):  # The chat has none of its calls, and their ids may be the same.
+                pass
             case EventType.TOOL_PROGRESS | EventType.TOOL_RESULT:
                 self.results = self.results | {data["call_id"]: data}
             case EventType.MESSAGE if data["role"] == "tool":

@@ -81,6 +81,7 @@ def test_approvals_and_questions(dev, page):
     page.goto(dev.start().address)
     say(page, "pay")
     page.get_by_label("Reason").fill("Too dear")
+    page.reload()
     click(page, "Deny")
     see(page, "[data-status=finished] .call.failed", "Too dear")
     say(page, "pay")
@@ -90,6 +91,7 @@ def test_approvals_and_questions(dev, page):
     see(page, ".refusal", "not JSON")
     assert dev.paid == []
     page.get_by_label("Arguments").fill('{"amount": 12345678901234567891}')
+    page.reload()
     click(page, "Allow as edited")
     see(page, "[data-status=finished] .call", "Paid 1234")
     say(page, "pay")
@@ -104,6 +106,7 @@ def test_approvals_and_questions(dev, page):
     click(page, "Answer")
     see(page, ".prompt", "That answer will not do")
     page.get_by_label("Your answer").fill("70")
+    page.reload()
     click(page, "Answer")
     see(page, ".entry.reply", "one: Budget 70")
     see(page, ".composer :focus")

@@ -162,3 +162,23 @@ def test_a_late_import_is_watched_and_an_import_that_hangs_is_overtaken(dev):
     late.write_text('WORD = "later"\n')
     dev.loaded(after=1)
     assert dev.until(dev.do("say", text="c"), "finished")["said"] == "later: c"
+
+
+def test_what_a_sub_agent_or_a_node_logs_is_not_taken_for_the_sessions_own(dev):
+    nested = """
+async def note(ctx, task):
+    await ctx.record("branched", window="left")
+    return task
+def echo():
+    return "drip"
+strategy.insert(note, after=START)
+helper = Agent(Pausing([call("echo")]), [echo]).as_tool(name="helper", description="Helps.")
+agent = Agent(ScriptedModel([call("helper", task="Go.")]), [helper, pay], strategy=strategy)
+"""
+    dev.save(AGENT + nested)
+    session = dev.start().do("say", text="Go.")
+    state = {"drafts": []}
+    while not state["drafts"] or state["drafts"][-1]["text"] != "The first words":
+        state = dev.until(session, "running")
+    assert (state["results"], state["variant"]["window"]) == ({}, None)  # Both agents have a call_1.
+    dev.stop()  # Although a thread of the model's still waits.

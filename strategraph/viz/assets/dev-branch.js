@@ -19,11 +19,10 @@ function branchView(name, prefix, { onNamed, onForked, onClose }) {
     if (node.matches(".wide")) widen.click();
     trace.show(place);
   } });
-  const [graph, needs] = [graphCard(), prompts(act, () => requestAnimationFrame(() => box.focus()))];
+  const [graph, needs] = [graphCard(), prompts(name, act, () => requestAnimationFrame(() => box.focus()))];
   const about = el("div", { class: "about" });
   const refusal = el("p", { class: "refusal", role: "alert" });
-  const box = messageBox({ "aria-label": "Message", oninput: () => forTheTab.set(`typed ${name}`, box.value) }, send);
-  box.value = forTheTab.get(`typed ${name}`) ?? "";
+  const box = keeping(`typed ${name}`, messageBox({ "aria-label": "Message" }, send));
   const sending = action("Send", send, { class: "primary" });
   const stop = action("Stop", () => act("stop"), { class: "stop", hidden: true });
   const traceHost = el("div", { class: "trace-host" });

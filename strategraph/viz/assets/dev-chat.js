@@ -40,9 +40,10 @@ function chatLog({ onPick, onFork }) {
 
   function callLine(call) {
     const { result, failed } = "result" in call ? call : results[call.id] ?? {};
+    const lines = raised[`${call.id} ${call.name}`];
     return el("div", { class: failed ? "call failed" : "call" },
       el("code", {}, el("b", {}, call.name), " ", call.arguments), result && el("span", { title: result }, result),
-      failed && Object.hasOwn(raised, call.id) && problemView({ lines: raised[call.id] }));
+      failed && lines && problemView({ lines }));
   }
 
   const words = (text) => text && (text.length > 20000 ? textBlock(text) : el("p", {}, text));

@@ -11,14 +11,21 @@ const messageBox = (attributes, submit) => el("textarea", { rows: 1, ...attribut
   submit();
 } });
 
+/** Makes what is typed in this box outlast a reload of the page. */
+function keeping(key, box) {
+  box.value = forTheTab.get(key) ?? box.value;
+  box.addEventListener("input", () => forTheTab.set(key, box.value));
+  return box;
+}
+
 const STOPS = {
   failed: "The run failed", limit: "The run reached a limit", cancelled: "The run was stopped",
   unfinished: "This run has no end: it was killed, or another process has it", "rolling back": "A rollback stopped halfway",
 };
 const GRAPHS = { new: "the new graph", old: "the graph that it began with" };
 
-function approval({ id, tool, arguments: written }, go) {
-  const reason = el("input", { type: "text", placeholder: "A reason, for the model (optional)", "aria-label": "Reason" });
+function approval({ id, tool, arguments: written }, go, keep) {
+  const reason = keep("reason", el("input", { type: "text", placeholder: "A reason, for the model (optional)", "aria-label": "Reason" }));
   const editor = el("textarea", { class: "code", "aria-label": "Arguments, as JSON", spellcheck: "false", hidden: true });
   editor.value = written;
   const shown = el("pre", { tabindex: 0 }, written);
@@ -31,17 +38,18 @@ function approval({ id, tool, arguments: written }, go) {
     fill(edit, editor.hidden ? "Edit" : "Undo edit");
     editor.focus();
   });
+  if (keep("arguments", editor).value !== written) edit.click();
   return { body: [el("h3", {}, "Run ", el("code", {}, tool), "?"), shown, editor, reason], buttons: [allow, action("Deny", () => decide("deny")), edit] };
 }
 
-function question({ id, node }, go) {
+function question({ id, node }, go, keep) {
   const submit = () => go("answer", { question: id, text: box.value });
-  const box = messageBox({ "aria-label": "Your answer", placeholder: "Your answer" }, submit);
+  const box = keep("answer", messageBox({ "aria-label": "Your answer", placeholder: "Your answer" }, submit));
   return { body: [el("h3", {}, el("code", {}, node), " is asking"), box], buttons: [action("Answer", submit, { class: "primary" })], box };
 }
 
 /** Returns {node, show(state)}. `act(action, body)` does something to the session, and `onDone()` takes the focus back. */
-function prompts(act, onDone) {
+function prompts(session, act, onDone) {
   const [trouble, body, change, buttons] = [el("div"), el("div", { class: "fields" }), el("div", { class: "changed" }), el("div", { class: "buttons" })];
   const node = el("div", { class: "prompt", role: "group", "aria-label": "What the run needs", hidden: true }, body, trouble, change, buttons);
   const choice = el("select", { "aria-label": "The graph to go on with" });
@@ -51,7 +59,8 @@ function prompts(act, onDone) {
   let ways = [];
 
   function contentOf({ status, question: asked, node: place, unanswered }) {
-    if (status === "paused") return (asked.tool ? approval : question)(asked, go);
+    const keep = (field, box) => keeping(`${field} ${asked.id} ${session}`, box);
+    if (status === "paused") return (asked.tool ? approval : question)(asked, go, keep);
     const resume = action("Resume", () => go("resume"), { class: "primary" });
     if (unanswered) return { body: el("h3", {}, "The model has yet to answer"), buttons: [resume] };
     return status in STOPS && { body: el("h3", {}, STOPS[status], status !== "unfinished" && [" at ", el("code", {}, place)]), buttons: [resume] };
