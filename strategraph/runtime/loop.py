@@ -170,6 +170,8 @@ def _stage_step(
         journal.stage(EventType.STATE, {"objects": lasting})
     if values:
         step["values"] = values | {"state": state_after(frame, changed, lasting)}
+        if route.transform:
+            step["values"]["transformed"] = for_display(value)
     if target == FINISH and not scope.parent:
         keep_unanswered(frame)
         journal.stage(EventType.STEP, step)

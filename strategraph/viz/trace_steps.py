@@ -107,6 +107,7 @@ class TraceBuilder:
         self._between_runs: list[Data] = []
         """Items that stay with the last step until another begins."""
         self._nested_times: list[float] = []
+        self._after_pause = False
 
     def feed(self, events: Iterable[Event]) -> None:
         """Take the next events. Those that were fed before, and those that are only streamed, are passed over."""
@@ -199,7 +200,7 @@ class TraceBuilder:
         if run in self._open:  # The process died in this step.
             self._stop_inside(run)
             self._close(run, status="unfinished")
-        is_first = not self._runs.rows
+        is_first, self._after_pause = not self._runs.rows, run.status == "paused"
         self._session.replay([event])
         if event.type == EventType.RUN_RESUMED:
             self._runs.change(self._runs.rows[-1], status="unfinished")
@@ -300,7 +301,10 @@ class TraceBuilder:
             self._close(scope, **kept, link=link, status=None, values=self._recorded(data.get("values")))
         self._session.replay([event])
         if not scope.parent or scope.node != FINISH:
-            self._step(scope)
+            following = self._step(scope)
+            if (values := data.get("values")) and scope.node != FINISH:  # One that fails or pauses logs none itself.
+                given = next(values[key] for key in ("transformed", "output", "input") if key in values)
+                self._steps.change(following, values=self._recorded({"input": given, "state": values["state"]}))
 
     def _recorded(self, values: Data | None) -> Data | None:
         """By number, since one step's output is the next one's input, and the state seldom changes."""
@@ -366,6 +370,9 @@ class TraceBuilder:
         runs = waiting.setdefault(data["call_id"], [])
         if finished and runs:
             self._items.change(runs[-1], is_error=data["is_error"], seconds=data["seconds"])
+            return
+        if self._after_pause and runs and "seconds" not in runs[-1]:  # The call that paused goes on.
+            self._items.change(runs[-1], step=self._step(scope)["id"], seq=self._seq)
             return
         runs.append(self._add(scope, "tool", **{key: data.get(key) for key in ("name", "arguments", "note")}))
         for call in scope.conversation.open_calls:

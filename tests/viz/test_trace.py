@@ -300,3 +300,24 @@ async def test_a_notebook_is_given_the_page_in_a_frame():
     assert isinstance(page, str)
     assert page.startswith("<!doctype html>")
     assert html.unescape(re.search(r'sandbox="allow-scripts".* srcdoc="([^"]*)"></iframe>', frame)[1]) == page
+
+
+async def test_a_step_that_fails_shows_the_input_that_it_was_given():
+    strategy = Strategy("invert")
+    invert = strategy.add(lambda ctx, n: 1 / n, "invert")
+    strategy.edge(START, invert, transform=lambda text: int(text))
+    strategy.edge(invert, FINISH)
+    with pytest.raises(NodeError) as caught:
+        await Agent(ScriptedModel([]), strategy=strategy, record_values=True).run("0")
+    data = data_of(caught.value.result)
+    assert data["values"][data["steps"][-1]["values"]["input"]] == 0
+
+
+async def test_a_call_that_goes_on_after_a_pause_is_one_call():
+    guarded = single_run()
+    guarded.insert(Approve(), before="execute_tool")
+    helper = Agent(ScriptedModel([call("read", i=1), "Read."]), [read], strategy=guarded)
+    agent = Agent(ScriptedModel([call("ask", task="Go."), "Ok."]), [helper.as_tool(name="ask", description="Helps.")])
+    await agent.run("Go.", session="s")
+    tools = [item for item in data_of(await agent.resume("s", True))["items"] if item["type"] == "tool"]
+    assert [(tool["name"], "result" in tool) for tool in tools] == [("ask", True), ("read", True)]

@@ -479,3 +479,26 @@ def test_a_thousand_turns_stream_in_and_keep_few_elements_on_the_page(open_page)
     assert page.locator("main *").count() < 1000
     page.fill("input", "Page 777, line 0")
     assert heading(page) == "Turn 778"
+
+
+def test_a_compression_counts_the_results_on_their_way_and_a_note_names_a_whole_stretch(open_page):
+    summariser = ScriptedModel(lambda request: "## m3 to m6\nTwo pages.")
+    strategy = single_run_with_history_compression(compression_strategy=WholeHistory(), retrieval_model=summariser)
+    page = open_page(trace(reading(12, strategy=strategy)[1]))
+    press(page, "c")
+    assert [fate.startswith("in note") for fate in page.locator(".removed .fate").all_inner_texts()[:5]] == [
+        *[True] * 4,
+        False,
+    ]
+    after = page.locator(".sides .token-bar").last.locator("span")
+    parts = dict(re.findall(r"(\w+): ([\d,]+)", " ".join(each.get_attribute("title") for each in after.all())))
+    press(page, "w")
+    assert parts["Results"] == page.inner_text(".part.part-results .size")
+
+
+def test_a_paused_map_opens_at_the_branch_that_asks(open_page):
+    guarded = single_run()
+    guarded.insert(Approve(), before="execute_tool")
+    model = ScriptedModel(lambda request: call("read", i=int(request.messages[-1].content)))
+    page = open_page(trace(Agent(model, [read], strategy=chain(Map(guarded))).run_sync(["1", "2"])))
+    assert page.inner_text(".pane pre") == 'Run read with {"i": 1}?'

@@ -12,8 +12,17 @@ function partOf({ role, origin }) {
 function partsOfRequest(trace, call) {
   if (call.parts) return call.parts;
   const estimates = { ...trace.tokensOf(call.view), tools: call.schema_tokens ?? 0 };
+  for (const message of call.onTheirWay ?? []) estimates[partOf(message)] = (estimates[partOf(message)] ?? 0) + message.tokens;
   const scale = call.input_tokens / (Math.max(call.estimate ?? 0, sum(Object.values(estimates))) || 1);
   return (call.parts = { scale, ...Object.fromEntries(Object.keys(PARTS).map((part) => [part, (estimates[part] ?? 0) * scale])) });
+}
+
+/** A compression's sizes include the task or the results that enter the history only with the next request. */
+function onTheirWay(trace, { history, turnsBefore, views, step }) {
+  const next = history.turns[turnsBefore];
+  if (!next || trace.steps[next.step].run !== trace.steps[step].run) return [];
+  const had = new Set(trace.view(views[1]).map((index) => trace.messages[index].id));
+  return trace.view(next.view).map((index) => trace.messages[index]).filter((message) => !had.has(message.id) && !isNote(message));
 }
 
 /** One side of a compression, 0 or 1, as if it were a request. */
@@ -39,10 +48,13 @@ function windowAt(trace, call) {
   const view = trace.view(call.view);
   const shown = new Map(view.map((index) => [trace.messages[index].id, trace.messages[index]]));
   const [named, removed] = [new Map(), new Map()];
+  const newest = [...shown.keys()].reduce((a, b) => Math.max(a, b), 0);
   for (const index of view.filter((each) => isNote(trace.messages[each]))) {
     const written = trace.message(index);
-    for (const { 1: id, index: at } of written.content.matchAll(/\bm(\d+)\b/g)) {
-      if (!named.has(Number(id))) named.set(Number(id), { note: written, at });
+    const mentions = [...written.content.matchAll(/\bm(\d+)(?: to m(\d+))?\b/g)];
+    // A message's own line says more than the stretch that it is in.
+    for (const { 1: first, 2: last = first, index: at } of mentions.sort((a, b) => Boolean(a[2]) - Boolean(b[2]))) {
+      for (let id = Number(first); id <= Math.min(last, newest); id++) if (!named.has(id)) named.set(id, { note: written, at });
     }
   }
   for (const by of call.history.compressions.filter(({ seq, undoneAt }) => seq < call.seq && !(undoneAt < call.seq))) {

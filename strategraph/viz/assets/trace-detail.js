@@ -57,7 +57,7 @@ function compressionItem(page, item) {
   const { trace } = page;
   const quiet = { ...page, pattern: null };
   const { written, removed, shortened, kept } = trace.changesOf(item);
-  const sides = [0, 1].map((side) => sideOf(item, side));
+  const sides = [0, 1].map((side) => ({ ...sideOf(item, side), onTheirWay: onTheirWay(trace, item) }));
   const window = windowAt(trace, sides[1]);
   const [notes, others] = [true, false].map((wanted) => written.filter((index) => isNote(trace.messages[index]) === wanted));
   const most = Math.max(item.before.tokens, item.after.tokens);

@@ -61,6 +61,9 @@ function mountTrace(host, { address, keys, live = false, watched = live, graphIn
     const step = trace.steps[number - 1];
     if (step) return [byStep() ? step.plainRow : step.rows[nth - 1] ?? step.rows[0] ?? step.row, step];
     const all = rows.length ? rows : allRows();
+    // Of branches that stopped together, the one that asks need not be the last.
+    const asking = trace.runs.at(-1).status === "paused" && all.findLast((row) => row.items.some((item) => item.type === "event" && item.name === "question"));
+    if (asking) return [asking, asking.step];
     if (wasLive) return [all.findLast((row) => row.items.length || row.step.status !== "unfinished") ?? all.at(-1), trace.steps.at(-1)];
     // What went wrong is what a reader of a stopped run came for.
     const row = all !== allRows() ? all[0] : trace.runs.at(-1).status === "finished" ? all.find((each) => each.call) ?? all[0]
