@@ -92,11 +92,11 @@ def dev(
         print(f"{address}#token={app.token}", flush=True)
         if not no_open:  # Some browsers return only when they are closed.
             threading.Thread(target=webbrowser.open, args=[f"{address}#ticket={app.ticket}"], daemon=True).start()
-        Server(app.asgi, app.drain).run_until_signalled(listening)
-    # Python waits for the user's threads, such as those of `asyncio.to_thread`, and one may never end.
-    leaving = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
-    leaving.daemon = True
-    leaving.start()
+        (server := Server(app.asgi, app.drain)).run_until_signalled(listening)
+    if server.should_exit:  # Python would wait for the user's threads, such as those of `asyncio.to_thread`, for ever.
+        leaving = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
+        leaving.daemon = True
+        leaving.start()
 
 
 def _listen(port: int | None) -> socket.socket:
