@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import os
 import socket
 import threading
 import webbrowser
@@ -27,7 +26,6 @@ from strategraph.toolkits import MCPServer
 from strategraph.viz import graphviz
 
 _HOST, _USUAL_PORT = "127.0.0.1", 8321
-_SECONDS_TO_EXIT = 3
 
 
 class Reloaded(Setup):
@@ -93,10 +91,7 @@ def dev(
         if not no_open:  # Some browsers return only when they are closed.
             threading.Thread(target=webbrowser.open, args=[f"{address}#ticket={app.ticket}"], daemon=True).start()
         (server := Server(app.asgi, app.drain)).run_until_signalled(listening)
-    if server.should_exit:  # Python would wait for the user's threads, such as those of `asyncio.to_thread`, for ever.
-        leaving = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
-        leaving.daemon = True
-        leaving.start()
+    server.end_the_process()
 
 
 def _listen(port: int | None) -> socket.socket:

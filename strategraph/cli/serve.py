@@ -55,3 +55,4 @@ def serve(
             address = f"[{host}]" if ":" in host else host
             say(f"Serving AG-UI at http://{address}:{listening.getsockname()[1]}/", "dim")
             server.run_until_signalled(listening)
+    server.end_the_process()

@@ -27,6 +27,8 @@ class Chat:
         self._early: dict[tuple[str, str], Data] = {}
         """Questions and answers, which may enter the history later as messages. So may the task."""
         self._is_approval = False
+        self._answer: str | None = None
+        """The text of this run's latest reply."""
 
     def feed(self, events: Iterable[Event]) -> list[Data]:
         """Gives the entries that are new or changed."""
@@ -45,7 +47,7 @@ class Chat:
             case EventType.MESSAGE:
                 self._read_message(data)
             case EventType.RUN_STARTED:
-                self._task, self._early = None, {}
+                self._task, self._early, self._answer = None, {}, None
             case EventType.STEP if data["node"] == START and not event.scope:
                 # The task is logged only with the first reply, and in some graphs never.
                 if isinstance(task := data.get("values", {}).get("input"), str):
@@ -79,7 +81,7 @@ class Chat:
                 call |= result_line(data)
                 self._change(reply)
         elif data["role"] == "assistant":
-            calls = call_lines(data)
+            calls, self._answer = call_lines(data), text
             reply = self._change(self._entry("reply", text), **about, calls=calls)
             self._calls = {call["id"]: (call, reply) for call in calls}
         elif data["origin"] == "user" and self._task:
@@ -97,7 +99,7 @@ class Chat:
             self._add("error", data.get("error", {}).get("message", "The run failed."), seq=event.seq)
         elif data["status"] in ("cancelled", "abandoned"):
             self._add("mark", "Stopped" if data["status"] == "cancelled" else "Abandoned")
-        elif data.get("output") is not None:
+        elif data.get("output") not in (None, self._answer):
             self._add("reply", _text(data["output"]), by="output")
 
     def _entry(self, kind: str, text: str) -> Data:

@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import ipaddress
+import os
 import secrets
 import signal
 import socket
+import threading
 from collections.abc import Awaitable, Callable, Collection
 
 import uvicorn
@@ -18,6 +20,7 @@ from strategraph import ConfigurationError
 
 _SHORTEST_TOKEN = 16
 _SECONDS_FOR_CLIENTS = 2
+_SECONDS_TO_EXIT = 3
 
 
 class LocalGuard:
@@ -104,6 +107,13 @@ class Server(uvicorn.Server):
                 self.run([listening])
         finally:
             signal.signal(signal.SIGTERM, before)
+
+    def end_the_process(self) -> None:
+        """After a signal. Python would wait for ever for the user's threads, such as those of `asyncio.to_thread`."""
+        if self.should_exit:
+            leaving = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
+            leaving.daemon = True
+            leaving.start()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         draining = asyncio.ensure_future(self._drain(None))

@@ -82,14 +82,14 @@ async def test_a_map_can_go_on_past_an_item_that_fails_and_does_not_try_it_again
 
     def half(ctx: Context, number):
         tried.append(number)
-        return ctx.ask("What?") if number is None else 8 // number
+        return ctx.ask("What?") if number is None else {2: 4}[number]
 
     def build():
         return agent([], strategy=chain(Map(half, keep_going=True)), store=tmp_path / "s.db")
 
     assert (await build().run([2, 0, None], session="s")).status == "paused"
     result = await build().resume("s", 1)
-    assert result.output == [4, Failed(1, "ZeroDivisionError", "integer division or modulo by zero"), 1]
+    assert result.output == [4, Failed(1, "KeyError", "0"), 1]
     assert (tried, list(filter(None, result.output))) == ([2, 0, None, None], [4, 1])
     assert (await build().resume("s")).output == result.output
     with pytest.raises(NodeError, match="ZeroDivisionError"):
