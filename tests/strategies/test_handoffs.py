@@ -92,7 +92,7 @@ async def test_a_map_can_go_on_past_an_item_that_fails_and_does_not_try_it_again
     assert result.output == [4, Failed(1, "KeyError", "0"), 1]
     assert (tried, list(filter(None, result.output))) == ([2, 0, None, None], [4, 1])
     assert (await build().resume("s")).output == result.output
-    with pytest.raises(NodeError, match="ZeroDivisionError"):
+    with pytest.raises(NodeError, match="KeyError"):
         await agent([], strategy=chain(Map(half))).run([2, 0])
 
 
