@@ -2,28 +2,25 @@
 
 import contextlib
 import errno
-import io
 import os
 import re
 import secrets
 import stat
 import sys
-import tokenize
 from pathlib import Path
 
 import platformdirs
-from charset_normalizer import from_bytes
+from chardet import EncodingEra, detect
 
 from strategraph._text import plain_line_ends, well_formed
 from strategraph.errors import ConfigurationError
 
-_WIDE = ["utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"]
-_LEGACY = ["cp1252", "cp1251", "gbk", "cp950", "cp932", "euc_jp", "euc_kr"]
+_UNICODE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
-_NON_LATIN_WORD = re.compile(rb"(?:[\x80-\xff]{2}|[\x81-\x9f][@-~]){2,}")
-_WESTERN_PUNCTUATION = frozenset("…‘’“”•–—«»\xa0".encode("cp1252"))
-_SYMBOL = re.compile(rb"(?<=\0)[\x1b!-@\[-`{-~](?=\0)")
-_NON_ASCII = re.compile(rb"(?:[\x80-\xff][@-~]?)+")
+_TELLING_LINE = re.compile(rb"(?m)\A.*\n?.*\n?|^.*[\x80-\xff].*\n?")  # The first two may declare an encoding.
+_OTHER_SCRIPT = re.compile(rb"([\xa1-\xff])(?!\1)[\xa1-\xff]{3}|(?:[\x81-\x83][@-\xfc]){2}")
+_SUPERSETS = {"ascii": "utf-8", "iso8859-1": "cp1252"}
+_LEAST_CONFIDENCE = 0.05
 
 
 class NotTextError(ValueError):
@@ -32,41 +29,24 @@ class NotTextError(ValueError):
 
 def encoding_of(data: bytes) -> str:
     """The codec that reads and writes `data`. It keeps a byte-order mark as a character."""
-    if marked := [name for name in (*_WIDE, "utf-8") if data.startswith("\ufeff".encode(name))]:
+    if marked := [name for name in _UNICODE if data.startswith("\ufeff".encode(name))]:
         return marked[0]
-    head = data[:4096]
-    if 0 in head and len(_CONTROL.findall(head)) > max(len(head) / 100, 1):
-        # The library takes the many symbols of code or JSON for noise.
-        return _guess(_SYMBOL.sub(b" ", head[: len(head) // 2 * 2]), _WIDE, "is binary data, not text")
-    # The library is not asked about what it misreads: UTF-8 with a damaged byte, and a few accents among ASCII.
-    text = data.decode(errors="replace")
+    head, text = data[:4096], data.decode(errors="replace")
+    has_nuls = 0 in head and len(_CONTROL.findall(head)) > max(len(head) / 100, 1)
     damaged, intact = text.count("\ufffd") - data.count("\ufffd".encode()), len(data) - len(text)
-    if intact and damaged <= max(intact / 4, 1):
+    if intact and damaged <= max(intact / 4, 1) and not has_nuls:  # To chardet, one damaged byte rules UTF-8 out.
         return "utf-8"
-    if declared := _declared(head):
-        return declared
-    if not (damaged and any(len(set(word[0]) - _WESTERN_PUNCTUATION) > 2 for word in _NON_LATIN_WORD.finditer(data))):
-        return "cp1252" if damaged > intact else "utf-8"
-    # The code around a comment would outweigh it.
-    words = b" ".join(word[0] for word, _ in zip(_NON_ASCII.finditer(data), range(500), strict=False))
-    return _guess(words + b" ", _LEGACY, "is not UTF-8, and its encoding cannot be told. Save it as UTF-8")
-
-
-def _guess(sample: bytes, candidates: list[str], otherwise: str) -> str:
-    sample *= 1 + 256 // len(sample)  # It tells no language from a few letters.
-    best, second, *_ = *from_bytes(sample, cp_isolation=candidates, preemptive_behaviour=False), None, None
-    if not best or (second and best.coherence - second.coherence < 0.05 and second.chaos - best.chaos < 0.05):
-        raise NotTextError(otherwise)
-    return best.encoding.replace("_", "-")
-
-
-def _declared(head: bytes) -> str | None:
-    """What a comment such as `# coding: koi8-r` names, if that is not UTF-8."""
-    with contextlib.suppress(SyntaxError, LookupError, ValueError):
-        name, _ = tokenize.detect_encoding(io.BytesIO(head.decode("ascii", "ignore").encode()).readline)
-        if name != "utf-8" and "# a\n".encode(name) == b"# a\n":
-            return "cp1252" if name in ("iso-8859-1", "ascii") else name
-    return None
+    # Code would outweigh its comments, and an ISO encoding that is not declared is mostly a wrong guess.
+    sample = head if has_nuls else b"".join(_TELLING_LINE.findall(data if damaged else head)).replace(b"\0", b"")
+    era = EncodingEra.MODERN_WEB | (EncodingEra.LEGACY_ISO if re.search(rb"(?i)coding.+8859", sample) else 0)
+    found = detect(sample, encoding_era=era, compat_names=False)
+    if found["encoding"] and found["confidence"] >= _LEAST_CONFIDENCE:
+        return _SUPERSETS.get(found["encoding"], found["encoding"])
+    if has_nuls:
+        raise NotTextError("is binary data, not text")
+    if _OTHER_SCRIPT.search(sample):
+        raise NotTextError("is not UTF-8, and its encoding cannot be told. Save it as UTF-8")
+    return "cp1252" if damaged else "utf-8"  # A few accents tell no language.
 
 
 def text_of(data: bytes, encoding: str | None = None) -> str:

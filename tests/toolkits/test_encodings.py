@@ -10,6 +10,8 @@ COMMENTS = {
     "shift_jis": ("注文の合計金額を計算します", "価格"),
     "euc_kr": ("주문의 총 금액을 계산합니다", "가격"),
     "cp1251": ("Вычисляет общую сумму заказа", "цена"),
+    "cp1250": ("Oblicza łączną kwotę zamówienia, wraz z podatkiem i wysyłką", "żółć"),
+    "cp1253": ("Υπολογίζει το συνολικό ποσό της παραγγελίας", "τιμή"),
 }
 
 
@@ -30,8 +32,9 @@ def test_source_in_an_older_encoding_is_read_searched_and_edited_in_it(tmp_path,
     assert CodeGraph(tmp_path).lookup_symbol("total")["a.py::total"] == source(comment).strip()
     edit_file("a.py", "sum(prices)", f"sum(prices)  # {word}")
     assert (tmp_path / "a.py").read_bytes() == f"{text[:-1]}  # {word}\n".encode(encoding)
-    with pytest.raises(ToolError, match="which has no"):
-        edit_file("a.py", "total", "ñ")
+    if encoding != "gbk":  # Its successor, GB18030, has every character.
+        with pytest.raises(ToolError, match="which has no"):
+            edit_file("a.py", "total", "א")
 
 
 @pytest.mark.parametrize(
@@ -43,7 +46,7 @@ def test_a_short_western_file(tmp_path, text):
 
 
 def test_an_encoding_that_cannot_be_told_is_refused_with_the_cause(tmp_path):
-    data = "# 설정\nx = 1\n".encode("euc_kr")  # These bytes are as good in GBK.
+    data = "# 错误\nx = 1\n".encode("gbk")  # These bytes are as good in EUC-KR.
     (tmp_path / "a.py").write_bytes(data)
     _, read_file, _, write_file, edit_file, _ = coding_tools(tmp_path)
     for use in (lambda: read_file("a.py"), lambda: edit_file("a.py", "1", "'é'"), lambda: write_file("a.py", "é")):
@@ -52,11 +55,12 @@ def test_an_encoding_that_cannot_be_told_is_refused_with_the_cause(tmp_path):
     assert (tmp_path / "a.py").read_bytes() == data
 
 
-def test_a_declared_encoding_is_kept_even_while_the_file_is_ascii(tmp_path):
-    (tmp_path / "a.py").write_text("# coding: cp1250\nx = 1\n")
+@pytest.mark.parametrize("encoding", ["cp1250", "iso-8859-2"])
+def test_a_declared_encoding_is_kept_even_while_the_file_is_ascii(tmp_path, encoding):
+    (tmp_path / "a.py").write_text(f"# coding: {encoding}\nx = 1\n")
     _, read_file, _, _, edit_file, _ = coding_tools(tmp_path)
     edit_file("a.py", "x = 1", "x = 'Łódź'")
-    assert (tmp_path / "a.py").read_bytes() == "# coding: cp1250\nx = 'Łódź'\n".encode("cp1250")
+    assert (tmp_path / "a.py").read_bytes() == f"# coding: {encoding}\nx = 'Łódź'\n".encode(encoding)
     assert read_file("a.py").endswith("'Łódź'\n")
 
 
@@ -78,3 +82,19 @@ def test_an_edit_changes_no_byte_outside_it(tmp_path, data, old, new):
 def test_instructions_with_one_nul(tmp_path, text, encoding):
     (tmp_path / "AGENTS.md").write_bytes(text.encode(encoding))
     assert read_instructions(tmp_path, None).text.endswith("\n\n" + text.replace("\0", "").strip())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\x1b[31mred\x1b[0m\n" * 5,
+        "%PDF-1.4 is the header\n",
+        "~{ab~} +AGE-\n",
+        "\x1b(Ba\n",
+        "\n\nx = '<meta charset=koi8-r>'\n",
+    ],
+)
+def test_ascii_that_looks_like_something_else_stays_text_and_is_edited_as_utf_8(tmp_path, text):
+    (tmp_path / "a").write_text(f"{text}end")
+    coding_tools(tmp_path)[4]("a", "end", "é")
+    assert (tmp_path / "a").read_bytes() == f"{text}é".encode()
