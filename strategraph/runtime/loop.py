@@ -12,6 +12,7 @@ from strategraph._callables import awaited, is_async, must_await
 from strategraph._threads import in_thread
 from strategraph.errors import RUN_STOPPERS, ContextOverflowError, NodeError, StrategraphError
 from strategraph.graph.edge import FINISH
+from strategraph.graph.spec import ASKS_THE_MODEL
 from strategraph.graph.strategy import Node
 from strategraph.llm.messages import Message
 from strategraph.llm.request import Reply
@@ -97,6 +98,11 @@ async def _take_edge(frame: Frame, ctx: Any, step: Step, value: Any, caught: Exc
             raise
         except Exception as error:
             raise NodeError(f"The {part} of the edge {route.edge} raised {type(error).__name__}: {error}") from error
+        if value is None and caught is None and _loses_results(frame, route.edge.target):
+            raise NodeError(
+                f"The node {frame.place!r} was given tool results and passed on None, so the model would never "
+                "see them. It must return the results. Then resume() goes on with them."
+            )
         return route, value
     if caught is None:
         forgot = " Did the node forget to return its value?" if value is None else ""
@@ -111,6 +117,11 @@ async def _take_edge(frame: Frame, ctx: Any, step: Step, value: Any, caught: Exc
         vars(caught)[_PLACE] = place
         raise caught
     raise NodeError(f"The node {place!r} raised {type(caught).__name__}: {caught}") from caught
+
+
+def _loses_results(frame: Frame, target: str) -> bool:
+    unsent = is_results(frame.value) and bool(frame.scope.conversation.open_calls)
+    return unsent and target != FINISH and frame.plan.steps[target].spec.role in ("check", "compress", *ASKS_THE_MODEL)
 
 
 def _as_output(frame: Frame, value: Any) -> Any:

@@ -56,12 +56,22 @@ async def test_a_denied_call_is_answered_and_not_run():
     assert results_in(result.messages) == ["Error: This call was not run: read-only today", read(1)]
 
 
-@pytest.mark.parametrize("place", [{"before": "execute_tool"}, {"after": "execute_tool"}])
-async def test_a_node_that_forgets_to_return_is_pointed_at(place):
+async def test_a_node_that_forgets_to_return_the_reply_is_pointed_at():
     strategy = single_run()
-    strategy.insert(lambda ctx, value: None, **place)
+    strategy.insert(lambda ctx, value: None, before="execute_tool")
     with pytest.raises(NodeError, match=r"was given NoneType.*must return"):
         await Agent(ScriptedModel([call("read", i=1)]), [read], strategy=strategy).run("go")
+
+
+@pytest.mark.parametrize("prebuilt", [single_run, single_run_with_history_compression])
+async def test_results_that_a_node_forgets_to_return_wait_for_it_to_be_mended(prebuilt):
+    is_mended, strategy = False, prebuilt()
+    strategy.insert(lambda ctx, value: value if is_mended else None, after="execute_tool")
+    agent = Agent(ScriptedModel([call("read", i=1), "end"]), [read], strategy=strategy)
+    with pytest.raises(NodeError, match=r"'lambda' was given tool results and passed on None"):
+        await agent.run("go", session="s")
+    is_mended = True
+    assert results_in((await agent.resume("s")).messages) == [read(1)]
 
 
 async def test_check_history_measures_the_request_about_to_be_sent():
