@@ -97,17 +97,19 @@ def _merged_links(old: list[Link], new: list[Link], path: str) -> tuple[list[Lin
         for (a, a_now, a_was), (b, b_now, b_was) in itertools.permutations(ranks, 2)
         if (a.source, a.error) == (b.source, b.error) and (b_now < a_now) != (b_was < a_was)
     }
-    links = [
-        dataclasses.replace(link, mark="changed" if id(link) in swapped else "" if match else "added")
-        for link, match in pairs
-    ]
-    links += [dataclasses.replace(link, mark="removed", order=None) for link in unmatched]
-    verbs = {"changed": "reordered"}
-    return links, [
-        f"{verbs.get(link.mark, link.mark)} edge {path}{shown(link.source)} → {path}{shown(link.target)} "
-        f"[{shown(link.label)}]"
-        for link in links
-        if link.mark
+
+    def change(link: Link, match: Link | None) -> str:
+        if match is None:
+            return "added"
+        return "replaced" if not _alike(link.edge, match.edge) else "reordered" if id(link) in swapped else ""
+
+    changes = [(link, change(link, match)) for link, match in pairs]
+    changes += [(dataclasses.replace(link, order=None), "removed") for link in unmatched]
+    marks = {"replaced": "changed", "reordered": "changed"}
+    return [dataclasses.replace(link, mark=marks.get(verb, verb)) for link, verb in changes], [
+        f"{verb} edge {path}{shown(link.source)} → {path}{shown(link.target)} [{shown(link.label)}]"
+        for link, verb in changes
+        if verb
     ]
 
 

@@ -93,6 +93,8 @@ class Link:
     order: int | None
     error: bool
     mark: str = ""
+    edge: Any = field(default=None, compare=False)
+    """What it stands for, if drawn from a strategy and not from a log."""
 
     @property
     def text(self) -> str:

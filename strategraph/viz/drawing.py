@@ -128,12 +128,14 @@ def _diagram(
 
 
 def _examine(diagram: Diagram, strategy: Strategy, marked: bool) -> list[str]:
-    """Tie each box to its node, and list the problems at any depth."""
-    edges, notes = strategy.edges, []
+    """Tie each box to its node and each link to its edge, and list the problems at any depth."""
+    notes = []
+    for link, edge in zip(diagram.links, strategy.edges, strict=True):
+        link.edge = edge
     for problem in find_problems(strategy):
         notes.append(problem.text)
         boxes = [box for box in diagram.boxes if box.name in problem.nodes]
-        links = [link for link, edge in zip(diagram.links, edges, strict=True) if edge is problem.edge]
+        links = [link for link in diagram.links if link.edge is problem.edge]
         for culprit in (*boxes, *links) if marked else ():
             culprit.mark = "problem"  # type: ignore[attr-defined]
     for box in diagram.boxes:

@@ -238,3 +238,18 @@ def test_a_diff_sees_a_setting_that_no_picture_shows(setting):
         return chain(lambda ctx, value: held)
 
     assert (len(diff(graph("a"), graph("b")).changes), diff(graph("a"), graph("a")).changes) == (1, ())
+
+
+@pytest.mark.parametrize("use", ["when", "transform"])
+def test_diff_sees_a_change_inside_an_edges_function(use):
+    def with_limit(limit):
+        def is_long(value):
+            return len(value.text) > limit
+
+        strategy = single_run()
+        strategy.edge("call_llm", FINISH, first=True, label="long", **{"when": bool, use: is_long})
+        return strategy
+
+    assert not diff(with_limit(1), with_limit(1)).changes
+    (change,) = diff(with_limit(1), with_limit(100)).changes
+    assert change.startswith("replaced edge call_llm → finish [long")
