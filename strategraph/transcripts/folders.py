@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from strategraph._text import counted, first_few, one_line
+from strategraph.stores.opening import is_database
 from strategraph.transcripts import reading
 from strategraph.transcripts.files import load_file, with_warnings
 from strategraph.transcripts.formats import KNOWN
@@ -36,7 +37,10 @@ def load_folder(folder: Path) -> list[Transcript]:
 
     for path in _files(folder, pass_over):
         try:
-            if path.suffix.lower() in _JSON_SUFFIXES or reading.starts_as_json(path):
+            # Opening a store's files in the usual way would drop the locks that this process has on them.
+            if path.name.endswith(("-shm", "-wal")) or is_database(path):
+                pass_over(path, Problem("a database in a folder is not read. Name a store as a source"))
+            elif path.suffix.lower() in _JSON_SUFFIXES or reading.starts_as_json(path):
                 found += load_file(path, in_folder=True)
             elif not _NEVER_A_LOG.search(path.name):
                 pass_over(path, None)

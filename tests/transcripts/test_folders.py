@@ -1,10 +1,14 @@
 import json
+import os
 import sys
+from pathlib import Path
 
 import pytest
 
+from strategraph import Agent
 from strategraph.cli import main
 from strategraph.experiments import compare, load_transcripts
+from strategraph.testing import ScriptedModel
 from tests.transcripts.samples import (
     SAMPLES,
     as_file,
@@ -95,3 +99,15 @@ def test_compare_says_which_logs_it_did_not_read(tmp_path, capsys, monkeypatch):
     shown = " ".join(capsys.readouterr().err.split())
     assert not stopped.value.code
     assert [warning for warning in expected if warning not in shown] == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc/locks.")
+def test_a_store_in_a_folder_is_named_and_keeps_its_locks(tmp_path):
+    def locks():
+        return {line.split()[5] for line in Path("/proc/locks").read_text().splitlines() if f" {os.getpid()} " in line}
+
+    agent = Agent(ScriptedModel(["Hello."]), store=tmp_path / "chat.db")
+    agent.run_sync("Hi.")
+    inodes = [f":{(tmp_path / name).stat().st_ino}" for name in ("chat.db", "chat.db-shm")]
+    assert "Name a store as a source" in refusal(tmp_path)
+    assert all(any(lock.endswith(inode) for lock in locks()) for inode in inodes)
