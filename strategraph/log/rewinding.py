@@ -200,17 +200,30 @@ def split_at(session: Session, handle: str | int | None) -> tuple[list[Event], l
 
 
 def _state_at(kept: list[Event], dropped: list[Event]) -> Data:
-    """The session's objects at a cut. After a run's last message, what its last nodes did to them counts too."""
-    rest_of_run = list(itertools.takewhile(lambda event: event.type != EventType.RUN_STARTED, dropped))
-    said = (e for e in rest_of_run if e.type == EventType.MESSAGE and not history_of(e.scope))
-    is_last = all(event.data["origin"] == "prompt" for event in said) and kept[-1].data["role"] == "assistant"
+    """The session's objects at a cut. After a turn's last message, what its last nodes did to them counts too."""
     state: Data = {}
-    for event in (*kept, *(rest_of_run if is_last else ())):
+    for event in (*kept, *_rest_of_turn(kept[-1], dropped)):
         if event.type == EventType.STATE:
             state = state | event.data["objects"]
         elif event.type in (EventType.SNAPSHOT, EventType.FORKED, EventType.ROLLED_BACK):
             state = event.data.get("state", {})
     return {"state": state} if state else {}
+
+
+def _rest_of_turn(last: Event, dropped: list[Event]) -> list[Event]:
+    """What followed this message, if the turn then ended with no other."""
+    end, is_reply = 0, last.data["role"] == "assistant"
+    for count, event in enumerate(dropped, 1):
+        is_said = event.type == EventType.MESSAGE and event.data["origin"] != "prompt" and not history_of(event.scope)
+        if is_said or event.type == EventType.RUN_STARTED:
+            break
+        is_restored = event.type == EventType.STATE and "restored" in event.data
+        if is_restored or event.type in (EventType.TURN_STARTED, EventType.FORKED, EventType.ROLLED_BACK):
+            return dropped[:count]
+        # A run that stops after a result or a user's message has yet to answer it.
+        if event.type == EventType.RUN_ENDED and (is_reply or event.data["status"] == "finished"):
+            end = count
+    return dropped[:end]
 
 
 def copied(events: Sequence[Event], session: str) -> list[Event]:
@@ -222,7 +235,14 @@ def copied(events: Sequence[Event], session: str) -> list[Event]:
         unanswered = event.type == EventType.MODEL_CALL and in_last_step and last.data["role"] != "assistant"
         return not unanswered and event.type not in _ABOUT_OTHER_EVENTS
 
-    return [dataclasses.replace(event, session=session) for event in events if belongs(event)]
+    return [dataclasses.replace(event, session=session) for event in map(_as_state, events) if belongs(event)]
+
+
+def _as_state(event: Event) -> Event:
+    """A rollback is not copied, but the state that it restored may be in no other event that stands."""
+    if event.type == EventType.ROLLED_BACK and "state" in event.data:
+        return dataclasses.replace(event, type=EventType.STATE, data={"objects": event.data["state"], "restored": True})
+    return event
 
 
 def _message_id(handle: str | int) -> int:

@@ -197,6 +197,52 @@ async def test_a_fork_and_a_rollback_have_the_state_of_their_point():
     assert await basket_of(agent, "s") == []
 
 
+def with_receipts(script, tools=()):
+    def receipt(ctx, value):
+        ctx.state(Basket, scope="session").items.append("receipt")
+        return value
+
+    strategy = single_run()
+    strategy.insert(receipt, before=FINISH)
+    return Agent(ScriptedModel(script), tools, strategy=strategy)
+
+
+async def basket_at(agent, session, at):
+    """A fork and a rollback must agree."""
+    forked = await agent.state(await agent.fork(session, at), Basket)
+    await agent.roll_back(session, at)
+    assert await agent.state(session, Basket) == forked
+    return forked.items
+
+
+async def test_a_cut_at_a_final_tools_result_has_the_state_of_the_runs_end():
+    agent = with_receipts([call("done")] * 2, [tool(lambda: "Done.", name="done", final=True)])
+    for _ in range(2):
+        await agent.run("Buy.", session="s")
+    assert await basket_at(agent, "s", "m6") == ["receipt"] * 2
+    assert await basket_at(agent, "s", "m3") == await basket_at(agent, "s", "m3") == ["receipt"]
+
+
+async def test_a_cut_between_a_steered_runs_turns_has_the_state_of_the_first_ones_end():
+    async def script(request):
+        if request.messages[-1].content == "Buy.":
+            await agent.send("s", "Again.")
+        return "Ok."
+
+    agent = with_receipts(script)
+    await agent.run("Buy.", session="s")
+    assert await basket_at(agent, "s", "m2") == ["receipt"]
+
+
+async def test_a_fork_keeps_the_state_that_a_rollback_in_its_past_restored():
+    agent = with_receipts(["Ok."] * 3)
+    for _ in range(2):
+        await agent.run("Buy.", session="s")
+    await agent.roll_back("s", "m2")
+    await agent.run("Buy.", session="s")
+    assert await basket_at(agent, await agent.fork("s"), "m2") == ["receipt"]
+
+
 async def test_it_outlives_the_trimming_of_the_log(tmp_path):
     model = ScriptedModel([call("add", item="tea"), "Ok.", "Ok."])
     agent = Agent(model, [add], strategy=with_memory(), store=tmp_path / "s.db")
