@@ -263,6 +263,8 @@ class Thread:
         for number, record in enumerate(ending.get("unanswered", ()), self._last["id"] + 1):
             if _is_the_users(record):
                 asked = [_from_record(self._turn_id or self.id_of(number), record)]
+            elif record["role"] == "tool":
+                self._add_result(record["tool_call_id"], record["content"], record.get("is_error", False))
             elif record["role"] == "assistant" and record["content"] and self.disclosure.tokens:
                 words = [ag.AssistantMessage(id=self.id_of(record["id"] or number), content=record["content"])]
         self._unlogged = [*asked, *words]

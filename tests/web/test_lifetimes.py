@@ -81,6 +81,27 @@ async def test_a_message_steers_a_busy_run():
     assert (shown[3]["id"], len(agent.model.requests)) == ("u2", 2)
 
 
+async def test_a_client_that_is_back_after_a_stop_sees_what_a_tool_had_done():
+    till, asked = Till(), asyncio.Event()
+
+    async def script(request):
+        if request.messages[-1].role == "tool" and not asked.is_set():
+            asked.set()
+            await asyncio.Event().wait()
+        return till_script(request)
+
+    till.go.set()
+    client = Client(app_for(Agent(ScriptedModel(script), [till.charge])))
+    first = asyncio.create_task(client.say("charge 5"))
+    await asyncio.wait_for(asked.wait(), 10)
+    await client.stop()
+    await first
+    charged = [("user", "charge 5"), ("assistant", None), ("tool", "Charged 5.")]
+    assert (await client.say()).history == charged
+    await client.say("Well?")
+    assert (await client.say()).history == [*charged, ("user", "Well?"), ("assistant", "Seen: Well?")]
+
+
 async def test_a_note_that_holds_its_words_does_not_take_the_place_of_a_message():
     def brief(ctx, task):
         ctx.add_message("Never say no.")
