@@ -9,6 +9,7 @@ import signal
 import socket
 import threading
 from collections.abc import Awaitable, Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 
 import uvicorn
 from starlette.datastructures import Headers
@@ -123,3 +124,5 @@ class Server(uvicorn.Server):
             await self._drain(0)
             self.force_exit = False
         await super().shutdown(sockets)
+        # A loop does not close until its executor's threads end, and a tool's `asyncio.to_thread` may never.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
