@@ -111,6 +111,11 @@ class Agent(Generic[Output]):
         """Where this agent's sessions are kept."""
         return self._runner.store
 
+    @property
+    def needs_deps(self) -> str | None:
+        """Why each run must be given `deps`; None if nothing takes them, or the agent has its own."""
+        return self._runner.plan.needs_deps if self._runner.deps is None else None
+
     async def run(
         self, task: Any = None, *, session: str | None = None, deps: Any = None, history: Rows | None = None
     ) -> RunResult[Output]:

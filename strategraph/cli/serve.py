@@ -8,7 +8,7 @@ import typer
 
 from strategraph import strategies
 from strategraph._checks import needs_extra
-from strategraph.agent import Agent, runner_of
+from strategraph.agent import Agent
 from strategraph.cli import options
 from strategraph.cli.output import say
 from strategraph.cli.setup import Setup
@@ -46,8 +46,6 @@ def serve(
                 raise ConfigurationError(f"{target} is a Strategy already. Leave --strategy out.")
             setup = dataclasses.replace(setup, strategy=target)
         with setup.opened(None, own=own) as agent:
-            if (runner := runner_of(agent)).plan.needs_deps and runner.deps is None:
-                raise ConfigurationError(f"{runner.plan.needs_deps}, and the agent has none. Pass deps= to Agent.")
             app = ag_ui_app(agent, user=lambda request: setup.user or ONLY_USER)
             server = local.Server(local.LocalGuard(app, token, allow_origin or ()), app.drain)
             if setup.yes:

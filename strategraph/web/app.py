@@ -167,6 +167,8 @@ def ag_ui_app(
         raise ConfigurationError('user= takes a function of the request. For one user alone: lambda request: "me".')
     if not (isinstance(max_body, int) and max_body > 0 and isinstance(grace_period, int | float) and grace_period >= 0):
         raise ConfigurationError("max_body is a number of bytes above 0, and grace_period 0 or more seconds.")
+    if deps is None and agent.needs_deps:
+        raise ConfigurationError(f"{agent.needs_deps}, and the agent has none. Pass deps= to Agent, or to ag_ui_app.")
     safe = Disclosure.safe_for(agent.strategy)
     disclosure = Disclosure(
         safe.tokens if tokens is None else tokens, safe.tool_results if tool_results is None else tool_results

@@ -4,7 +4,7 @@ import json
 import pytest
 from starlette.exceptions import HTTPException
 
-from strategraph import Agent, ConfigurationError, Event, SessionError
+from strategraph import Agent, ConfigurationError, Context, Event, SessionError
 from strategraph.log.scope import snapshot_of
 from strategraph.log.session import Session
 from strategraph.memory import Memory
@@ -198,6 +198,16 @@ async def test_a_failure_of_the_callers_functions_runs_nothing(options, status):
 def test_a_wrong_setting_is_refused(options):
     with pytest.raises(ConfigurationError):
         ag_ui_app(echo(), **options)
+
+
+def test_an_agent_that_would_lack_its_deps_is_refused():
+    def stock(ctx: Context[dict]) -> int: ...
+
+    agent = Agent(ScriptedModel([]), [stock])
+    app_for(agent, deps=lambda request: {})
+    app_for(agent.replace(deps={}))
+    with pytest.raises(ConfigurationError, match=r"stock takes Context\[dict\].*Pass deps="):
+        app_for(agent)
 
 
 @pytest.mark.slow
