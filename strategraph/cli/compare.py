@@ -25,6 +25,7 @@ from strategraph.errors import ConfigurationError
 from strategraph.experiments.probes.probe import as_json
 from strategraph.experiments.spending import MAX_COST, MAX_TOKENS
 from strategraph.llm.model import Model
+from strategraph.stores.opening import is_url
 
 _LARGEST_FACTS_FILE = 1_000_000
 _MaxCost = Annotated[float, typer.Option(help="The most US dollars to spend on replies that are not cached.")]
@@ -32,7 +33,7 @@ _MaxTokens = Annotated[int, typer.Option(help="The same in tokens, which also ho
 
 
 def compare(
-    files: Annotated[list[Path], typer.Argument(metavar="FILES", help="Transcripts, or folders of them.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILES", help="Transcripts, folders of them, or stores.")],
     window: Annotated[
         int | None, typer.Option("--window", "--context-window", help="The context window to replay at, in tokens.")
     ] = None,
@@ -104,7 +105,7 @@ def compare(
 
 
 def probes(
-    files: Annotated[list[Path], typer.Argument(metavar="RUNS", help="Transcripts, or folders of them.")],
+    files: Annotated[list[str], typer.Argument(metavar="RUNS", help="Transcripts, folders of them, or stores.")],
     model: Annotated[str, typer.Option("--model", "-m", help="The writer. Its window must hold a whole run.")],
     output: Annotated[
         Path, typer.Option("--output", "-o", help="A file. By default, standard output.")
@@ -156,7 +157,7 @@ class CompareCommand(TyperCommand):
 
 
 def _is_output(name: str) -> bool:
-    return not name.startswith("-") and not Path(name).is_dir() and may_overwrite(Path(name))
+    return not (name.startswith("-") or is_url(name) or Path(name).is_dir()) and may_overwrite(Path(name))
 
 
 def _is_target(name: str) -> bool:

@@ -13,6 +13,8 @@ from strategraph.stores.sqlite import SQLiteStore
 from strategraph.stores.sqlite_file import has_header
 
 _FORMS = "Use a path, sqlite:///relative.db, sqlite:////absolute.db or postgresql://user@host/database."
+# Two letters or more, because one is a Windows drive.
+_URL = re.compile(r"(?is)(sqlite(?=:)|[a-z][a-z0-9+.-]+(?=://)):(.*)")
 # A URL after a quote, a space or "jdbc:", one that went through Path, or libpq's other form.
 _MANGLED_ADDRESS = re.compile(r"(?i)postgres(ql)?(\+\w+)?:/|(^|\s)(password|dbname)\s*=")
 # With one of these characters unescaped in a password, libpq would take a part of it for a host, and show that.
@@ -27,8 +29,7 @@ def open_store(where: Store | str | os.PathLike[str] | None, *, create: bool = T
         return where
     if not isinstance(where, str | os.PathLike):
         raise ConfigurationError(f"store= takes a path, a URL or a store, not {type(where).__name__}. {_FORMS}")
-    # Two letters or more, because one is a Windows drive.
-    url = re.match(r"(?is)(sqlite(?=:)|[a-z][a-z0-9+.-]+(?=://)):(.*)", where) if isinstance(where, str) else None
+    url = _URL.match(where) if isinstance(where, str) else None
     if url is None:
         if _MANGLED_ADDRESS.search(os.fsdecode(where)):  # As a file's name, it would show its password everywhere.
             raise ConfigurationError(f"This store looks like a server's address, but is not a URL as text. {_FORMS}")
@@ -56,6 +57,11 @@ def _postgres(url: str, create: bool) -> Store:
     if "\0" in url or not _POSTGRES_URL.fullmatch(url):
         raise malformed_url()
     return PostgresStore(url, without_password(url), create=create)
+
+
+def is_url(where: str | os.PathLike[str]) -> bool:
+    """Whether `open_store` would take it for a URL, and not for a path."""
+    return isinstance(where, str) and _URL.match(where) is not None
 
 
 def is_database(path: str | os.PathLike[str]) -> bool:

@@ -14,7 +14,7 @@ from strategraph._threads import run_blocking
 from strategraph.llm.messages import Message
 from strategraph.log.events import Event, EventType, history_of, standing
 from strategraph.runtime.result import RunResult
-from strategraph.stores.opening import is_database, open_store
+from strategraph.stores.opening import is_database, is_url, open_store, without_password
 from strategraph.transcripts import reading, sessions
 from strategraph.transcripts.files import finished, load_file
 from strategraph.transcripts.folders import load_folder
@@ -33,9 +33,9 @@ Source = str | os.PathLike[str] | Transcript | RunResult | Sequence[Any]
 def load_transcripts(*sources: Source) -> list[Transcript]:
     """Load every run in the sources, in order. Formats are detected by content.
 
-    A source is a file, a folder, a SQLite store, a `Transcript`, a `RunResult` (its whole session), a list of `Event`s,
-    a list of messages, a LangGraph state, or a list of sources. Files of a folder that cannot be read are passed over,
-    and counted in the `warnings` of its last run.
+    A source is a file, a folder, a store's path or URL, a `Transcript`, a `RunResult` (its whole session), a list of
+    `Event`s, a list of messages, a LangGraph state, or a list of sources. Files of a folder that cannot be read are
+    passed over, and counted in the `warnings` of its last run.
 
     In a folder, hidden files and folders, pictures, READMEs, licences and changelogs are left out with no warning, and
     a store is not read. A folder with no run is an error, and so is a named file in which the model never replied.
@@ -81,6 +81,8 @@ def _load(source: object) -> list[Transcript]:
     if isinstance(source, str | os.PathLike):
         if not os.fspath(source):
             raise TranscriptError("The path of a transcript is empty.")
+        if is_url(source):
+            return _store(os.fspath(source))
         path = Path(os.path.expanduser(source))
         if is_database(path):
             return _store(path)
@@ -143,13 +145,13 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"found {type(value).__name__}")
 
 
-def _store(path: Path) -> list[Transcript]:
+def _store(where: str | Path) -> list[Transcript]:
     """Every session in which the model replied, the oldest first."""
-    store = open_store(path, create=False)
+    store = open_store(where, create=False)
     logs = (run_blocking(store.read(last.session)) for last in reversed(run_blocking(store.last_events())))
     found = [_from_events(log) for log in logs if any(map(_is_reply, standing(log)))]
     if not found:
-        raise TranscriptError(described(Problem("no session in the store has a reply"), str(path)))
+        raise TranscriptError(described(Problem("no session in the store has a reply"), without_password(str(where))))
     return found
 
 

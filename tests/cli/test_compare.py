@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from strategraph import Agent
+from strategraph.testing import ScriptedModel
+from tests.distributed.conftest import postgres, postgres_url  # noqa: F401
 from tests.support.probing import examiner, writer
 from tests.support.provider import Provider
 from tests.support.recordings import long_run
@@ -115,3 +118,19 @@ def test_a_metric_and_a_sweep_of_the_window(command):
     )
     rows = json.loads(done.out)["results"]
     assert [(row["window"], row["scores"]["short"]) for row in rows] == [(n, round(9 / 23, 6)) for n in (4_000, 8_000)]
+
+
+@pytest.mark.parametrize("kind", ["sqlite", pytest.param("postgres", marks=pytest.mark.services)])
+def test_a_store_is_read_by_its_url(command, request, kind):
+    url = "sqlite:///runs.db" if kind == "sqlite" else request.getfixturevalue("postgres_url")
+    Agent(ScriptedModel(["One."]), store=url).run_sync("Count.")
+    done = command("compare", "--json", url, "--window", 4_000, "--variant", "none")
+    assert [row["turns"] for row in json.loads(done.out)["results"]] == [1]
+
+
+@pytest.mark.parametrize(
+    ("url", "said"), [("sqlite:///none.db", "none.db"), ("postgresql+psycopg://ada:hunter2@localhost/runs", "no store")]
+)
+def test_a_url_of_no_store_is_refused_without_its_password(command, url, said):
+    done = command("compare", url, "--window", 4_000)
+    assert (done.code, said in done.err, "hunter2" in done.err, Path("none.db").exists()) == (1, True, False, False)
