@@ -98,7 +98,7 @@ class Book:
         self.entered: list[Message] = []
         self.turn = 0
         self.requests: list[Quote] = []
-        self.from_nodes: deque[Quote] = deque(maxlen=_MOST_ENTRIES)
+        self.from_nodes: list[Quote] = []
         """What the program said in the user's role."""
         self.folds: deque[Entry] = deque(maxlen=_MOST_ENTRIES)
         self.conclusions: deque[Entry] = deque(maxlen=_MOST_ENTRIES)

@@ -17,7 +17,8 @@ _FROM_NODES = "## Earlier messages from the program"
 _NAMES = "## Names in play, each after a message that has it"
 _LINE_TOKENS = 6
 _LEAST_FOR_NAMES, _MOST_FOR_NAMES = 0.1, 0.25  # They get more only where the other sections leave it.
-_NODE_SHARE = 0.3
+_OUTPUT_SHARE = 0.3
+_LONGEST_REMARK = 200  # A node's message of more tokens is taken for a program's output.
 REQUEST_SHARE = 0.6  # The least that the requests get, where they cannot all be whole.
 _LEAST_NEW = 0.4  # Of a conclusion's words, or it waits until the others have had their turn.
 
@@ -97,7 +98,9 @@ def _draft(contents: Contents, tokens: int, shown_text: str) -> tuple[list[str],
     if contents.decisions:
         opening += [DECISIONS, _start(contents.decisions, tokens // 4)]
     from_nodes = out_of_view(book.from_nodes, contents.shown_ids)
-    rest = write_requests(_FROM_NODES, from_nodes, int(tokens * _NODE_SHARE))
+    # The short ones are instructions, or a user's words that a node has brought.
+    remarks = tokens_for(_FROM_NODES, [each for each in from_nodes if each.tokens <= _LONGEST_REMARK])
+    rest = write_requests(_FROM_NODES, from_nodes, int(min(tokens * _OUTPUT_SHARE + remarks, tokens * REQUEST_SHARE)))
     has_names = bool(book.names) and not contents.only_exact
     room = tokens - text_tokens("\n".join([*opening, *rest, *[_NAMES] * has_names]))
     for_names = int(room * _LEAST_FOR_NAMES) * has_names

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from strategraph import START, Image, Message
-from strategraph.compression import Exchange, Ledger
+from strategraph.compression import Exchange, Ledger, messages_over
 from strategraph.memory import HandOver
 from strategraph.testing import call
 from tests.support.agents import page, results_in, text_of
@@ -77,6 +77,24 @@ async def test_what_a_node_says_takes_no_room_from_the_user(compressor):
     notes = "\n".join(notes_in(agent.model.requests[-1].messages))
     assert all(request in notes for request in requests)
     assert "## Earlier messages from the program" in notes
+
+
+@pytest.mark.parametrize(("turns", "kept", "window"), [(5, 5, 8_000), (30, 30, 8_000), (400, 50, 128_000)])
+async def test_a_conversation_that_a_node_brought_keeps_its_first_requests(compressor, turns, kept, window):
+    asked = [f"The code of door {n} is {n}417." for n in range(turns)]
+
+    def bring(ctx, task):
+        for n, text in enumerate(asked):
+            ctx.add_message(Message("user", text))
+            ctx.add_message(Message("assistant", " ".join(f"Advice{n}x{word}" for word in range(20)) + "."))
+        return task
+
+    edit, trigger = lambda strategy: strategy.insert(bring, after=START), messages_over(2 * turns)
+    agent = compressing(["Done."], compressor, window=window, trigger=trigger, edit=edit)
+    await agent.run(TASK)
+    (request,) = agent.model.requests
+    assert notes_in(request.messages)
+    assert [text for text in asked[:kept] if text not in text_of(request)] == []
 
 
 @pytest.mark.parametrize("window", [3_000, 8_000, 32_000])
