@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import platformdirs
-from chardet import EncodingEra, detect
+from chardet import EncodingEra, detect_all
 
 from strategraph._text import plain_line_ends, well_formed
 from strategraph.errors import ConfigurationError
@@ -20,7 +20,7 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _TELLING_LINE = re.compile(rb"(?m)\A.*\n?.*\n?|^.*[\x80-\xff].*\n?")  # The first two may declare an encoding.
 _OTHER_SCRIPT = re.compile(rb"([\xa1-\xff])(?!\1)[\xa1-\xff]{3}|(?:[\x81-\x83][@-\xfc]){2}")
 _SUPERSETS = {"ascii": "utf-8", "iso8859-1": "cp1252"}
-_LEAST_CONFIDENCE = 0.05
+_LEAST_LEAD = 0.05  # In confidence, over Windows-1252. By less, chardet takes an Italian "è" for Cyrillic.
 
 
 class NotTextError(ValueError):
@@ -39,8 +39,9 @@ def encoding_of(data: bytes) -> str:
     # Code would outweigh its comments, and an ISO encoding that is not declared is mostly a wrong guess.
     sample = head if has_nuls else b"".join(_TELLING_LINE.findall(data if damaged else head)).replace(b"\0", b"")
     era = EncodingEra.MODERN_WEB | (EncodingEra.LEGACY_ISO if re.search(rb"(?i)coding.+8859", sample) else 0)
-    found = detect(sample, encoding_era=era, compat_names=False)
-    if found["encoding"] and found["confidence"] >= _LEAST_CONFIDENCE:
+    found, *others = detect_all(sample, ignore_threshold=True, encoding_era=era, compat_names=False)
+    western = max((each["confidence"] for each in others if each["encoding"] == "cp1252"), default=0)
+    if found["encoding"] and found["confidence"] - western >= _LEAST_LEAD:
         return _SUPERSETS.get(found["encoding"], found["encoding"])
     if has_nuls:
         raise NotTextError("is binary data, not text")

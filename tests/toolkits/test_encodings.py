@@ -45,6 +45,14 @@ def test_a_short_western_file(tmp_path, text):
     assert read_only_file_tools(tmp_path)[1]("a") == text
 
 
+@pytest.mark.parametrize(
+    "text", [source("%s non è una procedura"), "Copyright naïve résumé and others. All rights reserved.\nx = 1\n"]
+)
+def test_one_western_line_is_not_taken_for_another_language(tmp_path, text):
+    (tmp_path / "a").write_bytes(text.encode("cp1252"))
+    assert read_only_file_tools(tmp_path)[1]("a") == text
+
+
 def test_an_encoding_that_cannot_be_told_is_refused_with_the_cause(tmp_path):
     data = "# 错误\nx = 1\n".encode("gbk")  # These bytes are as good in EUC-KR.
     (tmp_path / "a.py").write_bytes(data)
