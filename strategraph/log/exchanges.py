@@ -227,7 +227,7 @@ def _pinned_ids(conversation: Conversation, pending: list[Message], capacity: in
     pinned |= {message.id for message in view if message.lifetime != "ordinary" or message.origin == "prompt"}
     system = [m for m in view if m.role == "system" and m.id not in pinned]
     if capacity and total_tokens(system) > capacity * _SYSTEM_SHARE:  # Some node adds one at every turn.
-        system = list({(m.metadata or {}).get("node", m.id): m for m in system}.values())
+        system = _latest_of_each_node(system)
     pinned |= {message.id for message in system}
     coming = {message.origin for message in pending if message.role == "user"}
     for origin in {"user", "node"} - coming:  # The latest word of each.
@@ -238,6 +238,17 @@ def _pinned_ids(conversation: Conversation, pending: list[Message], capacity: in
         _recalled_for(conversation.last_id + 1 if input_pending else conversation.run_input or 0, conversation)
     )
     return pinned - {0}
+
+
+def _latest_of_each_node(messages: list[Message]) -> list[Message]:
+    """Those that a node added one after the other count as one."""
+    latest: dict[object, list[Message]] = {}
+    for message in messages:
+        together = latest.setdefault((message.metadata or {}).get("node", message.id), [])
+        if together and together[-1].id != message.id - 1:
+            together.clear()
+        together.append(message)
+    return [message for together in latest.values() for message in together]
 
 
 def _recalled_for(request: int, conversation: Conversation) -> list[int]:

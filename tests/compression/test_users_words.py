@@ -115,3 +115,15 @@ async def test_the_notes_stay_within_the_target(compressor, window, lines):
         if len(shares) == 4:
             break
     assert 0.5 < max(shares) <= 1
+
+
+async def test_system_messages_that_a_node_added_together_all_stay(compressor):
+    rules = [page("policy", 80), "Answer in French."]
+
+    def instruct(ctx, task):
+        for rule in rules:
+            ctx.add_message(Message("system", rule))
+        return task
+
+    agent = await after([], compressor, 6_000, edit=lambda strategy: strategy.insert(instruct, after=START))
+    assert [m.content for m in agent.model.requests[-1].messages if m.role == "system"][1:] == rules
