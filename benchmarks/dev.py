@@ -1,6 +1,6 @@
 """Measures how the page of `strategraph dev` answers while a 1,000-turn run streams in, in headless Chromium.
 
-python benchmarks/dev.py               prints the table in docs/figures.md
+python benchmarks/dev.py               prints the measurements for docs/figures.md
 python benchmarks/dev.py --screenshot  remakes docs/images/dev.png
 """
 

@@ -1,6 +1,6 @@
 """Measures a trace's size, and the time to open, step and search it in headless Chromium.
 
-python benchmarks/trace.py               prints the tables in docs/figures.md
+python benchmarks/trace.py               prints the measurements for docs/figures.md
 python benchmarks/trace.py --screenshot  remakes docs/images/trace.png
 """
 
