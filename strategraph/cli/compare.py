@@ -25,7 +25,7 @@ from strategraph.errors import ConfigurationError
 from strategraph.experiments.probes.probe import as_json
 from strategraph.experiments.spending import MAX_COST, MAX_TOKENS
 from strategraph.llm.model import Model
-from strategraph.stores.opening import is_url
+from strategraph.stores.opening import is_address
 
 _LARGEST_FACTS_FILE = 1_000_000
 _MaxCost = Annotated[float, typer.Option(help="The most US dollars to spend on replies that are not cached.")]
@@ -157,7 +157,7 @@ class CompareCommand(TyperCommand):
 
 
 def _is_output(name: str) -> bool:
-    return not (name.startswith("-") or is_url(name) or Path(name).is_dir()) and may_overwrite(Path(name))
+    return not (name.startswith("-") or is_address(name) or Path(name).is_dir()) and may_overwrite(Path(name))
 
 
 def _is_target(name: str) -> bool:

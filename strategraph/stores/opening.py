@@ -59,9 +59,9 @@ def _postgres(url: str, create: bool) -> Store:
     return PostgresStore(url, without_password(url), create=create)
 
 
-def is_url(where: str | os.PathLike[str]) -> bool:
-    """Whether `open_store` would take it for a URL, and not for a path."""
-    return isinstance(where, str) and _URL.match(where) is not None
+def is_address(where: str | os.PathLike[str]) -> bool:
+    """Whether `open_store` would take it for a URL, even a mangled one, and not for a path."""
+    return bool((isinstance(where, str) and _URL.match(where)) or _MANGLED_ADDRESS.search(os.fsdecode(where)))
 
 
 def is_database(path: str | os.PathLike[str]) -> bool:

@@ -14,7 +14,7 @@ from strategraph._threads import run_blocking
 from strategraph.llm.messages import Message
 from strategraph.log.events import Event, EventType, history_of, standing
 from strategraph.runtime.result import RunResult
-from strategraph.stores.opening import is_database, is_url, open_store, without_password
+from strategraph.stores.opening import is_address, is_database, open_store, without_password
 from strategraph.transcripts import reading, sessions
 from strategraph.transcripts.files import finished, load_file
 from strategraph.transcripts.folders import load_folder
@@ -81,7 +81,7 @@ def _load(source: object) -> list[Transcript]:
     if isinstance(source, str | os.PathLike):
         if not os.fspath(source):
             raise TranscriptError("The path of a transcript is empty.")
-        if is_url(source):
+        if is_address(source):
             return _store(os.fspath(source))
         path = Path(os.path.expanduser(source))
         if is_database(path):

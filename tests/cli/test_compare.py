@@ -129,7 +129,13 @@ def test_a_store_is_read_by_its_url(command, request, kind):
 
 
 @pytest.mark.parametrize(
-    ("url", "said"), [("sqlite:///none.db", "none.db"), ("postgresql+psycopg://ada:hunter2@localhost/runs", "no store")]
+    ("url", "said"),
+    [
+        ("sqlite:///none.db", "none.db"),
+        ("postgresql+psycopg://ada:hunter2@localhost/runs", "no store"),
+        ("jdbc:postgresql://ada:hunter2@localhost/runs", "server's address"),
+        ("dbname=runs password=hunter2", "server's address"),
+    ],
 )
 def test_a_url_of_no_store_is_refused_without_its_password(command, url, said):
     done = command("compare", url, "--window", 4_000)

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from strategraph import START, Image, Message
+from strategraph import START, CompressionError, Image, Message
 from strategraph.compression import Exchange, Ledger, messages_over
 from strategraph.memory import HandOver
 from strategraph.testing import call
@@ -127,3 +127,14 @@ async def test_system_messages_that_a_node_added_together_all_stay(compressor):
 
     agent = await after([], compressor, 6_000, edit=lambda strategy: strategy.insert(instruct, after=START))
     assert [m.content for m in agent.model.requests[-1].messages if m.role == "system"][1:] == rules
+
+
+async def test_more_of_them_than_fit_are_an_error_and_are_not_dropped():
+    def instruct(ctx, task):
+        for n in range(6):
+            ctx.add_message(Message("system", page(n, 80)))
+        return task
+
+    agent = compressing([], window=6_000, edit=lambda strategy: strategy.insert(instruct, after=START))
+    with pytest.raises(CompressionError, match="system"):
+        await agent.run(TASK)
