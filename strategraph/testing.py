@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
 from strategraph._callables import must_await
-from strategraph.errors import ConfigurationError, ModelError
+from strategraph.errors import ConfigurationError, GraphError, ModelError
 from strategraph.graph.edge import FINISH, START
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Message, ToolCall
@@ -133,6 +133,10 @@ def assert_visited(result: RunResult, node: str, times: int | None = None) -> No
 
 
 def _has_edge(strategy: Strategy, source: str, target: str, label: str | None) -> bool:
+    if source == FINISH or target == START:
+        raise GraphError("No edge can leave FINISH or enter START. Use the node next to it.")
     for name in {source, target} - {START, FINISH}:
         strategy.node(name)  # It refuses an unknown name.
+        if name not in strategy.nodes:
+            raise GraphError(f"{name!r} is in an inner graph. Give that graph, and the node's name in it.")
     return any((e.source, e.target) == (source, target) and label in (None, e.label) for e in strategy.edges)

@@ -1,6 +1,6 @@
 import pytest
 
-from strategraph import FINISH, Agent, GraphError, ModelError
+from strategraph import FINISH, START, Agent, GraphError, ModelError, Strategy
 from strategraph.strategies import single_run
 from strategraph.testing import ScriptedModel, assert_edge, assert_no_edge, assert_path, assert_visited, call
 
@@ -40,3 +40,12 @@ def test_each_assertion_can_pass_and_fail():
             failing()
     with pytest.raises(GraphError, match="Did you mean"):
         assert_no_edge(s, "execute_tol", FINISH)
+
+
+@pytest.mark.parametrize("ends", [("work/call_llm", "work/execute_tool"), (FINISH, "work"), ("work", START)])
+def test_ends_that_no_edge_of_the_graph_could_have_are_refused(ends):
+    s = Strategy("outer")
+    s.edge(START, s.add(single_run(), "work"))
+    s.edge("work", FINISH)
+    with pytest.raises(GraphError):
+        assert_no_edge(s, *ends)
