@@ -5,9 +5,10 @@ It is here and not in memory/ because it must hold whichever graph goes on with 
 
 import dataclasses
 import functools
+import itertools
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from strategraph._words import WORD
 from strategraph.llm.messages import Message, ToolCall
@@ -45,7 +46,7 @@ async def erase_forgotten(journal: Journal) -> None:
     quotes = Eraser(gone, ())
     sources = [m.content for m in conversation.originals.values() if stands_alone(m)]
     sources += [quotes.whole_quotes(m.content) for m in conversation.originals.values() if m.origin == "user"]
-    eraser = Eraser(gone, [*sources, *(record["content"] for record in live.values())])
+    eraser = Eraser(gone, [record["content"] for record in live.values()], sources)
     changes = {}
     for key, messages in (("originals", conversation.originals.values()), ("view", conversation.messages)):
         pairs = ((m, eraser.message(m)) for m in messages if not stands_alone(conversation.originals.get(m.id, m)))
@@ -80,12 +81,16 @@ def _quoted_in(text: str) -> dict[str, str]:
 
 
 class Eraser:
-    """Removes entries' texts, stretches of them, and the codes and numbers in them that `sources` do not have."""
+    """Removes entries' texts, stretches of them, and the codes and numbers in them that `sources` do not have.
 
-    def __init__(self, entries: Mapping[str, str], sources: Iterable[str]) -> None:
+    What quotes one of the `live` entries stays, since a correction repeats much of the entry that it replaces.
+    """
+
+    def __init__(self, entries: Mapping[str, str], live: Sequence[str], sources: Iterable[str] = ()) -> None:
         self._ids = list(entries)
         self._texts = [words for text in entries.values() if (words := WORD.findall(text.casefold()))]
-        elsewhere = set(_TOKEN.findall("\n".join(sources).casefold()))
+        self._live = {_spaced(WORD.findall(text.casefold())) for text in live}
+        elsewhere = set(_TOKEN.findall("\n".join([*live, *sources]).casefold()))
         tokens = {token for text in entries.values() for token in _TOKEN.findall(text)}
         self._own_words = {token.casefold() for token in tokens if len(token) > 3} - elsewhere
         self._codes = {token.casefold() for token in tokens if _is_code(token)} - elsewhere
@@ -119,12 +124,16 @@ class Eraser:
             for start in range(len(said) - length + 1):
                 if tuple(said[start : start + length]) in stretches:
                     erased[start : start + length] = [True] * length
-        for position in reversed(range(len(found))):
-            if erased[position]:
-                joins_next = position + 1 < len(found) and erased[position + 1]
-                end = found[position + 1].start() if joins_next else found[position].end()
-                text = text[: found[position].start()] + ("" if joins_next else FORGOTTEN) + text[end:]
+        runs = [list(run) for is_erased, run in itertools.groupby(range(len(found)), erased.__getitem__) if is_erased]
+        for run in reversed(runs):
+            if not self._quotes_a_live_entry(said, run[0], run[-1] + 1):
+                text = text[: found[run[0]].start()] + FORGOTTEN + text[found[run[-1]].end() :]
         return text
+
+    def _quotes_a_live_entry(self, said: list[str], start: int, end: int) -> bool:
+        """Whether these words are all of one, or are in one together with the word before or after them."""
+        longer = [_spaced(said[a:b]) for a, b in ((start - 1, end), (start, end + 1)) if a >= 0 and b <= len(said)]
+        return _spaced(said[start:end]) in self._live or any(part in entry for part in longer for entry in self._live)
 
     def _line(self, line: str, message: Message) -> str:
         if _QUOTED.match(line):
@@ -142,6 +151,10 @@ class Eraser:
         if call.name == _WRITE and WORD.findall(str(erased.get("content"))) == ["forgotten"]:
             erased["content"] = FORGOTTEN
         return call if erased == arguments else dataclasses.replace(call, arguments_json=json.dumps(erased))
+
+
+def _spaced(words: Iterable[str]) -> str:
+    return f" {' '.join(words)} "
 
 
 def _is_code(token: str) -> bool:

@@ -126,7 +126,7 @@ async def _eraser_for(memory: Memory, session: str, live: dict[str, Data]) -> Er
     records = (event.data for event in events if event.type == EventType.MESSAGE)
     shown = entries_in(read_message(r) for r in records if r["origin"] == "memory" or "tool_calls" in r)
     gone = {key: text for key, text in shown.items() if key not in live}
-    return Eraser(gone, (record["content"] for record in live.values()))
+    return Eraser(gone, [record["content"] for record in live.values()])
 
 
 def _errors_seen(ctx: Context) -> list[str]:

@@ -95,3 +95,26 @@ async def test_not_in_passages_that_were_recalled_for_a_request(project):
     peeking.insert(lambda ctx, value: left.extend(ctx.originals.values()) or value, before="call_llm", name="peek")
     await agent.replace(strategy=peeking).run("Bye.", session="s")
     assert "4471" not in str(left)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("The API listens on port 8080.", "The API listens on port 8080. It needs TLS."),
+        ("The API listens on port 8080.", "The API listens on port 9090."),
+        ("The API listens on port 8080. It needs TLS.", "The API listens on port 8080."),
+        ("Deploy on Fridays.", "Never deploy on Fridays."),
+    ],
+)
+async def test_a_correction_keeps_the_words_that_it_shares_with_the_old_entry(project, old, new):
+    await project.agent([call("memory_write", type="fact", content=old), f"Noted: {old}"]).run("Hi", session="s")
+    [entry] = await project.memory.entries()
+    agent = project.agent([call("memory_write", type="fact", content=new, replaces=entry.id), f"Noted: {new}", "ok"])
+    await agent.run("That has changed", session="s")
+    await agent.run("Go on", session="s")
+    replies = [message for message in agent.model.requests[-1].messages if message.role == "assistant"]
+    said = [reply.content or reply.tool_calls[0].arguments["content"] for reply in replies]
+    assert said == ["[forgotten]", "Noted: [forgotten].", new, f"Noted: {new}"]
+
+    found = await project.agent([call("search_events", query="Noted"), "ok"]).run("Hello")
+    assert f"Noted: {new}" in results_in(found.messages)[0]
