@@ -171,11 +171,14 @@ class _Converter:
 
 
 def _says_it_all(value: Any, text: str, attributes: dict[str, Any]) -> bool:
-    """A `__str__` is taken at its word unless it abridges. A `__repr__` must be seen to hold every attribute."""
+    """A `__str__` is taken at its word unless it abridges data. A `__repr__` must be seen to hold every attribute."""
     kind: Any = type(value)
     parts = value.args if isinstance(value, BaseException) else attributes.values()
-    if _ELLIPSIS.search(text) and not any(isinstance(part, str) and _ELLIPSIS.search(part) for part in parts):
-        return False
+    pieces = [piece for part in parts for piece in (part if isinstance(part, list | tuple) else [part])]
+    if _ELLIPSIS.search(text) and not any(isinstance(piece, str) and _ELLIPSIS.search(piece) for piece in pieces):
+        # The dots may be its author's, as in "Card ... 1234", and the attributes then have what was to be hidden.
+        holds_data = isinstance(value, Iterable) or hasattr(kind, "to_dict")
+        return _has_own_text(value) and not holds_data and not any(_ELLIPSIS.search(str(piece)) for piece in pieces)
     if _has_own_text(value):
         return True
     if kind.__repr__ is object.__repr__ or isinstance(value, Iterable):

@@ -59,6 +59,16 @@ class Abridged(Plain):
         return f"Rows: {self.rows}"
 
 
+class Card(Plain):
+    def __str__(self):
+        return f"Card ... {self.number[-4:]}"
+
+
+class Checks(Plain):
+    def __str__(self):
+        return "\n".join(f"{name} ... ok" for name in self._passed)
+
+
 class Point(Plain):
     def __repr__(self):
         return f"Point({self._x}, {self._y})"
@@ -129,6 +139,10 @@ WHOLE = {
     "own text": (
         [pathlib.PurePosixPath("/a/b"), httpx.URL("https://x/a...b"), ValueError("1, 2 ... 9"), Point(_x=1, _y=2)],
         ["/a/b", "https://x/a...b", "1, 2 ... 9", "Point(1, 2)"],
+    ),
+    "own text with dots": (
+        [Card(number="4111111111111234"), Checks(suite="unit", _passed=["a", "b ... c"])],
+        ["Card ... 1234", "a ... ok\nb ... c ... ok"],
     ),
     "usual values": (
         [datetime.date(2026, 1, 2), decimal.Decimal("1.10"), enum.Enum("Colour", {"RED": "red"}).RED, 10**30],
