@@ -324,3 +324,18 @@ def test_a_key_among_the_arguments_is_masked(arguments):
 async def test_a_successful_result_loses_a_key_and_keeps_a_setting():
     async with MCPServer(COMMAND, env={"KEY": "fake-key", "FOLDER": "/srv/data"}) as server:
         assert results_in(await answers(server, call("a_b", show=True))) == ["*** in /srv/data"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "shown"),
+    [
+        ("JIRA_PROJECT_KEY", "PLATFORM", "PLATFORM"),
+        ("AUTH_USER", "ann@example.com", "ann@example.com"),
+        ("AUTH0_DOMAIN", "shop.example.com", "shop.example.com"),
+        ("OS_AUTH_URL", "https://ann:fake-key@example.com/v3", "https://ann:***@example.com/v3"),
+        ("AUTH_TOKEN", "fake-key", "***"),
+    ],
+)
+async def test_a_setting_that_is_named_like_a_key_stays_in_a_result(name, value, shown):
+    async with MCPServer(COMMAND, env={"KEY": "none", "FOLDER": value, name: value}) as server:
+        assert results_in(await answers(server, call("a_b", show=True))) == [f"none in {shown}"]
