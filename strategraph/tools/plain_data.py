@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence, 
 from typing import Any
 
 import pydantic_core
+from pydantic import PlainSerializer, WrapSerializer
 
 from strategraph._secrets import is_secret, without_secrets
 from strategraph._text import one_line, well_formed
@@ -136,6 +137,9 @@ class _Converter:
         except ValueError:  # Such as bytes that are not UTF-8, or a cycle.
             hidden = {name for name, field in type(value).__pydantic_fields__.items() if field.exclude}
             fields = {**vars(value), **(getattr(value, "model_extra", None) or {})}
+            for name in fields:
+                if name not in hidden and _has_serializer(type(value), name):
+                    fields[name] = self._mark(f"{where}.{name}", "a field whose serializer could not be used")
             return self._mapping(((name, fields[name]) for name in fields if name not in hidden), where, depth)
 
     def _object(self, value: Any, where: str, depth: int) -> Any:
@@ -153,6 +157,9 @@ class _Converter:
             # A working part, such as a client or a response, and no record. It chose what its text shows.
             mark = self._mark(where, f"the attributes of {text}")
             return mark if items is None else {"$items": items, "$missing": mark}
+        if kind.__repr__ is not object.__repr__:
+            for name in [name for name, item in public.items() if _is_hidden(item, text)]:
+                public[name] = self._mark(f"{where}.{name}", f"what {one_line(text, 100)} leaves out")
         data: dict[str, Any] = {"$type": kind.__name__}
         self._in_objects += 1
         try:
@@ -186,6 +193,21 @@ def _says_it_all(value: Any, text: str, attributes: dict[str, Any]) -> bool:
     if not attributes:
         return not text.startswith("<")
     return all(_has_own_text(part) and str(part) in text for part in parts)
+
+
+def _is_hidden(attribute: Any, text: str) -> bool:
+    """A `__repr__` leaves out a collection to be short, but one value may be a secret, as in "Card(****1234)"."""
+    is_collection = isinstance(attribute, Iterable) and not isinstance(attribute, str | bytes)
+    return not (is_collection or str(attribute) in text or repr(attribute) in text)
+
+
+def _has_serializer(model: Any, name: str) -> bool:
+    decorators, field = model.__pydantic_decorators__, model.__pydantic_fields__.get(name)
+    return (
+        bool(decorators.model_serializers)
+        or any({name, "*"} & {*each.info.fields} for each in decorators.field_serializers.values())
+        or any(isinstance(each, PlainSerializer | WrapSerializer) for each in (field.metadata if field else ()))
+    )
 
 
 def _has_own_text(value: Any) -> bool:

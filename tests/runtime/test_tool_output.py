@@ -10,7 +10,7 @@ import json
 import pathlib
 import sqlite3
 import types
-from typing import Any
+from typing import Annotated, Any
 
 import httpx
 import numpy as np
@@ -252,3 +252,43 @@ def test_the_command_prints_all_of_an_output(tmp_path):
     )
     done = python("-m", "strategraph", "run", "go", "--agent", "program.py:agent", "--no-store", cwd=tmp_path)
     assert json.loads(done.stdout or "null") == [[1, "a"], ["1", "b"]], done.stderr
+
+
+async def test_a_value_that_a_repr_hides_stays_hidden_and_is_said_to_be_missing():
+    class Masked(Plain):
+        def __repr__(self):
+            return f"Masked({self.holder!r}, ****{self.number[-4:]})"
+
+    text = await sent(Masked(holder="Ada", number="4111111111111234", check=987, rows=MANY))
+    notice, _, data = text.partition("\n")
+    hidden = "[Not shown: what Masked('Ada', ****1234) leaves out]"
+    assert notice.startswith(NOT_WHOLE)
+    assert json.loads(data) == {"$type": "Masked", "holder": "Ada", "number": hidden, "check": hidden, "rows": MANY}
+
+
+class Receipt(pydantic.BaseModel):
+    card: str
+    scan: bytes
+
+
+class MaskedByField(Receipt):
+    @pydantic.field_serializer("card")
+    def mask(self, card):
+        return card[-4:]
+
+
+class MaskedByType(Receipt):
+    card: Annotated[str, pydantic.PlainSerializer(lambda card: card[-4:])]
+
+
+class MaskedByModel(Receipt):
+    @pydantic.model_serializer
+    def mask(self):
+        return {"card": self.card[-4:], "scan": self.scan}
+
+
+@pytest.mark.parametrize("model", [MaskedByField, MaskedByType, MaskedByModel])
+async def test_bytes_that_are_not_text_do_not_take_a_field_past_its_serializer(model):
+    text = await sent(model(card="4111111111111234", scan=b"\xff"))
+    assert text.startswith(NOT_WHOLE)
+    assert "4111" not in text
