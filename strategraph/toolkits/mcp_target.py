@@ -12,7 +12,9 @@ from strategraph._secrets import is_secret, secrets_in
 from strategraph.errors import ConfigurationError
 
 _PLAIN_SETTINGS = {"true", "false", "none", "debug", "info", "warning", "error", "bearer", "basic", "token"}
-_ABOUT_A_LOGIN = re.compile(r"(?i)auth0?[_-](?:user|username|email|url|domain|host|method|type|mode)$")
+_NOT_A_KEY = re.compile(
+    r"(?i)[^=]*(auth0?[_-](user|username|email|url|domain|host|method|type|mode)=|(project|space)[_-]key=[a-z]{,11}$)"
+)
 _BEFORE_A_NAME = {"-y", "--yes", "-m", "-u"}
 
 
@@ -46,13 +48,13 @@ class Target:
         for name, value in self.headers.items():
             if not re.fullmatch(r"([!-~]([ -~]*[!-~])?)?", value):  # The HTTP client's own error would quote it.
                 raise ConfigurationError(f"The header {name!r} must be one line of ASCII, with no space at its ends.")
-        # AUTH_USER and AUTH_URL are named like keys, but are settings.
-        named = [("" if _ABOUT_A_LOGIN.search(name) else name, value) for name, value in named]
+        # AUTH_USER=ada and JIRA_PROJECT_KEY=PLATFORM are named like keys, but are settings.
+        named = [("" if _NOT_A_KEY.match(f"{name}={value}") else name, value) for name, value in named]
         # A value that is a key as a whole is masked whole. In a URL or the like, only the key is.
         keys = [key for name, value in named for key in secrets_in(value) or [value] * is_secret(name, value)]
         self._secrets = _worth_hiding([*secrets, *keys], 4)
-        # A password such as "postgres", or a project's key such as "PLATFORM", is also a word that results hold.
-        self._keys = [key for key in _worth_hiding(keys, 8) if not re.fullmatch("[a-z]{,11}|[A-Z]{,11}", key)]
+        # A password such as "postgres" is also a word that results hold.
+        self._keys = [key for key in _worth_hiding(keys, 8) if not re.fullmatch("[a-z]{,11}", key)]
         self.label = _masked(self.label, self._keys)
 
     def __str__(self) -> str:

@@ -334,6 +334,8 @@ async def test_a_successful_result_loses_a_key_and_keeps_a_setting():
         ("AUTH0_DOMAIN", "shop.example.com", "shop.example.com"),
         ("OS_AUTH_URL", "https://ann:fake-key@example.com/v3", "https://ann:***@example.com/v3"),
         ("AUTH_TOKEN", "fake-key", "***"),
+        ("DB_PASSWORD", "OPENSESAME", "***"),
+        ("PROJECT_KEY", "fake-key-4821", "***"),
     ],
 )
 async def test_a_setting_that_is_named_like_a_key_stays_in_a_result(name, value, shown):
