@@ -7,7 +7,7 @@ from typing import Any
 
 from strategraph._callables import must_await
 from strategraph.errors import ConfigurationError, GraphError, ModelError
-from strategraph.graph.edge import FINISH, START
+from strategraph.graph.edge import FINISH, START, check_direction
 from strategraph.graph.strategy import Strategy
 from strategraph.llm.messages import Message, ToolCall
 from strategraph.llm.model import Model
@@ -133,8 +133,7 @@ def assert_visited(result: RunResult, node: str, times: int | None = None) -> No
 
 
 def _has_edge(strategy: Strategy, source: str, target: str, label: str | None) -> bool:
-    if source == FINISH or target == START:
-        raise GraphError("No edge can leave FINISH or enter START. Use the node next to it.")
+    check_direction(source, target)
     for name in {source, target} - {START, FINISH}:
         strategy.node(name)  # It refuses an unknown name.
         if name not in strategy.nodes:

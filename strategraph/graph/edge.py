@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Final
 
 from strategraph._callables import AnyCallable, name_of
+from strategraph.errors import GraphError
 
 START: Final = "start"
 """Where a run enters the graph, with its input as the value."""
@@ -63,3 +64,8 @@ def default_label(when: AnyCallable | None, on_error: ErrorTypes) -> str:
 
 def _error_words(kind: type[Exception]) -> str:
     return {"ContextOverflowError": "context overflow", "Exception": "any"}.get(kind.__name__, kind.__name__)
+
+
+def check_direction(source: str, target: str) -> None:
+    if source == FINISH or target == START:
+        raise GraphError("No edge can leave FINISH or enter START. Use the node next to it.")

@@ -19,7 +19,7 @@ from strategraph._callables import (
 from strategraph._checks import check_count, check_positive
 from strategraph._text import did_you_mean
 from strategraph.errors import ConfigurationError, GraphError
-from strategraph.graph.edge import FINISH, START, Edge, ErrorTypes, default_label
+from strategraph.graph.edge import FINISH, START, Edge, ErrorTypes, check_direction, default_label
 from strategraph.graph.prompts import ContextFunction, Prompt, gives_tools, parts_of
 from strategraph.graph.spec import Role, Spec, ToolChoice, as_choice, names_of, spec_of
 from strategraph.graph.validation import find_problems
@@ -313,8 +313,7 @@ class Strategy:
         return found[0]
 
     def _check_ends(self, source: str, target: str) -> None:
-        if source == FINISH or target == START:
-            raise GraphError("No edge can leave FINISH or enter START. Use the node next to it.")
+        check_direction(source, target)
         self._check_name(source, START)
         self._check_name(target, FINISH)
 
