@@ -137,10 +137,11 @@ class _Converter:
         except ValueError:  # Such as bytes that are not UTF-8, or a cycle.
             hidden = {name for name, field in type(value).__pydantic_fields__.items() if field.exclude}
             fields = {**vars(value), **(getattr(value, "model_extra", None) or {})}
-            for name in fields:
-                if name not in hidden and _has_serializer(type(value), name):
-                    fields[name] = self._mark(f"{where}.{name}", "a field whose serializer could not be used")
-            return self._mapping(((name, fields[name]) for name in fields if name not in hidden), where, depth)
+            shown = {name: item for name, item in fields.items() if name not in hidden}
+            for name in shown:
+                if _has_serializer(type(value), name):
+                    shown[name] = self._mark(f"{where}.{name}", "a field whose serializer could not be used")
+            return self._mapping(shown.items(), where, depth)
 
     def _object(self, value: Any, where: str, depth: int) -> Any:
         kind: Any = type(value)
@@ -153,12 +154,13 @@ class _Converter:
         public = {name: item for name, item in attributes.items() if not name.startswith("_")}
         if not public:
             return self._mark(where, f"the data of {text}") if items is None else items
-        if kind.__repr__ is not object.__repr__ and len(public) < len(attributes):
+        has_own_repr = kind.__repr__ is not object.__repr__
+        if has_own_repr and len(public) < len(attributes):
             # A working part, such as a client or a response, and no record. It chose what its text shows.
             mark = self._mark(where, f"the attributes of {text}")
             return mark if items is None else {"$items": items, "$missing": mark}
-        if kind.__repr__ is not object.__repr__:
-            for name in [name for name, item in public.items() if _is_hidden(item, text)]:
+        for name, item in public.items():
+            if has_own_repr and _is_hidden(item, text):
                 public[name] = self._mark(f"{where}.{name}", f"what {one_line(text, 100)} leaves out")
         data: dict[str, Any] = {"$type": kind.__name__}
         self._in_objects += 1
